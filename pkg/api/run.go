@@ -1,0 +1,84 @@
+package api
+
+// Outcome says how a writing command ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDone        Outcome = "done"
+	OutcomeUnchanged   Outcome = "unchanged"
+	OutcomePlanned     Outcome = "planned"
+	OutcomeBlocked     Outcome = "blocked"
+	OutcomeGateFailed  Outcome = "gate-failed"
+	OutcomeNeedsPerson Outcome = "needs-person"
+	OutcomeInterrupted Outcome = "interrupted"
+	OutcomeFailed      Outcome = "failed"
+)
+
+// ExitCode is the code that a command with this outcome exits with.
+func (o Outcome) ExitCode() int {
+	switch o {
+	case OutcomeDone, OutcomeUnchanged, OutcomePlanned:
+		return ExitOK
+	case OutcomeBlocked:
+		return ExitBlocked
+	case OutcomeGateFailed:
+		return ExitGateFailed
+	case OutcomeNeedsPerson:
+		return ExitNeedsPerson
+	case OutcomeInterrupted:
+		return ExitInterrupted
+	default:
+		return ExitError
+	}
+}
+
+// RunReport is the output of canary, promote, rollback and finalize.
+// Its kind is CanaryReport, PromoteReport, RollbackReport or FinalizeReport.
+type RunReport struct {
+	TypeMeta
+	Cluster string `json:"cluster"`
+	Upgrade
+	DryRun   bool            `json:"dryRun"`
+	Outcome  Outcome         `json:"outcome"`
+	Summary  string          `json:"summary"`
+	Phase    Phase           `json:"phase"`
+	Precheck *PrecheckReport `json:"precheck,omitempty"`
+	Plan     *Plan           `json:"plan,omitempty"`
+	// Problems are the objects behind an outcome other than done.
+	Problems []Problem `json:"problems,omitempty"`
+	Next     string    `json:"next,omitempty"`
+}
+
+// Plan lists every write of a command, in order.
+type Plan struct {
+	Notes  []string `json:"notes,omitempty"`
+	Stages []Stage  `json:"stages"`
+	// LeftBehind is what the plan cannot move.
+	LeftBehind []Problem `json:"leftBehind,omitempty"`
+}
+
+// Stage is a group of steps that ends before the next begins.
+type Stage struct {
+	Title string `json:"title"`
+	Steps []Step `json:"steps"`
+}
+
+// Step is one write or one check.
+type Step struct {
+	Action      string  `json:"action"`
+	Object      *Object `json:"object,omitempty"`
+	Description string  `json:"description"`
+	Warning     string  `json:"warning,omitempty"`
+	// Objects are those that an install applies or an uninstall deletes.
+	Objects []Object `json:"objects,omitempty"`
+	// Deferred marks a check that needs the writes before it, so a dry run cannot make it.
+	Deferred bool `json:"deferred,omitempty"`
+}
+
+// Problem is an object that stands in the way or stays behind.
+type Problem struct {
+	Object Object `json:"object"`
+	Reason string `json:"reason"`
+	Fix    string `json:"fix,omitempty"`
+}

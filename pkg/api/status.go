@@ -1,0 +1,92 @@
+package api
+
+import "time"
+
+// Phase is where an upgrade stands.
+type Phase string
+
+// The phases. Those that end in -ing mean that a command is running, or stopped before its end.
+const (
+	PhaseNone        Phase = "none"
+	PhaseInstalling  Phase = "installing"
+	PhaseCanary      Phase = "canary"
+	PhasePromoting   Phase = "promoting"
+	PhasePromoted    Phase = "promoted"
+	PhaseRollingBack Phase = "rolling-back"
+	PhaseRolledBack  Phase = "rolled-back"
+	PhaseFinalizing  Phase = "finalizing"
+	PhaseFinalized   Phase = "finalized"
+)
+
+// Upgrade names the two sides of an upgrade.
+type Upgrade struct {
+	From         string `json:"from,omitempty"`
+	To           string `json:"to,omitempty"`
+	FromRevision string `json:"fromRevision,omitempty"`
+	ToRevision   string `json:"toRevision,omitempty"`
+}
+
+// StatusReport is the output of status.
+type StatusReport struct {
+	TypeMeta
+	Cluster        string `json:"cluster"`
+	Kubernetes     string `json:"kubernetes"`
+	IstioNamespace string `json:"istioNamespace"`
+	Phase          Phase  `json:"phase"`
+	Upgrade
+	Revisions  []RevisionStatus  `json:"revisions"`
+	Tags       []TagStatus       `json:"tags"`
+	Namespaces []NamespaceStatus `json:"namespaces"`
+	Gateways   []GatewayStatus   `json:"gateways"`
+	History    []HistoryEntry    `json:"history,omitempty"`
+	// Unseen lists what could not be read; the tables may lack it.
+	Unseen []string `json:"unseen,omitempty"`
+	Next   string   `json:"next"`
+}
+
+// RevisionStatus is one control plane. Installed is false for a revision that only proxies still name.
+type RevisionStatus struct {
+	Name      string   `json:"name"`
+	Installed bool     `json:"installed"`
+	Version   string   `json:"version,omitempty"`
+	Installer string   `json:"installer,omitempty"`
+	Ready     int      `json:"ready"`
+	Replicas  int      `json:"replicas"`
+	Tags      []string `json:"tags"`
+	Proxies   int      `json:"proxies"`
+}
+
+// TagStatus is one revision tag, with the number of namespaces that follow it.
+type TagStatus struct {
+	Name       string `json:"name"`
+	Revision   string `json:"revision"`
+	Namespaces int    `json:"namespaces"`
+}
+
+// NamespaceStatus is one namespace of the mesh.
+type NamespaceStatus struct {
+	Name string `json:"name"`
+	// Labels are its injection labels, as key=value.
+	Labels []string `json:"labels"`
+	// Revision is the one that would inject a new pod.
+	Revision string `json:"revision,omitempty"`
+	// Proxies counts running proxies by revision.
+	Proxies map[string]int `json:"proxies"`
+}
+
+// GatewayStatus is one gateway or waypoint.
+type GatewayStatus struct {
+	Object
+	Type     string         `json:"type"`
+	Ready    int            `json:"ready"`
+	Replicas int            `json:"replicas"`
+	Proxies  map[string]int `json:"proxies"`
+}
+
+// HistoryEntry records who ran what, and when. Outcome is empty if the command did not reach its end.
+type HistoryEntry struct {
+	Time    time.Time `json:"time"`
+	User    string    `json:"user"`
+	Command string    `json:"command"`
+	Outcome Outcome   `json:"outcome,omitempty"`
+}
