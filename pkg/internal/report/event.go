@@ -1,0 +1,54 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+)
+
+// countInterval is the least time between two counts of one object.
+const countInterval = 2 * time.Second
+
+type shownCount struct {
+	at   time.Time
+	text string
+}
+
+// Event prints one timestamped line of progress. It is a progress.Func.
+func (p *Printer) Event(e progress.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.now()
+	stamp := now.Format(time.TimeOnly) + " "
+	text := escapeLines(e.Message, strings.Repeat(" ", len(stamp)+len("  failed ")))
+	if e.Object != (api.Object{}) {
+		text = escape(e.Object.String()) + labelled(": ", text, "")
+	}
+	switch e.Kind {
+	case progress.Info:
+	case progress.Stage:
+		clear(p.counts)
+		if e.Total > 0 {
+			text = fmt.Sprintf("[%d/%d] %s", e.Done+1, e.Total, text)
+		}
+		text = p.errOut.paint(strong, text)
+	case progress.Started:
+		text = "  start  " + text
+	case progress.Finished:
+		text = "  " + p.errOut.paint(good, "done") + "   " + text
+	case progress.Failed:
+		text = "  " + p.errOut.paint(bad, "failed") + " " + text
+	case progress.Count:
+		text = fmt.Sprintf("  %-6s %s", fmt.Sprintf("%d/%d", e.Done, e.Total), text)
+		last, seen := p.counts[e.Object]
+		complete := e.Total > 0 && e.Done >= e.Total
+		if seen && (text == last.text || !complete && now.Sub(last.at) < countInterval) {
+			return
+		}
+		p.counts[e.Object] = shownCount{at: now, text: text}
+	}
+	p.say(strings.TrimRight(stamp+text, " ") + "\n")
+}

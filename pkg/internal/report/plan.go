@@ -1,0 +1,122 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// Plan shows every write of a command before it is confirmed.
+// Under json and yaml it goes to stderr, so that stdout stays one document.
+func (p *Printer) Plan(r *api.RunReport) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.planShown = true
+	to := p.out
+	if p.printsDocument() {
+		to = p.errOut
+	}
+	return p.show(to, func(g *page) { g.plan(r) })
+}
+
+func (g *page) plan(r *api.RunReport) {
+	command := strings.ToLower(strings.TrimSuffix(r.Kind, "Report"))
+	title := "Plan" + labelled(" for ", command, "") + labelled(" on ", r.Cluster, "")
+	if r.DryRun {
+		title += " (dry run)"
+	}
+	g.heading(title)
+	g.paragraph("Upgrade: ", describeUpgrade(r.Upgrade))
+	if r.Precheck != nil {
+		g.briefPrecheck(r.Precheck)
+	}
+	g.gap()
+	if r.Plan == nil {
+		return
+	}
+	for _, note := range r.Plan.Notes {
+		g.paragraph("Note: ", note)
+	}
+	actionWidth := 0
+	for _, stage := range r.Plan.Stages {
+		for _, step := range stage.Steps {
+			actionWidth = max(actionWidth, len(escape(step.Action)))
+		}
+	}
+	for i, stage := range r.Plan.Stages {
+		g.gap()
+		g.heading(fmt.Sprintf("%d. %s", i+1, stage.Title))
+		for _, run := range alikeRuns(stage.Steps) {
+			g.steps(run, actionWidth)
+		}
+	}
+	g.problems("Stays behind:", r.Plan.LeftBehind)
+	g.gap()
+}
+
+// alikeRuns joins steps that differ only in their object. They must be neighbours, so that the order shown is the order run.
+func alikeRuns(steps []api.Step) [][]api.Step {
+	var runs [][]api.Step
+	for i, step := range steps {
+		if i > 0 && alike(steps[i-1], step) {
+			runs[len(runs)-1] = append(runs[len(runs)-1], step)
+		} else {
+			runs = append(runs, []api.Step{step})
+		}
+	}
+	return runs
+}
+
+func alike(a, b api.Step) bool {
+	return a.Object != nil && b.Object != nil && len(a.Objects)+len(b.Objects) == 0 &&
+		a.Action == b.Action && a.Description == b.Description && a.Warning == b.Warning && a.Deferred == b.Deferred
+}
+
+// steps draws one run of alike steps.
+func (g *page) steps(run []api.Step, actionWidth int) {
+	step := run[0]
+	label := fmt.Sprintf("   %-*s  ", actionWidth, escape(step.Action))
+	indent := strings.Repeat(" ", 3+actionWidth+2)
+	text := words(step.Description)
+	if step.Deferred {
+		text = append(text, "(deferred)")
+	}
+	var listed []api.Object
+	subject := ""
+	switch {
+	case len(run) > 1:
+		for _, s := range run {
+			listed = append(listed, *s.Object)
+		}
+		subject = plural(len(run), "object")
+	case step.Object != nil:
+		subject = escape(step.Object.String())
+	}
+	switch {
+	case len(text) == 0:
+		text = []string{cell(subject)}
+	case subject != "":
+		text = slices.Insert(text, 0, subject+":")
+	}
+	g.hang(label, text)
+	g.hang(indent+"  ", objectWords(listed))
+	for _, ofKind := range groupBy(step.Objects, func(o api.Object) string { return o.Kind }) {
+		for i, line := range fill(objectWords(ofKind), max(g.width-len(indent)-4, narrowestText)) {
+			g.line(indent + strings.Repeat("  ", 1+min(i, 1)) + line)
+		}
+	}
+	g.paragraph(indent+g.paint(caution, "Warning:")+" ", step.Warning)
+}
+
+// describeUpgrade gives "Istio 1.31.0 -> 1.32.0, revision 1-31-0 -> 1-32-0", leaving out what is not known.
+func describeUpgrade(u api.Upgrade) string {
+	var parts []string
+	for _, side := range [][3]string{{"Istio", u.From, u.To}, {"revision", u.FromRevision, u.ToRevision}} {
+		if side[1] != "" || side[2] != "" {
+			parts = append(parts, side[0]+labelled(" ", side[1], "")+labelled(" -> ", side[2], ""))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,140 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fatih/color"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// Precheck prints findings, worst first.
+func (p *Printer) Precheck(r *api.PrecheckReport) error {
+	return p.result(r, func(g *page) {
+		g.precheck(r)
+		g.next(r.Next)
+	})
+}
+
+func (g *page) precheck(r *api.PrecheckReport) {
+	g.heading(fmt.Sprintf("Istio %s -> %s%s%s: %s in %s", r.From, r.To, labelled(" on ", r.Cluster, ""),
+		labelled(" (Kubernetes ", r.Kubernetes, ")"), plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace")))
+	findings := worstFirst(r.Findings)
+	var rows [][]string
+	for _, f := range findings {
+		rows = append(rows, []string{g.severity(f), cell(f.Rule), firstObject(f.Objects)})
+	}
+	g.table([]string{"SEVERITY", "RULE", "OBJECTS"}, rows)
+	for _, f := range findings {
+		g.gap()
+		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, words(qualifiers(f))...))
+		g.paragraph("  ", f.Summary)
+		if f.Candidate {
+			g.someObjects("  Worth a look: ", f.Objects)
+		} else if len(f.Objects) > 1 {
+			g.someObjects("  Objects: ", f.Objects)
+		}
+		g.paragraph("  Fix: ", f.Fix)
+	}
+	g.gap()
+	g.paragraph("", tally(r))
+}
+
+// briefPrecheck leaves out notes and fixes, but nothing that bears on saying yes to a plan.
+func (g *page) briefPrecheck(r *api.PrecheckReport) {
+	g.gap()
+	g.paragraph("Precheck: ", tally(r))
+	for _, f := range worstFirst(r.Findings) {
+		if f.Severity == api.SeverityNote {
+			continue
+		}
+		g.hang("  ", append([]string{g.severity(f)}, words(f.Rule+" "+qualifiers(f))...))
+		g.paragraph("    ", f.Summary)
+		g.someObjects("    ", f.Objects)
+	}
+}
+
+type level struct {
+	severity api.Severity
+	tone     color.Attribute
+}
+
+// levels is in order, worst first. What could not be seen may hide a blocker.
+var levels = []level{
+	{api.SeverityBlocker, bad}, {api.SeverityUnknown, caution}, {api.SeverityWarning, caution}, {api.SeverityNote, quiet},
+}
+
+// rank is a place in levels; an unfamiliar severity counts as the worst.
+func rank(severity api.Severity) int {
+	return max(0, slices.IndexFunc(levels, func(l level) bool { return l.severity == severity }))
+}
+
+func worstFirst(findings []api.Finding) []api.Finding {
+	weight := func(f api.Finding) int {
+		if f.Waived {
+			return len(levels) + rank(f.Severity)
+		}
+		return rank(f.Severity)
+	}
+	return slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int { return cmp.Compare(weight(a), weight(b)) })
+}
+
+func (g *page) severity(f api.Finding) string {
+	if f.Waived {
+		return g.paint(quiet, "waived")
+	}
+	return g.paint(levels[rank(f.Severity)].tone, cell(string(f.Severity)))
+}
+
+func qualifiers(f api.Finding) string {
+	var parts []string
+	switch {
+	case f.Waived:
+		parts = append(parts, "waived "+string(f.Severity))
+	case f.CouldBe != "":
+		parts = append(parts, "could be a "+string(f.CouldBe))
+	case f.Blocks != "" && f.Severity == api.SeverityBlocker:
+		parts = append(parts, "blocks the "+string(f.Blocks))
+	}
+	if f.Minor != "" {
+		parts = append(parts, "Istio "+f.Minor)
+	}
+	return labelled("(", strings.Join(parts, ", "), ")")
+}
+
+func firstObject(objects []api.Object) string {
+	switch len(objects) {
+	case 0:
+		return cell("")
+	case 1:
+		return cell(objects[0].String())
+	default:
+		return cell(objects[0].String() + " " + andMore(len(objects)-1))
+	}
+}
+
+// tally gives "2 blockers, 1 warning, 54 rules passed."
+func tally(r *api.PrecheckReport) string {
+	counts := make([]int, len(levels))
+	waived := 0
+	for _, f := range r.Findings {
+		if f.Waived {
+			waived++
+		} else {
+			counts[rank(f.Severity)]++
+		}
+	}
+	var parts []string
+	for i, n := range counts {
+		if n > 0 {
+			parts = append(parts, plural(n, string(levels[i].severity)))
+		}
+	}
+	if waived > 0 {
+		parts = append(parts, fmt.Sprintf("%d waived", waived))
+	}
+	return strings.Join(append(parts, plural(r.RulesPassed, "rule")+" passed."), ", ")
+}

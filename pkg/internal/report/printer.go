@@ -1,0 +1,125 @@
+// Package report renders reports and progress events, for people and for programs.
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+const widthWithoutTerminal = 100
+
+// Printer writes results to stdout and everything else to stderr. It is safe for concurrent use.
+type Printer struct {
+	out, errOut stream
+	format      Format
+	now         func() time.Time
+
+	mu        sync.Mutex // guards both streams and the fields below
+	planShown bool
+	counts    map[api.Object]shownCount
+}
+
+// New returns a printer for the two streams.
+func New(out, errOut io.Writer, options Options) *Printer {
+	return &Printer{
+		out:    newStream(out, options.Color),
+		errOut: newStream(errOut, options.Color),
+		format: options.Format,
+		now:    time.Now,
+		counts: map[api.Object]shownCount{},
+	}
+}
+
+// Version prints the output of version.
+func (p *Printer) Version(r *api.VersionReport) error {
+	return p.result(r, func(g *page) {
+		g.line("kubectl meshupgrade " + escape(r.Version))
+		g.line("Knows Istio releases up to " + escape(r.NewestIstio))
+	})
+}
+
+// Error prints why a command failed. It is not wrapped, so that it can be searched for and its commands copied.
+func (p *Printer) Error(err error) {
+	if err == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.say(p.errOut.paint(bad, "error:") + " " + escapeLines(err.Error(), "  ") + "\n")
+}
+
+// Prompt asks a question, and leaves the cursor one space after it.
+func (p *Printer) Prompt(question string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.say(p.errOut.paint(strong, escapeLines(question, "  ")) + " ")
+}
+
+// say ignores failure: a broken stderr must not stop an upgrade, and leaves nowhere to report it.
+func (p *Printer) say(text string) { _, _ = io.WriteString(p.errOut.writer, text) }
+
+func (p *Printer) printsDocument() bool { return p.format == JSON || p.format == YAML }
+
+// result prints a command's result on stdout, as a document or as draw lays it out.
+func (p *Printer) result(document any, draw func(*page)) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.printsDocument() {
+		return p.show(p.out, draw)
+	}
+	text, err := encode(document, p.format)
+	if err != nil {
+		return fmt.Errorf("encoding the report as %s: %w", p.format, err)
+	}
+	return p.out.write(text)
+}
+
+func (p *Printer) show(to stream, draw func(*page)) error {
+	g := &page{stream: to, wide: p.format == Wide}
+	draw(g)
+	if g.err != nil {
+		return fmt.Errorf("laying out a table: %w", g.err)
+	}
+	return to.write(g.text.String())
+}
+
+// stream is a writer and what its reader can display.
+type stream struct {
+	writer io.Writer
+	width  int
+	color  bool
+}
+
+func newStream(writer io.Writer, mode ColorMode) stream {
+	s := stream{writer: writer, width: widthWithoutTerminal}
+	file, ok := writer.(interface{ Fd() uintptr })
+	terminal := ok && term.IsTerminal(int(file.Fd()))
+	if terminal {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			s.width = width
+		}
+	}
+	s.color = usesColor(mode, terminal)
+	return s
+}
+
+func usesColor(mode ColorMode, terminal bool) bool {
+	if mode == ColorAlways || mode == ColorNever {
+		return mode == ColorAlways
+	}
+	return terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
+
+func (s stream) write(text string) error {
+	if _, err := io.WriteString(s.writer, text); err != nil {
+		return fmt.Errorf("writing the report: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// Result prints how a writing command ended. A dry run's plan is included unless Plan has shown it.
+func (p *Printer) Result(r *api.RunReport) error {
+	return p.result(r, func(g *page) {
+		if r.DryRun && r.Plan != nil && !p.planShown {
+			g.plan(r)
+		}
+		// Set the result apart from the progress lines above it.
+		if p.planShown && !r.DryRun {
+			g.line("")
+		}
+		next := r.Next
+		if stoppedByPrecheck(r) {
+			g.precheck(r.Precheck)
+			g.gap()
+			if next == "" {
+				next = r.Precheck.Next
+			}
+		}
+		g.problems("Problems:", r.Problems)
+		g.outcome(r)
+		g.next(next)
+	})
+}
+
+func stoppedByPrecheck(r *api.RunReport) bool {
+	stopped := r.Outcome == api.OutcomeBlocked || r.Outcome == api.OutcomeNeedsPerson
+	return stopped && r.Precheck != nil && (r.Precheck.Verdict == api.VerdictBlocked || r.Precheck.Verdict == api.VerdictUnknown)
+}
+
+// problems names every object, once for each cause: each is somebody's work.
+func (g *page) problems(title string, problems []api.Problem) {
+	if len(problems) == 0 {
+		return
+	}
+	g.gap()
+	g.heading(title)
+	for _, group := range groupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }) {
+		var objects []api.Object
+		for _, problem := range group {
+			if problem.Object != (api.Object{}) {
+				objects = append(objects, problem.Object)
+			}
+		}
+		g.hang("  ", objectWords(objects))
+		g.paragraph("    ", group[0].Reason)
+		g.paragraph("    Fix: ", group[0].Fix)
+		g.gap()
+	}
+}
+
+// outcome prints the summary after the word that -o json gives for it.
+func (g *page) outcome(r *api.RunReport) {
+	tone := bad
+	if r.Outcome.ExitCode() == api.ExitOK {
+		tone = good
+	}
+	word := cell(strings.ReplaceAll(string(r.Outcome), "-", " "))
+	if r.Outcome == api.OutcomeNeedsPerson {
+		word = "needs a person"
+	}
+	word = strings.ToUpper(word[:1]) + word[1:]
+	lines := splitLines(r.Summary)
+	if len(lines) == 0 {
+		g.line(g.paint(tone, word+"."))
+		return
+	}
+	g.paragraph(g.paint(tone, word+":")+" ", lines[0])
+	for _, line := range lines[1:] {
+		g.paragraph("  ", line)
+	}
+}

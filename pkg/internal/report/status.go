@@ -1,0 +1,133 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// Without -o wide, longer lists are summarised.
+const (
+	rowsListed    = 20
+	historyListed = 5
+)
+
+// Status prints where the mesh stands.
+func (p *Printer) Status(r *api.StatusReport) error {
+	return p.result(r, func(g *page) {
+		g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster, "") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
+		g.revisions(r.Revisions)
+		g.tags(r.Tags)
+		g.namespaces(r.Namespaces)
+		g.gateways(r.Gateways)
+		g.history(r.History)
+		g.gap()
+		for _, unseen := range r.Unseen {
+			g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
+		}
+		detail := describeUpgrade(r.Upgrade)
+		if r.Phase == api.PhaseNone {
+			detail = "no upgrade under way"
+		}
+		g.paragraph(g.paint(strong, "Phase:")+" ", string(r.Phase)+labelled(" (", detail, ")"))
+		g.next(r.Next)
+	})
+}
+
+func (g *page) revisions(revisions []api.RevisionStatus) {
+	var rows [][]string
+	for _, r := range revisions {
+		ready := g.paint(bad, "not installed")
+		if r.Installed {
+			ready = g.ready(r.Ready, r.Replicas)
+		}
+		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(r.Installer), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
+	}
+	g.table([]string{"REVISION", "VERSION", "INSTALLER", "READY", "PROXIES", "TAGS"}, rows)
+}
+
+func (g *page) tags(tags []api.TagStatus) {
+	var rows [][]string
+	for _, t := range tags {
+		rows = append(rows, []string{cell(t.Name), cell(t.Revision), strconv.Itoa(t.Namespaces)})
+	}
+	g.table([]string{"TAG", "REVISION", "NAMESPACES"}, rows)
+}
+
+func (g *page) namespaces(namespaces []api.NamespaceStatus) {
+	var rows [][]string
+	if g.wide || len(namespaces) <= rowsListed {
+		for _, n := range namespaces {
+			rows = append(rows, []string{cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(n.Revision), proxies(n.Proxies)})
+		}
+		g.table([]string{"NAMESPACE", "LABELS", "NEW PODS", "PROXIES"}, rows)
+		return
+	}
+	state := func(n api.NamespaceStatus) [3]string {
+		return [3]string{strings.Join(n.Labels, ","), n.Revision, strings.Join(running(n.Proxies), ",")}
+	}
+	g.gap()
+	g.paragraph("", plural(len(namespaces), "namespace")+", grouped by state (-o wide lists all):")
+	for _, group := range groupBy(namespaces, state) {
+		total := map[string]int{}
+		for _, n := range group {
+			for revision, count := range n.Proxies {
+				total[revision] += count
+			}
+		}
+		name := group[0].Name
+		if len(group) > 1 {
+			name += " " + andMore(len(group)-1)
+		}
+		rows = append(rows, []string{cell(name), cell(state(group[0])[0]), cell(group[0].Revision), proxies(total)})
+	}
+	g.table([]string{"NAMESPACES", "LABELS", "NEW PODS", "PROXIES"}, rows)
+}
+
+func (g *page) gateways(gateways []api.GatewayStatus) {
+	var rows [][]string
+	for _, w := range gateways {
+		rows = append(rows, []string{cell(labelled("", w.Namespace, "/") + w.Name), cell(w.Type), g.ready(w.Ready, w.Replicas), proxies(w.Proxies)})
+	}
+	g.table([]string{"GATEWAY", "TYPE", "READY", "PROXIES"}, rows)
+}
+
+func (g *page) history(history []api.HistoryEntry) {
+	if !g.wide && len(history) > historyListed {
+		g.gap()
+		g.paragraph("", fmt.Sprintf("The last %d of %d commands (-o wide lists all):", historyListed, len(history)))
+		history = history[len(history)-historyListed:]
+	}
+	var rows [][]string
+	for _, h := range history {
+		rows = append(rows, []string{h.Time.UTC().Format("2006-01-02 15:04"), cell(h.User), cell(cmp.Or(string(h.Outcome), "unfinished")), cell(h.Command)})
+	}
+	g.table([]string{"TIME (UTC)", "USER", "OUTCOME", "COMMAND"}, rows)
+}
+
+func (g *page) ready(ready, replicas int) string {
+	text := fmt.Sprintf("%d/%d", ready, replicas)
+	if ready < replicas {
+		return g.paint(bad, text)
+	}
+	return text
+}
+
+// running gives the revisions that have proxies, sorted.
+func running(counts map[string]int) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(revision string) bool { return counts[revision] == 0 })
+}
+
+// proxies gives "1-31-0(3) 1-32-0(1)", in which only a whole entry can wrap.
+func proxies(counts map[string]int) string {
+	var parts []string
+	for _, revision := range running(counts) {
+		parts = append(parts, fmt.Sprintf("%s(%d)", cmp.Or(revision, "unknown"), counts[revision]))
+	}
+	return cell(strings.Join(parts, " "))
+}
