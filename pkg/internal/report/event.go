@@ -50,5 +50,6 @@ func (p *Printer) Event(e progress.Event) {
 		}
 		p.counts[e.Object] = shownCount{at: now, text: text}
 	}
+	p.eventShown = true
 	p.say(strings.TrimRight(stamp+text, " ") + "\n")
 }

@@ -81,7 +81,7 @@ func (g *page) steps(run []api.Step, actionWidth int) {
 	indent := strings.Repeat(" ", 3+actionWidth+2)
 	text := words(step.Description)
 	if step.Deferred {
-		text = append(text, "(deferred)")
+		text = append(text, "(deferred until the steps above are done)")
 	}
 	var listed []api.Object
 	subject := ""

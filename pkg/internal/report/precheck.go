@@ -20,8 +20,11 @@ func (p *Printer) Precheck(r *api.PrecheckReport) error {
 }
 
 func (g *page) precheck(r *api.PrecheckReport) {
-	g.heading(fmt.Sprintf("Istio %s -> %s%s%s: %s in %s", r.From, r.To, labelled(" on ", r.Cluster, ""),
-		labelled(" (Kubernetes ", r.Kubernetes, ")"), plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace")))
+	title := fmt.Sprintf("Istio %s -> %s%s%s:", r.From, r.To, labelled(" on ", r.Cluster, ""), labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	size := plural(r.Workloads, "workload") + " in " + plural(r.Namespaces, "namespace")
+	for _, line := range fill(append(words(title), size), g.width) {
+		g.line(g.paint(strong, line))
+	}
 	findings := worstFirst(r.Findings)
 	var rows [][]string
 	for _, f := range findings {
@@ -51,7 +54,11 @@ func (g *page) briefPrecheck(r *api.PrecheckReport) {
 		if f.Severity == api.SeverityNote {
 			continue
 		}
-		g.hang("  ", append([]string{g.severity(f)}, words(f.Rule+" "+qualifiers(f))...))
+		label := g.severity(f)
+		if f.Waived {
+			label += " " + escape(string(f.Severity))
+		}
+		g.paragraph("  "+label+": ", f.Rule)
 		g.paragraph("    ", f.Summary)
 		g.someObjects("    ", f.Objects)
 	}

@@ -21,9 +21,10 @@ type Printer struct {
 	format      Format
 	now         func() time.Time
 
-	mu        sync.Mutex // guards both streams and the fields below
-	planShown bool
-	counts    map[api.Object]shownCount
+	mu         sync.Mutex // guards both streams and the fields below
+	planShown  bool
+	eventShown bool
+	counts     map[api.Object]shownCount
 }
 
 // New returns a printer for the two streams.

@@ -13,7 +13,7 @@ func (p *Printer) Result(r *api.RunReport) error {
 			g.plan(r)
 		}
 		// Set the result apart from the progress lines above it.
-		if p.planShown && !r.DryRun {
+		if p.eventShown {
 			g.line("")
 		}
 		next := r.Next
