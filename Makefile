@@ -1,0 +1,45 @@
+MODULE  := github.com/meshupgrade/kubectl-meshupgrade
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLUGIN  := bin/kubectl-meshupgrade
+LAB     := go run ./test/lab/cmd/lab
+
+GOLANGCI_LINT ?= golangci-lint
+# More flags for go test, such as TESTFLAGS='-v -run Rollback'.
+TESTFLAGS ?=
+
+# The packages whose tests start a lab, and all the others.
+imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}} {{end}}{{end}}
+LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
+QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
+
+.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo
+.NOTPARALLEL:
+
+build:
+	go build -ldflags '-X $(MODULE)/pkg/cmd.version=$(VERSION)' -o $(PLUGIN) ./cmd/kubectl-meshupgrade
+
+test: test-quick test-lab
+
+test-quick:
+	@go test $(TESTFLAGS) $(QUICK_PACKAGES)
+
+# One package at a time, because a lab keeps two cores busy. Never cached, because
+# go test does not know that the results depend on the plugin and the lab's programs.
+test-lab: lab-prepare
+	@go test -p 1 -count 1 -timeout 45m $(TESTFLAGS) $(LAB_PACKAGES)
+
+lint:
+	$(GOLANGCI_LINT) run ./...
+	go vet ./...
+
+lab:
+	@$(LAB) up
+
+lab-prepare:
+	@$(LAB) prepare
+
+lab-down:
+	@$(LAB) down
+
+demo: build
+	@go run ./test/demo $(PLUGIN)
