@@ -1,7 +1,15 @@
 package snapshot
 
 import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	extensions "istio.io/api/extensions/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
+	networkingv1beta1 "istio.io/api/networking/v1beta1"
+	security "istio.io/api/security/v1beta1"
+	telemetry "istio.io/api/telemetry/v1alpha1"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -17,8 +25,36 @@ type Config[Spec any] struct {
 	Spec              Spec `json:"spec"`
 }
 
-// EnvoyFilter is the Istio object of that name.
-type EnvoyFilter = Config[networking.EnvoyFilter]
+// IstioConfig is an object of any kind in IstioResources.
+type IstioConfig interface {
+	metav1.Object
+	Message() proto.Message
+}
+
+// Message returns the spec, or nil if that is not a protobuf message.
+func (c *Config[Spec]) Message() proto.Message {
+	message, _ := any(&c.Spec).(proto.Message)
+	return message
+}
+
+// The Istio objects of these names. All versions of a kind share one schema.
+type (
+	EnvoyFilter           = Config[networking.EnvoyFilter]
+	VirtualService        = Config[networking.VirtualService]
+	DestinationRule       = Config[networking.DestinationRule]
+	IstioGateway          = Config[networking.Gateway]
+	ServiceEntry          = Config[networking.ServiceEntry]
+	Sidecar               = Config[networking.Sidecar]
+	WorkloadEntry         = Config[networking.WorkloadEntry]
+	WorkloadGroup         = Config[networking.WorkloadGroup]
+	ProxyConfig           = Config[networkingv1beta1.ProxyConfig]
+	AuthorizationPolicy   = Config[security.AuthorizationPolicy]
+	PeerAuthentication    = Config[security.PeerAuthentication]
+	RequestAuthentication = Config[security.RequestAuthentication]
+	Telemetry             = Config[telemetry.Telemetry]
+	WasmPlugin            = Config[extensions.WasmPlugin]
+	TrafficExtension      = Config[extensions.TrafficExtension]
+)
 
 // The kinds that describe the mesh itself.
 var (
@@ -44,7 +80,21 @@ var (
 
 // The kinds that only rules read.
 var (
-	EnvoyFilters = define[EnvoyFilter](Resource{Group: "networking.istio.io", Kind: "EnvoyFilter", Plural: "envoyfilters"})
+	EnvoyFilters           = define[EnvoyFilter](Resource{Group: "networking.istio.io", Kind: "EnvoyFilter", Plural: "envoyfilters"})
+	VirtualServices        = define[VirtualService](Resource{Group: "networking.istio.io", Kind: "VirtualService", Plural: "virtualservices"})
+	DestinationRules       = define[DestinationRule](Resource{Group: "networking.istio.io", Kind: "DestinationRule", Plural: "destinationrules"})
+	IstioGateways          = define[IstioGateway](Resource{Group: "networking.istio.io", Kind: "Gateway", Plural: "gateways"})
+	ServiceEntries         = define[ServiceEntry](Resource{Group: "networking.istio.io", Kind: "ServiceEntry", Plural: "serviceentries"})
+	Sidecars               = define[Sidecar](Resource{Group: "networking.istio.io", Kind: "Sidecar", Plural: "sidecars"})
+	WorkloadEntries        = define[WorkloadEntry](Resource{Group: "networking.istio.io", Kind: "WorkloadEntry", Plural: "workloadentries"})
+	WorkloadGroups         = define[WorkloadGroup](Resource{Group: "networking.istio.io", Kind: "WorkloadGroup", Plural: "workloadgroups"})
+	ProxyConfigs           = define[ProxyConfig](Resource{Group: "networking.istio.io", Kind: "ProxyConfig", Plural: "proxyconfigs"})
+	AuthorizationPolicies  = define[AuthorizationPolicy](Resource{Group: "security.istio.io", Kind: "AuthorizationPolicy", Plural: "authorizationpolicies"})
+	PeerAuthentications    = define[PeerAuthentication](Resource{Group: "security.istio.io", Kind: "PeerAuthentication", Plural: "peerauthentications"})
+	RequestAuthentications = define[RequestAuthentication](Resource{Group: "security.istio.io", Kind: "RequestAuthentication", Plural: "requestauthentications"})
+	Telemetries            = define[Telemetry](Resource{Group: "telemetry.istio.io", Kind: "Telemetry", Plural: "telemetries"})
+	WasmPlugins            = define[WasmPlugin](Resource{Group: "extensions.istio.io", Kind: "WasmPlugin", Plural: "wasmplugins"})
+	TrafficExtensions      = define[TrafficExtension](Resource{Group: "extensions.istio.io", Kind: "TrafficExtension", Plural: "trafficextensions"})
 )
 
 // MeshResources returns the kinds from which revisions, tags, workloads and gateways are worked out.
@@ -54,4 +104,9 @@ func MeshResources() []*Resource {
 		DaemonSets.Resource, Jobs.Resource, CronJobs.Resource, ConfigMaps.Resource,
 		MutatingWebhooks.Resource, ValidatingWebhooks.Resource, KubeGateways.Resource,
 	}
+}
+
+// IstioResources returns the kinds of Istio's own configuration.
+func IstioResources() []*Resource {
+	return slices.DeleteFunc(Resources(), func(r *Resource) bool { return !strings.HasSuffix(r.Group, ".istio.io") })
 }

@@ -1,0 +1,143 @@
+package precheck
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+)
+
+const notSeenRule = "not-seen"
+
+// Input is one upgrade of one mesh.
+type Input struct {
+	Mesh *mesh.Mesh
+	// From is nil where the snapshot holds no control plane.
+	From *mesh.Revision
+	// FromVersion defaults to that of From, and ToRevision to the name that To gives.
+	FromVersion, To release.Version
+	ToRevision      string
+	// Overlay is nil if the user gave none; the new revision is then taken to keep today's settings.
+	Overlay *overlay.Overlay
+	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
+	Extra   []api.Finding
+	Waivers Waivers
+}
+
+// Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
+func Run(in Input) *api.PrecheckReport { return run(in, Rules()) }
+
+func run(in Input, rules []Rule) *api.PrecheckReport {
+	if in.From != nil && !in.FromVersion.Known() {
+		in.FromVersion = in.From.Version
+	}
+	in.ToRevision = cmp.Or(in.ToRevision, in.To.Revision())
+	report := &api.PrecheckReport{
+		TypeMeta: api.Type("PrecheckReport"), Cluster: in.Mesh.Snapshot.Cluster, Kubernetes: in.Mesh.Snapshot.KubeVersion,
+		From: in.FromVersion.String(), To: in.To.String(), Findings: []api.Finding{},
+	}
+	namespaces := map[string]bool{}
+	for _, w := range in.Mesh.Meshed() {
+		report.Workloads++
+		namespaces[w.Ref.Namespace] = true
+	}
+	report.Namespaces = len(namespaces)
+
+	findings := slices.Clone(in.Extra)
+	var blind []*Check
+	for _, rule := range rules {
+		if rule.Minor != 0 && (in.FromVersion.AtLeast(rule.Minor, 0) || !in.To.AtLeast(rule.Minor, 0)) {
+			continue
+		}
+		c := newCheck(in, rule, rules)
+		if rule.Minor == 0 || c.KnowsFromVersion() {
+			rule.Match(c)
+		}
+		findings = append(findings, c.findings()...)
+		switch {
+		case len(c.gaps) > 0 && !in.Waivers.waivesRule(rule.ID):
+			blind = append(blind, c)
+		case len(c.gaps) == 0 && len(c.hits) == 0:
+			report.RulesPassed++
+		}
+	}
+	if len(blind) > 0 {
+		findings = append(findings, notSeen(blind))
+	}
+	for _, finding := range findings {
+		report.Findings = append(report.Findings, in.Waivers.apply(finding)...)
+	}
+	slices.SortStableFunc(report.Findings, worstFirst)
+	report.Verdict = verdict(report.Findings)
+	return report
+}
+
+// findings joins the hits that differ only in their objects.
+func (c *Check) findings() []api.Finding {
+	var findings []api.Finding
+	index := map[[3]string]int{}
+	for _, hit := range c.hits {
+		f := api.Finding{
+			Rule: c.rule.ID, Severity: cmp.Or(hit.Severity, c.rule.Severity), Candidate: c.rule.Candidate,
+			Summary: cmp.Or(hit.Summary, c.rule.Summary), Fix: cmp.Or(hit.Fix, c.rule.Fix),
+		}
+		if f.Severity == api.SeverityBlocker {
+			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
+		}
+		if c.rule.Minor != 0 {
+			f.Minor = fmt.Sprintf("1.%d", c.rule.Minor)
+		}
+		key := [3]string{string(f.Severity), f.Summary, f.Fix}
+		if _, seen := index[key]; !seen {
+			index[key] = len(findings)
+			findings = append(findings, f)
+		}
+		findings[index[key]].Objects = append(findings[index[key]].Objects, hit.Objects...)
+	}
+	for i, f := range findings {
+		findings[i].Objects = slices.Compact(slices.SortedFunc(slices.Values(f.Objects), api.Object.Compare))
+	}
+	return findings
+}
+
+// notSeen is the one finding for all that the rules could not look at.
+func notSeen(blind []*Check) api.Finding {
+	f := api.Finding{Rule: notSeenRule, Severity: api.SeverityUnknown, CouldBe: api.SeverityNote}
+	gaps := map[gap]bool{}
+	var ids, what, fixes []string
+	for _, c := range blind {
+		ids = append(ids, c.rule.ID)
+		maps.Copy(gaps, c.gaps)
+		if rank(c.rule.Severity) > rank(f.CouldBe) {
+			f.CouldBe = c.rule.Severity
+		}
+		if c.rule.Severity == api.SeverityBlocker && f.Blocks != api.BlocksInstall {
+			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
+		}
+	}
+	for g := range gaps {
+		what, fixes = append(what, g.what), append(fixes, g.fix)
+	}
+	slices.Sort(what)
+	slices.Sort(fixes)
+	if len(ids) > 3 {
+		ids = append(ids[:2], fmt.Sprintf("%d more rules", len(ids)-2))
+	}
+	f.Summary = fmt.Sprintf("Could not see %s. That leaves open %s.", list(what), list(ids))
+	f.Fix = strings.Join(slices.Compact(fixes), " ")
+	return f
+}
+
+// list gives "a", "a and b" or "a, b and c".
+func list(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}

@@ -1,0 +1,23 @@
+# How istiod reads each Gateway API kind, from the minor in "since" until the kind's next entry.
+# Source: pkg/config/schema and pkg/kube/kclient/crdwatcher.go in istio/istio.
+- {kind: GatewayClass, since: 16, version: v1beta1, bundle: 0.5.0}
+- {kind: GatewayClass, since: 29, version: v1, bundle: 1.0.0}
+- {kind: Gateway, since: 16, version: v1beta1, bundle: 0.5.0}
+- {kind: Gateway, since: 29, version: v1, bundle: 1.0.0}
+- {kind: HTTPRoute, since: 16, version: v1beta1, bundle: 0.5.0}
+- {kind: HTTPRoute, since: 29, version: v1, bundle: 1.0.0}
+- {kind: ReferenceGrant, since: 16, version: v1alpha2, bundle: 0.5.0}
+- {kind: ReferenceGrant, since: 18, version: v1beta1, bundle: 0.6.0}
+- {kind: GRPCRoute, since: 20, version: v1alpha2, alpha: true}
+- {kind: GRPCRoute, since: 22, version: v1, bundle: 1.1.0, enforced: true}
+- {kind: BackendTLSPolicy, since: 26, version: v1alpha3, alpha: true}
+- {kind: BackendTLSPolicy, since: 28, version: v1, bundle: 1.4.0, enforced: true}
+- {kind: TLSRoute, since: 16, version: v1alpha2}
+- {kind: TLSRoute, since: 18, version: v1alpha2, alpha: true}
+- {kind: TLSRoute, since: 30, version: v1, bundle: 1.5.0, enforced: true}
+- {kind: TCPRoute, since: 16, version: v1alpha2}
+- {kind: TCPRoute, since: 18, version: v1alpha2, alpha: true}
+- {kind: TCPRoute, since: 31, version: v1, bundle: 1.6.0, enforced: true}
+- {kind: XListenerSet, since: 27, version: v1alpha1, alpha: true}
+- {kind: XListenerSet, since: 30}
+- {kind: ListenerSet, since: 30, version: v1}
