@@ -1,0 +1,89 @@
+package installer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	tailLines     = 8
+	tailLineRunes = 500
+	// pipeGrace bounds the wait for a grandchild, such as a credential plugin, that keeps the output open.
+	pipeGrace = 2 * time.Second
+)
+
+var colorCode = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// run returns what istioctl printed on stdout, also when it fails.
+func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "meshupgrade-")
+	if err != nil {
+		return nil, fmt.Errorf("making a temporary folder for istioctl: %w", err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	kubeconfig, err := i.cluster.WriteKubeconfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	settings := filepath.Join(dir, "config.yaml")
+	if err := os.WriteFile(settings, []byte("{}\n"), 0o600); err != nil {
+		return nil, err
+	}
+
+	var stdout, stderr bytes.Buffer
+	command := exec.CommandContext(ctx, i.path, args...)
+	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(stdin), &stdout, &stderr
+	command.WaitDelay = pipeGrace
+	err = runTied(command)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+		said := cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing")
+		return stdout.Bytes(), fmt.Errorf("istioctl %s failed (%w): %s", strings.Join(words, " "), err, said)
+	}
+	return stdout.Bytes(), nil
+}
+
+// redirects reports whether an environment entry could point istioctl somewhere else.
+func redirects(entry string) bool {
+	key, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+	return strings.HasPrefix(key, "ISTIOCTL_") || key == "KUBERNETES_MASTER"
+}
+
+// tail keeps the end of a program's output as plain text, from its last error on if it names one.
+func tail(output []byte) string {
+	var lines []string
+	for line := range strings.Lines(colorCode.ReplaceAllString(string(output), "")) {
+		line = strings.TrimSpace(strings.Map(printable, line))
+		if strings.HasPrefix(line, "Error: ") {
+			lines, line = nil, strings.TrimPrefix(line, "Error: ")
+		}
+		if runes := []rune(line); len(runes) > tailLineRunes {
+			line = string(runes[:tailLineRunes]) + "..."
+		}
+		if line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return ' '
+}

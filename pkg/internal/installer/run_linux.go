@@ -1,0 +1,17 @@
+package installer
+
+import (
+	"os/exec"
+	"runtime"
+	"syscall"
+)
+
+// runTied runs a command that dies with the plugin, so that it cannot go on writing without the lock.
+func runTied(command *exec.Cmd) error {
+	// The signal follows the thread that started the child, not the process.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	// In a group of its own, the child is spared the terminal's Ctrl-C: the plugin decides when it stops.
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	return command.Run()
+}
