@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,10 @@ var colorCode = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
 // run returns what istioctl printed on stdout, also when it fails.
 func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	identity, err := i.impersonation()
+	if err != nil {
+		return nil, err
+	}
 	dir, err := os.MkdirTemp("", "meshupgrade-")
 	if err != nil {
 		return nil, fmt.Errorf("making a temporary folder for istioctl: %w", err)
@@ -41,7 +46,7 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 	}
 
 	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(ctx, i.path, args...)
+	command := exec.CommandContext(ctx, i.path, slices.Concat(args, identity)...)
 	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(stdin), &stdout, &stderr
 	command.WaitDelay = pipeGrace
@@ -55,6 +60,23 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 		return stdout.Bytes(), fmt.Errorf("istioctl %s failed (%w): %s", strings.Join(words, " "), err, said)
 	}
 	return stdout.Bytes(), nil
+}
+
+// impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and
+// without them would act as the user who impersonates.
+func (i *Istioctl) impersonation() ([]string, error) {
+	as := i.cluster.Config.Impersonate
+	if as.UserName == "" || !i.Version.AtLeast(24, 0) {
+		return nil, nil
+	}
+	if len(as.Extra) > 0 {
+		return nil, errors.New("istioctl cannot impersonate a user with extra fields; drop --as-user-extra, or use that user's own credentials")
+	}
+	flags := []string{"--as=" + as.UserName, "--as-uid=" + as.UID}
+	for _, group := range as.Groups {
+		flags = append(flags, "--as-group="+group)
+	}
+	return flags, nil
 }
 
 // redirects reports whether an environment entry could point istioctl somewhere else.
