@@ -171,31 +171,32 @@ func (s Settings) ProxyConfigs() []Document {
 	return configs
 }
 
-// ProxyEnv returns every place that sets a variable for proxies. It reads templates rather than pods,
-// whose variables mostly come from the injector.
-func (s Settings) ProxyEnv(name string) []Setting {
-	if name == s.check.deletedFlag {
-		return nil
-	}
-	var settings []Setting
+// ProxyEnv returns, for each variable of proxies, every place that sets it. It reads templates rather
+// than pods, whose variables mostly come from the injector.
+func (s Settings) ProxyEnv() map[string][]Setting {
+	env := map[string][]Setting{}
 	for _, config := range s.ProxyConfigs() {
-		if setting, set := settingIn(config, "proxyMetadata."+name); set {
-			settings = append(settings, setting)
+		for _, metadata := range config.Find("proxyMetadata") {
+			variables, _ := metadata.(map[string]any)
+			for name, value := range variables {
+				env[name] = append(env[name], Setting{config.Ref, fmt.Sprint(value)})
+			}
 		}
 	}
 	for _, config := range snapshot.ProxyConfigs.In(s.check.Snapshot) {
-		if value, set := config.Spec.GetEnvironmentVariables()[name]; set {
-			settings = append(settings, Setting{snapshot.ProxyConfigs.Ref(config), value})
+		for name, value := range config.Spec.GetEnvironmentVariables() {
+			env[name] = append(env[name], Setting{snapshot.ProxyConfigs.Ref(config), value})
 		}
 	}
 	for _, w := range s.check.Meshed() {
 		if proxy := mesh.Proxy(&w.Template.Spec); proxy != nil {
-			if value, set := mesh.Env(proxy, name); set {
-				settings = append(settings, Setting{w.Ref, value})
+			for _, variable := range proxy.Env {
+				env[variable.Name] = append(env[variable.Name], Setting{w.Ref, variable.Value})
 			}
 		}
 	}
-	return settings
+	delete(env, s.check.deletedFlag)
+	return env
 }
 
 func settingIn(d Document, path string) (Setting, bool) {
