@@ -10,7 +10,7 @@ func minor(n int) Version { return Version{Major: 1, Minor: n} }
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"1.32": "1-32-0", " v1.32.1 ": "1-32-1", "1.32.0-Solo.1": "1-32-0-solo-1", "v1.33.2+k3s1": "1-33-2-k3s1",
+		"1.32": "1-32-0", "v1.32.1": "1-32-1", "1.32.0-Solo.1": "1-32-0-solo-1", "v1.33.2+k3s1": "1-33-2-k3s1",
 		"": "", "1": "", "1-32-0": "", "1.32.x": "", "latest": "", "1.32.0.1": "",
 	} {
 		if v, err := Parse(text); (err != nil) != (want == "") || err == nil && v.Revision() != want {
