@@ -45,6 +45,10 @@ type RunReport struct {
 	Phase    Phase           `json:"phase"`
 	Precheck *PrecheckReport `json:"precheck,omitempty"`
 	Plan     *Plan           `json:"plan,omitempty"`
+	// Gates holds the result of every health gate, in order.
+	Gates []GateCheck `json:"gates,omitempty"`
+	// Rollback is the plan that was run after a gate failed.
+	Rollback *Plan `json:"rollback,omitempty"`
 	// Problems are the objects behind an outcome other than done.
 	Problems []Problem `json:"problems,omitempty"`
 	Next     string    `json:"next,omitempty"`
@@ -74,6 +78,27 @@ type Step struct {
 	Objects []Object `json:"objects,omitempty"`
 	// Deferred marks a check that needs the writes before it, so a dry run cannot make it.
 	Deferred bool `json:"deferred,omitempty"`
+}
+
+// GateResult says how a health gate ended.
+type GateResult string
+
+// A gate is inconclusive where it had too little to go on, and unknown where it could not look.
+const (
+	GatePassed       GateResult = "passed"
+	GateFailed       GateResult = "failed"
+	GateInconclusive GateResult = "inconclusive"
+	GateUnknown      GateResult = "unknown"
+)
+
+// GateCheck is one health gate's verdict on one stage.
+type GateCheck struct {
+	Stage   string     `json:"stage"`
+	Gate    string     `json:"gate"`
+	Result  GateResult `json:"result"`
+	Summary string     `json:"summary"`
+	// Problems are the evidence.
+	Problems []Problem `json:"problems,omitempty"`
 }
 
 // Problem is an object that stands in the way or stays behind.

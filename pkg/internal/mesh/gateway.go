@@ -22,6 +22,11 @@ type KubeGateway struct {
 // Ref names the Gateway object.
 func (g *KubeGateway) Ref() api.Object { return snapshot.KubeGateways.Ref(g.Gateway) }
 
+// PassesLabelsToPods reports whether istiod copies the Gateway's labels to its pods, so that changing one rolls them.
+func (g *KubeGateway) PassesLabelsToPods() bool {
+	return g.Spec.Infrastructure == nil || g.Spec.Infrastructure.Labels == nil
+}
+
 func (m *Mesh) findKubeGateways() []*KubeGateway {
 	deployed := map[[2]string]*Workload{}
 	for _, w := range m.Workloads {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
@@ -89,6 +90,17 @@ func istiodNamespaces(s *snapshot.Snapshot) []string {
 		}
 	}
 	return slices.Compact(namespaces)
+}
+
+// Unseen lists the kinds that the mesh is worked out from, but that could not be read.
+func (m *Mesh) Unseen() []api.Problem {
+	var unseen []api.Problem
+	for _, r := range snapshot.MeshResources() {
+		if reason := m.Snapshot.Unseen(r); reason != "" {
+			unseen = append(unseen, api.Problem{Object: api.Object{Kind: r.Kind, Name: "*"}, Reason: reason, Fix: "get the right to list " + r.String()})
+		}
+	}
+	return unseen
 }
 
 // Revision returns the revision of that name, or nil.

@@ -36,6 +36,8 @@ const (
 // Workload is a controller with its pods, or a pod that has no controller.
 type Workload struct {
 	Ref api.Object
+	// Group is the controller's API group.
+	Group string
 	// Object is the controller or the bare pod. It is nil for a controller of a kind that is not read.
 	Object metav1.Object
 	// Template is what new pods are made from. Where no template can be read, it is taken from a pod.
@@ -106,7 +108,7 @@ func (w *Workload) PinnedImage() string {
 // NewWorkload describes a controller, without its pods. It returns nil for other objects.
 func NewWorkload(object metav1.Object) *Workload {
 	workload := func(r *snapshot.Resource, template *corev1.PodTemplateSpec, replicas int32) *Workload {
-		return &Workload{Ref: r.Ref(object), Object: object, Template: template, Replicas: int(replicas)}
+		return &Workload{Ref: r.Ref(object), Group: r.Group, Object: object, Template: template, Replicas: int(replicas)}
 	}
 	switch o := object.(type) {
 	case *appsv1.Deployment:

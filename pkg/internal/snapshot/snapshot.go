@@ -51,6 +51,15 @@ func (s *Snapshot) Objects(r *Resource) []metav1.Object {
 	return s.objects[r]
 }
 
+// Find returns one object, or nil. Kind.Get returns it with its type.
+func (s *Snapshot) Find(r *Resource, namespace, name string) metav1.Object {
+	objects := s.Objects(r)
+	if i, found := slices.BinarySearchFunc(objects, metav1.Object(&metav1.ObjectMeta{Namespace: namespace, Name: name}), compare); found {
+		return objects[i]
+	}
+	return nil
+}
+
 // MarkUnseen records why a kind could not be read, or not all of it.
 func (s *Snapshot) MarkUnseen(r *Resource, reason string) { s.unseen[r] = reason }
 
@@ -115,12 +124,8 @@ func (k Kind[T]) In(s *Snapshot) []T {
 
 // Get returns one object, or nil.
 func (k Kind[T]) Get(s *Snapshot, namespace, name string) T {
-	objects := s.Objects(k.Resource)
-	if i, found := slices.BinarySearchFunc(objects, metav1.Object(&metav1.ObjectMeta{Namespace: namespace, Name: name}), compare); found {
-		return objects[i].(T)
-	}
-	var none T
-	return none
+	object, _ := s.Find(k.Resource, namespace, name).(T)
+	return object
 }
 
 var resources []*Resource

@@ -1,0 +1,35 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+func (a *app) canaryCommand() *cobra.Command {
+	var flags moveFlags
+	cmd := &cobra.Command{
+		Use:   "canary --to VERSION",
+		Short: "Install the new control plane, and move the namespaces that you name",
+		Long: `Precheck, then install the new control plane beside the old one. No gateway, tag or pod moves,
+unless --namespaces or --tags names it. Run it again to move more.`,
+		Example: `  # Install the control plane only
+  kubectl meshupgrade canary --to 1.32.0 -f istio.yaml
+
+  # Then try it on one namespace
+  kubectl meshupgrade canary --namespaces staging`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := flags.options(cmd, a.In)
+			if err != nil {
+				return err
+			}
+			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) { return s.Canary(ctx, options) })
+		},
+	}
+	flags.bind(cmd.Flags(), "100%")
+	return cmd
+}

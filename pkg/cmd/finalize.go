@@ -1,0 +1,35 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+func (a *app) finalizeCommand() *cobra.Command {
+	var flags writeFlags
+	cmd := &cobra.Command{
+		Use:   "finalize",
+		Short: "Remove the old revision, once nothing depends on it",
+		Long:  "Remove the old revision, once nothing depends on it. This is the only step with no way back.",
+		Example: `  # See what would be deleted, or what stands in the way
+  kubectl meshupgrade finalize --dry-run
+
+  kubectl meshupgrade finalize`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := flags.options(cmd)
+			if err != nil {
+				return err
+			}
+			return a.runWrite(cmd, &flags, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) {
+				return s.Finalize(ctx, options)
+			})
+		},
+	}
+	flags.bind(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,117 @@
+package cmd
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+// targetFlags say which upgrade is meant.
+type targetFlags struct {
+	waiverFlags
+	to, from, revision, fromRevision string
+	files, sets                      []string
+	skipIstioctl                     bool
+}
+
+func (f *targetFlags) bind(flags *pflag.FlagSet) {
+	f.waiverFlags.bind(flags)
+	flags.StringVar(&f.to, "to", "", "Istio version to upgrade to; after canary, the journal supplies it")
+	flags.StringVar(&f.from, "from", "", "Istio version to upgrade from; defaults to what the cluster runs")
+	flags.StringVar(&f.revision, "revision", "", "Name of the new revision; defaults to the version with dashes")
+	flags.StringVar(&f.fromRevision, "from-revision", "", "Revision to upgrade from, where several run")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Install overlay, an IstioOperator or Helm values; repeatable, and later files win")
+	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
+	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
+}
+
+func (f *targetFlags) target(stdin io.Reader) (target workflow.Target, err error) {
+	target = workflow.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
+	if target.To, err = optionalVersion("--to", f.to); err != nil {
+		return target, err
+	}
+	if target.From, err = optionalVersion("--from", f.from); err != nil {
+		return target, err
+	}
+	if target.Waivers, err = f.waivers(stdin); err != nil || len(f.files)+len(f.sets) == 0 {
+		return target, err
+	}
+	files := make([]overlay.File, len(f.files))
+	for i, name := range f.files {
+		files[i].Name = name
+		if files[i].Data, err = readFile("-f", name, stdin); err != nil {
+			return target, err
+		}
+	}
+	target.Overlay, err = overlay.Parse(files, f.sets)
+	return target, err
+}
+
+func optionalVersion(flag, text string) (release.Version, error) {
+	if text == "" {
+		return release.Version{}, nil
+	}
+	version, err := release.Parse(text)
+	if err != nil {
+		return version, fmt.Errorf("%s: %w", flag, err)
+	}
+	return version, nil
+}
+
+// waiverFlags are on every command that judges.
+type waiverFlags struct {
+	waive, waiveFiles []string
+}
+
+func (f *waiverFlags) bind(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.waive, "waive", nil, "Accept a finding, as RULE[:KIND/NAMESPACE/NAME] or proxy-diff:ID; repeatable")
+	flags.StringArrayVar(&f.waiveFiles, "waive-file", nil, "File of waivers, one a line")
+}
+
+func (f *waiverFlags) waivers(stdin io.Reader) ([]string, error) {
+	texts := f.waive
+	for _, name := range f.waiveFiles {
+		data, err := readFile("--waive-file", name, stdin)
+		if err != nil {
+			return nil, err
+		}
+		more, err := precheck.ParseWaiverFile(name, data)
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, more...)
+	}
+	waivers, err := precheck.ParseWaivers(texts)
+	return waivers.Strings(), err
+}
+
+// maxSmallFile is far above any real overlay or waiver file, and keeps a wrong path from filling memory.
+const maxSmallFile = 16 << 20
+
+// readFile reads a small file, or standard input for "-".
+func readFile(flag, name string, stdin io.Reader) ([]byte, error) {
+	source := stdin
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w; check the path", flag, err)
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxSmallFile+1))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; name a file", flag, err)
+	}
+	if len(data) > maxSmallFile {
+		return nil, fmt.Errorf("%s: %s is larger than %d MiB; check the path", flag, name, maxSmallFile>>20)
+	}
+	return data, nil
+}

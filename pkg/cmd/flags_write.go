@@ -1,0 +1,114 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+// writeFlags are on every command that writes, so that a runbook can pass one set to all.
+type writeFlags struct {
+	workflow.WriteOptions
+	yes bool
+}
+
+func (f *writeFlags) bind(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.DryRun, "dry-run", false, "Show the plan, and write nothing")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before writing; this waives nothing")
+	flags.DurationVar(&f.Timeout, "timeout", 10*time.Minute, "Longest time for each wait")
+	flags.DurationVar(&f.Health.Soak, "soak", time.Minute, "How long the gates watch each wave; 0s checks once")
+	flags.IntVar(&f.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
+	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
+	flags.StringVar(&f.Istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
+	flags.StringVar(&f.Charts, "charts", "", "Where Helm finds Istio's charts")
+}
+
+// options checks the flags that need no cluster.
+func (f *writeFlags) options(cmd *cobra.Command) (workflow.WriteOptions, error) {
+	switch flags := cmd.Flags(); {
+	case flags.Changed("namespace"):
+		hint := "it always acts on the whole mesh"
+		if flags.Lookup("namespaces") != nil {
+			hint = "to act on some namespaces only, use --namespaces"
+		}
+		return f.WriteOptions, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace", cmd.Name(), hint)
+	case f.Timeout <= 0:
+		return f.WriteOptions, errors.New("--timeout must be above zero, as in --timeout 10m")
+	case f.Health.Soak < 0:
+		return f.WriteOptions, errors.New("--soak cannot be negative; use 0s to check once")
+	case f.MaxConcurrent < 1:
+		return f.WriteOptions, errors.New("--max-concurrent must be 1 or more")
+	}
+	if f.Istioctl != "" {
+		if _, err := exec.LookPath(f.Istioctl); err != nil && !errors.Is(err, exec.ErrDot) {
+			return f.WriteOptions, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", f.Istioctl)
+		}
+	}
+	if err := rejectEmptyLists(cmd.Flags(), "namespaces", "tags"); err != nil {
+		return f.WriteOptions, err
+	}
+	f.Command = commandForHistory(cmd)
+	return f.WriteOptions, nil
+}
+
+// rejectEmptyLists keeps --namespaces "$UNSET" from widening a command to the whole mesh.
+func rejectEmptyLists(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if items, err := flags.GetStringSlice(name); err == nil && flags.Changed(name) && (len(items) == 0 || slices.Contains(items, "")) {
+			return fmt.Errorf("--%s holds an empty name; name at least one, or leave the flag out", name)
+		}
+	}
+	return nil
+}
+
+// historyFlags say what was moved and how, and can hold no credential.
+var historyFlags = []string{
+	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector", "evict", "keep-revision", "waive",
+}
+
+func commandForHistory(cmd *cobra.Command) string {
+	words := []string{cmd.Name()}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		switch list, isList := flag.Value.(pflag.SliceValue); {
+		case !slices.Contains(historyFlags, flag.Name):
+		case isList:
+			words = append(words, "--"+flag.Name, strings.Join(list.GetSlice(), ","))
+		case flag.Value.Type() != "bool":
+			words = append(words, "--"+flag.Name, flag.Value.String())
+		case flag.Value.String() == "true":
+			words = append(words, "--"+flag.Name)
+		}
+	})
+	return strings.Join(words, " ")
+}
+
+// runWrite connects, runs a writing command and prints how it ended.
+func (a *app) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Context, *workflow.Session) (*api.RunReport, error)) error {
+	if !f.yes && !f.DryRun && !isTerminal(a.In) {
+		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, or --dry-run to see the plan", cmd.Name())
+	}
+	session, err := a.session()
+	if err != nil {
+		return err
+	}
+	session.Confirm = a.confirm
+	if f.yes {
+		session.Confirm = func(context.Context, string) (bool, error) { return true, nil }
+	}
+	result, err := run(cmd.Context(), session)
+	if err != nil {
+		return err
+	}
+	a.exitCode = result.Outcome.ExitCode()
+	return a.printer.Result(result)
+}

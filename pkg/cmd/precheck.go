@@ -1,0 +1,50 @@
+package cmd
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+)
+
+func (a *app) precheckCommand() *cobra.Command {
+	var flags targetFlags
+	var istioctl, failOn string
+	cmd := &cobra.Command{
+		Use:   "precheck --to VERSION",
+		Short: "Say what an upgrade would break in this cluster",
+		Long:  "Say what an upgrade would break in this cluster, naming the objects. It changes nothing.",
+		Example: `  # Judge the cluster, and the overlay that the new revision would get
+  kubectl meshupgrade precheck --to 1.32.0 -f istio.yaml
+
+  # Fail a CI job on warnings too
+  kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o json`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			threshold := api.Severity(failOn)
+			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
+				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
+			}
+			target, err := flags.target(a.In)
+			if err != nil {
+				return err
+			}
+			session, err := a.session()
+			if err != nil {
+				return err
+			}
+			result, err := session.Precheck(cmd.Context(), target, istioctl)
+			if err != nil {
+				return err
+			}
+			a.exitCode = precheck.ExitCode(result, threshold)
+			return a.printer.Precheck(result)
+		},
+	}
+	flags.bind(cmd.Flags())
+	cmd.Flags().StringVar(&istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
+	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker), "Lowest severity that exits 3: blocker, warning or note")
+	return cmd
+}

@@ -1,0 +1,36 @@
+package cmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+func (a *app) promoteCommand() *cobra.Command {
+	var flags moveFlags
+	cmd := &cobra.Command{
+		Use:   "promote",
+		Short: "Move the rest of the mesh in gated waves",
+		Long: `Precheck again, then move the rest of the mesh to the new revision in gated waves, gateways last.
+The old revision stays installed, so rollback still works.`,
+		Example: `  # See every write first
+  kubectl meshupgrade promote --dry-run
+
+  # One wave for each run
+  kubectl meshupgrade promote --waves 10%,50%,100% --step`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := flags.options(cmd, a.In)
+			if err != nil {
+				return err
+			}
+			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) { return s.Promote(ctx, options) })
+		},
+	}
+	flags.bind(cmd.Flags(), "10%,50%,100%")
+	cmd.Flags().BoolVar(&flags.step, "step", false, "Stop after one wave")
+	return cmd
+}

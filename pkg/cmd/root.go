@@ -1,0 +1,118 @@
+// Package cmd is the command line of kubectl meshupgrade: flags and wiring, and no decisions.
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+// Run runs the plugin with the arguments that follow its name, and returns the exit code.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	a := newApp(streams)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return a.exitCode
+	case ctx.Err() != nil:
+		return api.ExitInterrupted
+	}
+	a.printer.Error(err)
+	return api.ExitError
+}
+
+// app is what all commands share during one run.
+type app struct {
+	genericiooptions.IOStreams
+	kube           *genericclioptions.ConfigFlags
+	istioNamespace string
+	output, color  string
+
+	printer *report.Printer
+	// exitCode is set by a command that ends with a verdict and not with an error.
+	exitCode int
+}
+
+func newApp(streams genericiooptions.IOStreams) *app {
+	return &app{
+		IOStreams: streams, kube: genericclioptions.NewConfigFlags(true),
+		printer: report.New(streams.Out, streams.ErrOut, report.Options{}),
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-meshupgrade",
+		Short: "Upgrade Istio by canary revision, with a way back",
+		Long: `Upgrade Istio by canary revision, with a way back.
+
+An upgrade is precheck, canary, promote and finalize. Until finalize, rollback undoes it.
+Every command that writes shows its plan first.`,
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl meshupgrade"},
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.setUpPrinter(cmd) },
+	}
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.ErrOut)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see: %s --help", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	a.kube.AddFlags(flags)
+	flags.StringVar(&a.istioNamespace, "istio-namespace", "", "Namespace of Istio's control plane; found when absent")
+	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml")
+	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
+	root.AddCommand(
+		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.promoteCommand(),
+		a.rollbackCommand(), a.finalizeCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+// extraFormats is the annotation that lists, with commas, the -o formats that only this command has.
+const extraFormats = "formats"
+
+func (a *app) setUpPrinter(cmd *cobra.Command) error {
+	var extra []report.Format
+	for name := range strings.FieldsFuncSeq(cmd.Annotations[extraFormats], func(r rune) bool { return r == ',' }) {
+		extra = append(extra, report.Format(name))
+	}
+	format, err := report.ParseFormat(a.output, extra...)
+	if err != nil {
+		return err
+	}
+	color, err := report.ParseColor(a.color)
+	if err != nil {
+		return err
+	}
+	a.printer = report.New(a.Out, a.ErrOut, report.Options{Format: format, Color: color})
+	return nil
+}
+
+func (a *app) session() (*workflow.Session, error) {
+	client, err := cluster.Connect(a.kube, buildVersion())
+	if err != nil {
+		return nil, err
+	}
+	return &workflow.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}, nil
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no argument, but got %q; see: %s --help", cmd.Name(), args[0], cmd.CommandPath())
+	}
+	return nil
+}

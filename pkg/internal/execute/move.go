@@ -1,0 +1,234 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+)
+
+const (
+	// unhealthyGrace is how long a workload that was already unhealthy gets, as it may never be ready.
+	unhealthyGrace = 30 * time.Second
+	// rollGrace is how long istiod gets to begin rolling a gateway that stays on its revision.
+	rollGrace = 10 * time.Second
+)
+
+// shortfall is the error of a workload that did not reach its revision.
+type shortfall struct { //nolint:errname // It is a verdict, which only travels as an error.
+	reason, fix string
+	// unready is set where its pods were replaced but did not become ready, which fails the wave.
+	unready bool
+}
+
+func (s *shortfall) Error() string { return s.reason }
+
+// moveAll moves workloads side by side. After a failure it starts no more of them.
+func (r *run) moveAll(ctx context.Context, stage *plan.Stage, steps []plan.Step) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(r.MaxConcurrent)
+	var done atomic.Int64
+	for _, step := range steps {
+		group.Go(func() error {
+			if groupCtx.Err() != nil {
+				return context.Cause(groupCtx)
+			}
+			move, _ := step.Do.(plan.Move)
+			r.Report(progress.Event{Kind: progress.Started, Object: move.Object, Message: step.Action + ": " + step.Description})
+			if err := r.settle(stage, move, r.move(groupCtx, move)); err != nil {
+				return err
+			}
+			if len(steps) > 1 {
+				r.Report(progress.Event{Kind: progress.Count, Message: "workloads", Done: int(done.Add(1)), Total: len(steps)})
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// settle turns the end of one move into progress, a skipped workload or the end of the run.
+func (r *run) settle(stage *plan.Stage, move plan.Move, err error) error {
+	var short *shortfall
+	var drift *plan.DriftError
+	switch {
+	case err == nil:
+		r.Report(progress.Event{Kind: progress.Finished, Object: move.Object, Message: "ready on " + move.Revision})
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.moved = append(r.moved, move)
+		return nil
+	case errors.As(err, &drift):
+		short = &shortfall{reason: drift.Error(), fix: "decide which is right, then run the command again"}
+	case !errors.As(err, &short):
+		return fmt.Errorf("moving %s: %w", move.Object, err)
+	}
+	problem := api.Problem{Object: move.Object, Reason: short.reason, Fix: short.fix}
+	if !short.unready || r.back || move.Unhealthy {
+		r.skip(problem)
+		return nil
+	}
+	if stage.Wave == nil {
+		return &Stop{api.OutcomeNeedsPerson, "A gateway did not become ready again on its own revision.", []api.Problem{problem}}
+	}
+	return r.judge(stage, []api.GateCheck{{
+		Gate: health.GateReady, Result: api.GateFailed, Summary: "pods did not become ready in time", Problems: []api.Problem{problem},
+	}})
+}
+
+func (r *run) move(ctx context.Context, move plan.Move) error {
+	if move.Rehearsal != nil {
+		if err := r.rehearse(ctx, move); err != nil {
+			return err
+		}
+	}
+	if move.Edit != nil {
+		if err := r.edit(ctx, *move.Edit); err != nil {
+			return err
+		}
+	}
+	var err error
+	switch move.Method {
+	case plan.ByRestart:
+		move.Generation, err = r.restart(ctx, move)
+	case plan.ByEviction:
+		err = r.evictAll(ctx, move)
+	case plan.ByItself:
+		move.Generation, err = r.awaitRollStart(ctx, move)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.unblock(ctx, move); err != nil {
+		return err
+	}
+	return r.awaitMoved(ctx, move)
+}
+
+// restart returns the generation that holds the restart.
+func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, err error) {
+	w := r.watcher.Workload(move.Object)
+	if w == nil || w.RollingTo(move.Revision) || w.Object != nil && w.Progress(move.Revision).Moved() {
+		return move.Generation, nil
+	}
+	now := time.Now().UTC().Format(time.RFC3339Nano)
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, now)
+	err = Write(ctx, func(ctx context.Context) error {
+		patched, err := r.Cluster.Patch(ctx, move.Target, patch, cluster.FieldManager)
+		if err == nil {
+			generation = patched.GetGeneration()
+		}
+		return err
+	})
+	return generation, err
+}
+
+// awaitRollStart keeps a workload that rolls within one revision from passing as moved before it has begun.
+func (r *run) awaitRollStart(ctx context.Context, move plan.Move) (generation int64, err error) {
+	if !move.Rolls {
+		return move.Generation, nil
+	}
+	_, err = r.until(ctx, rollGrace, move, func(w *mesh.Workload) bool {
+		if w.Object != nil {
+			generation = w.Object.GetGeneration()
+		}
+		return generation > move.Generation
+	})
+	return generation, err
+}
+
+// unblock waits for the controller to see the new template, so that it replaces the pods from that.
+func (r *run) unblock(ctx context.Context, move plan.Move) error {
+	if len(move.Unblock) == 0 {
+		return nil
+	}
+	if _, err := r.until(ctx, r.Timeout, move, func(w *mesh.Workload) bool { return current(w, move) }); err != nil {
+		return err
+	}
+	for _, pod := range move.Unblock {
+		if err := r.delete(ctx, pod); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func current(w *mesh.Workload, move plan.Move) bool {
+	return w.Object == nil || w.Object.GetGeneration() >= move.Generation && w.Rollout().Observed
+}
+
+func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
+	timeout := r.Timeout
+	if move.Unhealthy {
+		timeout = min(timeout, unhealthyGrace)
+	}
+	var last *mesh.Workload
+	var shown mesh.Progress
+	moved, err := r.until(ctx, timeout, move, func(w *mesh.Workload) bool {
+		last = w
+		pods := w.Progress(move.Revision)
+		if pods.Ready != shown.Ready && !pods.Moved() {
+			r.Report(progress.Event{Kind: progress.Count, Object: move.Object, Message: "pods ready on " + move.Revision, Done: pods.Ready, Total: pods.Wanted})
+		}
+		shown = pods
+		if move.Unhealthy {
+			return pods.Stale == 0 && pods.Started >= pods.Wanted
+		}
+		return current(w, move) && pods.Moved() && (move.Method == plan.ByEviction || !w.Rollout().Replacing)
+	})
+	switch {
+	case err != nil || moved:
+		return err
+	case move.Unhealthy:
+		return &shortfall{reason: fmt.Sprintf("it was unhealthy before the upgrade, and %d of its pods are not on %s yet", shown.Stale, move.Revision),
+			fix: "repair it; its rollout then finishes by itself"}
+	}
+	return &shortfall{
+		reason:  fmt.Sprintf("after %s, %s", timeout, health.Unreadiness(last, move.Revision)),
+		fix:     fmt.Sprintf("look at its pods: kubectl describe pods -n %s", move.Namespace),
+		unready: true,
+	}
+}
+
+// until waits for a workload to meet a condition, and returns false if the time runs out.
+// One that has been deleted meets every condition.
+func (r *run) until(ctx context.Context, timeout time.Duration, move plan.Move, met func(*mesh.Workload) bool) (bool, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := r.watcher.Until(limited, func() (bool, error) {
+		w := r.watcher.Workload(move.Object)
+		if w != nil && w.Object == nil {
+			w.Replicas = move.Replicas
+		}
+		return w == nil || met(w), nil
+	})
+	switch {
+	case ctx.Err() != nil:
+		return false, context.Cause(ctx)
+	case err != nil && limited.Err() != nil:
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// awaitDepartures lets the replaced pods end, so that the next command does not find them in its way.
+func (r *run) awaitDepartures(ctx context.Context) error {
+	deadline := time.Now().Add(r.Timeout)
+	for _, move := range slices.Backward(r.moved) {
+		if _, err := r.until(ctx, time.Until(deadline), move, func(w *mesh.Workload) bool { return w.Progress(move.Revision).Leaving == 0 }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

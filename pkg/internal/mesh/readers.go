@@ -1,0 +1,53 @@
+package mesh
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
+)
+
+// SelectsOnInjection reports whether a selector looks at either injection label.
+func SelectsOnInjection(selector *metav1.LabelSelector) bool {
+	return selector != nil && (LabelsOf(selector.MatchLabels) != InjectionLabels{} ||
+		slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+			return r.Key == RevisionLabel || r.Key == InjectionLabel
+		}))
+}
+
+// InjectionLabelReader says what, besides the injectors, would notice if a namespace's injection labels changed.
+// It returns "" if nothing would.
+func (m *Mesh) InjectionLabelReader() string {
+	for _, revision := range m.Revisions {
+		var config struct {
+			DiscoverySelectors []*metav1.LabelSelector `json:"discoverySelectors"`
+			SnakeCase          []*metav1.LabelSelector `json:"discovery_selectors"`
+		}
+		if revision.MeshConfigMap != nil && yaml.Unmarshal([]byte(revision.MeshConfigMap.Data["mesh"]), &config) == nil &&
+			slices.ContainsFunc(slices.Concat(config.DiscoverySelectors, config.SnakeCase), SelectsOnInjection) {
+			return "the discoverySelectors of revision " + revision.Name + " select on the injection labels"
+		}
+	}
+	for _, policy := range snapshot.NetworkPolicies.In(m.Snapshot) {
+		var selectors []*metav1.LabelSelector
+		for _, rule := range policy.Spec.Ingress {
+			for _, peer := range rule.From {
+				selectors = append(selectors, peer.NamespaceSelector)
+			}
+		}
+		for _, rule := range policy.Spec.Egress {
+			for _, peer := range rule.To {
+				selectors = append(selectors, peer.NamespaceSelector)
+			}
+		}
+		if slices.ContainsFunc(selectors, SelectsOnInjection) {
+			return snapshot.NetworkPolicies.Ref(policy).String() + " selects on the injection labels"
+		}
+	}
+	if m.Snapshot.Unseen(snapshot.NetworkPolicies.Resource) != "" {
+		return "NetworkPolicies, which may select on the injection labels, could not be read"
+	}
+	return ""
+}

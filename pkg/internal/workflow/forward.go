@@ -1,0 +1,124 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+)
+
+// MoveOptions are those of canary and promote.
+type MoveOptions struct {
+	WriteOptions
+	Target
+	plan.Scope
+	Waves     plan.Waves
+	Strategy  plan.Strategy
+	Step      bool
+	OnFailure OnFailure
+}
+
+func (o MoveOptions) forward(phase api.Phase) plan.ForwardOptions {
+	return plan.ForwardOptions{Scope: o.Scope, Waves: o.Waves, Strategy: o.Strategy, Step: o.Step, Evict: o.Evict, Phase: phase}
+}
+
+// prepareMove works out the upgrade from the flags and the journal. The istioctl is nil if none is at hand.
+func (j *job) prepareMove(ctx context.Context, target Target) (upgrade, *installer.Istioctl, error) {
+	if j.record().Active() {
+		var err error
+		if target, err = j.resume(ctx, target); err != nil {
+			return upgrade{}, nil, err
+		}
+	}
+	u, err := target.resolve(j.mesh)
+	if err != nil {
+		return u, nil, err
+	}
+	if u.source.Installer != mesh.InstallerIstioctl {
+		return u, nil, fmt.Errorf("istioctl did not install revision %s, and installers must not be mixed; upgrade it with the tool that did", u.source.Name)
+	}
+	istioctl, err := j.optionalIstioctl(ctx, j.Istioctl, target)
+	if err != nil || istioctl == nil || !target.To.AnyPatch {
+		return u, istioctl, err
+	}
+	target.To = istioctl.Version
+	u, err = target.resolve(j.mesh)
+	return u, istioctl, err
+}
+
+// resume completes the target from the journal, and takes over the waivers and the overlay given now.
+func (j *job) resume(ctx context.Context, target Target) (Target, error) {
+	record := j.record()
+	switch {
+	case !target.continues(record):
+		return target, fmt.Errorf("an upgrade from %s to %s (revision %s) is under way; finish it, or run: %s rollback",
+			record.From, record.To, record.ToRevision, plugin)
+	case record.Phase == api.PhaseRollingBack || record.Phase == api.PhaseFinalizing:
+		return target, fmt.Errorf("the upgrade is %s; first finish that with: %s", record.Phase, nextCommand(record))
+	}
+	private, err := j.journal.Private(ctx)
+	if err != nil {
+		return target, err
+	}
+	if given := string(target.Overlay.YAML()); target.Overlay != nil && given != private.Overlay {
+		private.Overlay, j.private = given, private
+	}
+	target, err = target.completedBy(record, private)
+	record.Waivers = target.Waivers
+	return target, err
+}
+
+func (j *job) requireNewRevision() error {
+	name := j.record().ToRevision
+	if revision := j.mesh.Revision(name); revision == nil || revision.Injector == nil {
+		return fmt.Errorf("revision %s or its injector is gone; install it again, or run: %s rollback", name, plugin)
+	}
+	return nil
+}
+
+// planForward gathers the planner's input, and renders istioctl's own gateways if any of them is to move.
+func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Istioctl, options *plan.ForwardOptions) (plan.Input, error) {
+	toRender := slices.ContainsFunc(j.mesh.Workloads, func(w *mesh.Workload) bool {
+		inScope := options.Whole() && j.name == "promote" || slices.Contains(options.Namespaces, w.Ref.Namespace)
+		return inScope && w.Role == mesh.RoleComponentGateway && w.Object.GetLabels()[mesh.RevisionLabel] == u.FromRevision
+	})
+	if toRender && u.Overlay != nil {
+		istioctl, err := j.requireIstioctl(ctx, istioctl, u)
+		if err != nil {
+			return plan.Input{}, err
+		}
+		if options.Gateways, err = istioctl.RenderGateways(ctx, j.installRequest(u)); err != nil {
+			return plan.Input{}, err
+		}
+	}
+	return j.planInput(ctx)
+}
+
+// nothingToDo reports whether neither the cluster nor the journal would change.
+func (j *job) nothingToDo(p *plan.Plan, phase api.Phase) bool {
+	record := j.record()
+	return p.Empty() && record.Phase == phase && slices.Equal(p.Held, record.Held) && len(p.Forget) == 0 && j.private == nil
+}
+
+// runForward returns what stayed behind. If a gate fails, it does what onFailure asks.
+func (j *job) runForward(ctx context.Context, p *plan.Plan, onFailure OnFailure) ([]api.Problem, error) {
+	result, err := j.executor.Run(ctx, p)
+	j.report.Gates = result.Gates
+	var stop *execute.Stop
+	if errors.As(err, &stop) {
+		j.report.Problems = result.Skipped
+		if j.report.Next == "" {
+			j.report.Next = "see to those, then run the same command again, or: " + plugin + " rollback"
+		}
+		if stop.Outcome == api.OutcomeGateFailed {
+			err = j.recover(ctx, stop, onFailure)
+		}
+	}
+	return slices.Concat(p.LeftBehind, result.Skipped), err
+}

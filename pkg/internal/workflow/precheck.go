@@ -1,0 +1,127 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
+)
+
+// Precheck says what an upgrade would break. It writes nothing.
+func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath string) (*api.PrecheckReport, error) {
+	m, err := s.read(ctx, snapshot.Resources())
+	if err != nil {
+		return nil, err
+	}
+	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
+	journal, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
+	if err != nil && !target.To.Known() {
+		return nil, err
+	}
+	underWay := err == nil && journal.Record.Active() && target.continues(journal.Record)
+	if underWay {
+		private, err := journal.Private(ctx)
+		if err != nil {
+			s.info("judging without the overlay given to canary: %v", err)
+			private = &plan.Private{}
+		}
+		if target, err = target.completedBy(journal.Record, private); err != nil {
+			return nil, err
+		}
+	}
+	u, err := target.resolve(m)
+	if err != nil {
+		return nil, err
+	}
+	var istioctl *installer.Istioctl
+	if !target.SkipIstioctl {
+		if istioctl, err = s.optionalIstioctl(ctx, istioctlPath, target); err != nil {
+			return nil, err
+		}
+	}
+	report, err := s.precheck(ctx, m, u, istioctl)
+	if err == nil && underWay && report.Verdict != api.VerdictBlocked {
+		report.Next = nextCommand(journal.Record)
+	}
+	return report, err
+}
+
+// optionalIstioctl returns nil if no istioctl was named and none is at hand.
+func (s *Session) optionalIstioctl(ctx context.Context, path string, target Target) (*installer.Istioctl, error) {
+	istioctl, err := installer.FindIstioctl(ctx, path, target.To, s.Cluster)
+	if errors.Is(err, installer.ErrNoIstioctl) {
+		return nil, nil
+	}
+	return istioctl, err
+}
+
+func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl) (*api.PrecheckReport, error) {
+	var extra []api.Finding
+	switch {
+	case u.SkipIstioctl:
+	case istioctl == nil:
+		extra = append(extra, precheck.IstioctlSkipped("istioctl "+u.To.String()+" is not on PATH"))
+	default:
+		messages, err := istioctl.Precheck(ctx, u.From, m.IstioNamespace)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		extra = precheck.IstioctlFindings(messages)
+		if err != nil {
+			extra = append(extra, precheck.IstioctlFailed(err))
+		}
+	}
+	return judge(m, u, extra)
+}
+
+func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, error) {
+	waivers, err := precheck.ParseWaivers(u.Waivers)
+	if err != nil {
+		return nil, err
+	}
+	report := precheck.Run(precheck.Input{
+		Mesh: m, From: u.source, FromVersion: u.From, To: u.To, ToRevision: u.Revision, Overlay: u.Overlay, Extra: extra, Waivers: waivers,
+	})
+	again := plugin + " precheck --to " + u.To.String()
+	switch report.Verdict {
+	case api.VerdictBlocked:
+		report.Next = "fix the blockers, then run: " + again
+	case api.VerdictUnknown:
+		report.Next = "make the unseen objects readable, then run: " + again
+	default:
+		report.Next = plugin + " canary --to " + u.To.String() + " -f OVERLAY"
+	}
+	return report, nil
+}
+
+// gateOnPrecheck stops the command if a finding blocks the stage.
+func (j *job) gateOnPrecheck(ctx context.Context, u upgrade, istioctl *installer.Istioctl, stage api.Blocks) error {
+	report, err := j.precheck(ctx, j.mesh, u, istioctl)
+	if err != nil {
+		return err
+	}
+	report.Next = ""
+	j.report.Upgrade, j.report.Precheck = u.sides(), report
+	outcome := precheck.Gate(report, stage)
+	if outcome == "" {
+		return nil
+	}
+	summary := "The precheck stops this " + j.name + ". Nothing was changed."
+	if j.mesh.Revision(u.Revision) == nil && precheck.Gate(report, api.BlocksInstall) == "" {
+		summary += " Only the move is stopped: canary without --namespaces and --tags can install the control plane."
+	}
+	j.report.Next = "fix or --waive the findings, then run the same command again"
+	return &execute.Stop{Outcome: outcome, Summary: summary}
+}
+
+func mergeWaivers(saved, given []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved, given))))
+}

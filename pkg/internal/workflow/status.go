@@ -1,0 +1,51 @@
+package workflow
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+)
+
+// Status says where the mesh and its upgrade stand. It writes nothing.
+func (s *Session) Status(ctx context.Context) (*api.StatusReport, error) {
+	m, err := s.readMesh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report := m.Status()
+	journal, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
+	if apierrors.IsForbidden(err) {
+		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
+		return report, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if record := journal.Record; record != nil {
+		report.Phase, report.Upgrade, report.History = record.Phase, record.Upgrade, record.History
+	}
+	report.Next = nextCommand(journal.Record)
+	if record := journal.Record; report.Phase == api.PhasePromoted && len(m.Dependents(record.FromRevision, "")) > 0 {
+		report.Next = "something still uses " + record.FromRevision + "; to see what, run: " + plugin + " promote --dry-run"
+	}
+	return report, nil
+}
+
+func nextCommand(record *plan.Record) string {
+	if !record.Active() {
+		return plugin + " precheck --to VERSION"
+	}
+	switch record.Phase {
+	case api.PhaseInstalling:
+		return plugin + " canary --to " + record.To
+	case api.PhaseCanary, api.PhasePromoting:
+		return plugin + " promote"
+	case api.PhaseRollingBack:
+		return plugin + " rollback"
+	}
+	return plugin + " finalize"
+}
