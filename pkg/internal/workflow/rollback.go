@@ -25,7 +25,8 @@ func (s *Session) Rollback(ctx context.Context, options RollbackOptions) (*api.R
 	return s.write(ctx, "rollback", options.WriteOptions, snapshot.MeshResources(), func(ctx context.Context, j *job) error {
 		switch record := j.record(); {
 		case record == nil:
-			return fmt.Errorf("there is no upgrade to roll back: namespace %s holds no journal", j.mesh.IstioNamespace)
+			return fmt.Errorf("there is no upgrade to roll back: namespace %s holds no journal; check --context, or see: %s status",
+				j.mesh.IstioNamespace, plugin)
 		case record.Phase == api.PhaseRolledBack:
 			j.end(api.OutcomeUnchanged, "The upgrade to "+record.To+" is rolled back.", "")
 			return nil
