@@ -83,8 +83,9 @@ func (m *mover) run() {
 		m.moveWaves(waves, false)
 	}
 	if !m.stopped() {
+		m.settleNamespaces()
 		m.moveGateways()
-		m.tidy()
+		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))
 	}
 	if workloads := m.exposed(); len(workloads) > 0 && m.options.Preview {
 		preview.check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here", count(len(workloads), "workload")), Preview{workloads})
@@ -207,10 +208,7 @@ func (m *mover) moveGateways() {
 		namespace := w.Ref.Namespace
 		switch {
 		case w.Role == mesh.RoleInjectedGateway && m.concerns(w) && m.coversWorkload(m.selection, w) && !m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *Stage) {
-				m.steerNamespace(stage, namespace, m.to, m.named(namespace))
-				m.moveInjected(stage, w, m.heading(namespace, false))
-			})
+			each(w.Ref, func(stage *Stage) { m.moveInjected(stage, w, m.heading(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
 			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
 			each(w.Ref, func(stage *Stage) { m.upgradeComponentGateway(stage, w, m.options.Gateways) })
@@ -221,8 +219,8 @@ func (m *mover) moveGateways() {
 	}
 }
 
-// tidy returns borrowed labels, replaces the literal ones that no wave had reason to, and lists what is held.
-func (m *mover) tidy() {
+// settleNamespaces returns borrowed labels, replaces the literal ones that no wave had reason to, and lists what is held.
+func (m *mover) settleNamespaces() {
 	stage := m.stage("Give the namespaces their own labels")
 	for _, namespace := range snapshot.Namespaces.In(m.Mesh.Snapshot) {
 		name := namespace.Name
@@ -241,7 +239,6 @@ func (m *mover) tidy() {
 			}
 		}
 	}
-	m.dropUnusedOwnTags(stage)
 }
 
 // exposed lists the workloads whose next pod would get the new revision because of this plan, or that it moves.

@@ -50,6 +50,9 @@ func (p *planner) moveInjected(stage *Stage, w *mesh.Workload, h heading) {
 		}
 		return
 	}
+	if h.provisional && ownLabels && !stale && edit == nil && !a.now().Equal(p.home(a, h.revision)) {
+		return // It gets its own label back once its tag has moved.
+	}
 	p.settled[w.Ref] = true
 	idle := w.Replicas == 0 && !stale
 	switch {
