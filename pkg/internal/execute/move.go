@@ -26,7 +26,7 @@ const (
 )
 
 // shortfall is the error of a workload that did not reach its revision.
-type shortfall struct { //nolint:errname // It is a verdict, which only travels as an error.
+type shortfall struct {
 	reason, fix string
 	// unready is set where its pods were replaced but did not become ready, which fails the wave.
 	unready bool

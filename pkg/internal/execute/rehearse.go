@@ -23,7 +23,7 @@ const (
 )
 
 // refusal is the error of a dry run that the cluster answered, but not as it should.
-type refusal struct { //nolint:errname // It is a verdict, which only travels as an error.
+type refusal struct {
 	reason string
 	// foreign is set where something other than Istio rejected the object, which says nothing about Istio.
 	foreign bool
