@@ -49,10 +49,10 @@ func run(args []string) error {
 		cluster.Programs.IstioctlNew, "$ISTIOCTL_NEW",
 	)
 	for _, act := range script(plugin, cluster.Programs) {
-		fmt.Printf("\n# %s\n", act.title)
+		fmt.Printf("\n# %s", act.title)
 		for _, command := range act.commands {
 			line := typed.Replace(strings.Join(command, " "))
-			fmt.Println("$", line)
+			fmt.Printf("\n$ %s\n", line) // istioctl install does not end its last line.
 			cmd := cluster.Command(ctx, command[0], command[1:]...)
 			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 			if err := cmd.Run(); err != nil {
