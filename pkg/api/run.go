@@ -44,7 +44,9 @@ type RunReport struct {
 	Summary  string          `json:"summary"`
 	Phase    Phase           `json:"phase"`
 	Precheck *PrecheckReport `json:"precheck,omitempty"`
-	Plan     *Plan           `json:"plan,omitempty"`
+	// ProxyDiff is the preview of what was about to move.
+	ProxyDiff *ProxyDiffReport `json:"proxyDiff,omitempty"`
+	Plan      *Plan            `json:"plan,omitempty"`
 	// Gates holds the result of every health gate, in order.
 	Gates []GateCheck `json:"gates,omitempty"`
 	// Rollback is the plan that was run after a gate failed.
