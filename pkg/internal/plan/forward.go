@@ -46,6 +46,8 @@ func Forward(in Input, options ForwardOptions) (*Plan, error) {
 	return first.finish(), nil
 }
 
+const labelStage = "Label the namespaces"
+
 type mover struct {
 	*planner
 	options      ForwardOptions
@@ -143,7 +145,7 @@ func (m *mover) movable(w *mesh.Workload) bool {
 // a tag by their own labels wait: a borrowed label would restart them a second time when it is returned.
 func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 	for _, namespaces := range waves {
-		stage := m.stage("Relabel namespaces")
+		stage := m.stage(labelStage)
 		stage.Wave = &Wave{Namespaces: namespaces}
 		for _, name := range namespaces {
 			if m.coversNamespace(m.selection, name) {
@@ -159,7 +161,7 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 		}
 		if m.gate(stage) {
 			m.waves++
-			stage.Title = fmt.Sprintf("Wave %d: %s in %s", m.waves, count(len(stage.Wave.Members), "workload"), count(len(namespaces), "namespace"))
+			stage.Title = fmt.Sprintf("Wave %d: %s", m.waves, stage.Wave.size())
 		}
 		if m.stopped() {
 			return
@@ -221,7 +223,7 @@ func (m *mover) moveGateways() {
 
 // settleNamespaces returns borrowed labels, replaces the literal ones that no wave had reason to, and lists what is held.
 func (m *mover) settleNamespaces() {
-	stage := m.stage("Give the namespaces their own labels")
+	stage := m.stage(labelStage)
 	for _, namespace := range snapshot.Namespaces.In(m.Mesh.Snapshot) {
 		name := namespace.Name
 		if !m.coversNamespace(m.selection, name) {
@@ -255,6 +257,14 @@ func (m *mover) exposed() []api.Object {
 		}
 	}
 	return exposed
+}
+
+func (w *Wave) size() string {
+	namespaces := map[string]bool{}
+	for _, member := range w.Members {
+		namespaces[member.Namespace] = true
+	}
+	return count(len(w.Members), "workload") + " in " + count(len(namespaces), "namespace")
 }
 
 func count(n int, noun string) string {

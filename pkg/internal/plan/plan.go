@@ -4,11 +4,7 @@
 // exactly the work that is left.
 package plan
 
-import (
-	"slices"
-
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-)
+import "github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 
 // Plan is what is shown, and then run.
 type Plan struct {
@@ -104,6 +100,17 @@ func (p *Plan) Shown() *api.Plan {
 	return shown
 }
 
-func (p *Plan) dropEmptyStages() {
-	p.Stages = slices.DeleteFunc(p.Stages, func(s *Stage) bool { return len(s.Steps) == 0 })
+// compact drops empty stages, and joins neighbours that have the same title and no gate.
+func (p *Plan) compact() {
+	var stages []*Stage
+	for _, stage := range p.Stages {
+		switch last := len(stages) - 1; {
+		case len(stage.Steps) == 0:
+		case last >= 0 && stages[last].Title == stage.Title && stage.Wave == nil:
+			stages[last].Steps = append(stages[last].Steps, stage.Steps...)
+		default:
+			stages = append(stages, stage)
+		}
+	}
+	p.Stages = stages
 }

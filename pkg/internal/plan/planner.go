@@ -64,7 +64,7 @@ func (p *planner) stage(title string) *Stage {
 }
 
 func (p *planner) finish() *Plan {
-	p.plan.dropEmptyStages()
+	p.plan.compact()
 	slices.SortStableFunc(p.plan.LeftBehind, func(a, b api.Problem) int { return a.Object.Compare(b.Object) })
 	return p.plan
 }
