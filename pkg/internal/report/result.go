@@ -24,6 +24,14 @@ func (p *Printer) Result(r *api.RunReport) error {
 				next = r.Precheck.Next
 			}
 		}
+		if stoppedByProxyDiff(r) {
+			g.gap()
+			g.proxyDiff(r.ProxyDiff, false)
+			g.gap()
+			if next == "" {
+				next = r.ProxyDiff.Next
+			}
+		}
 		g.problems("Problems:", r.Problems)
 		g.outcome(r)
 		g.next(next)

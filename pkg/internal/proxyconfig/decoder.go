@@ -1,0 +1,76 @@
+package proxyconfig
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// generationSize bounds the cache at twice this many bytes.
+	generationSize = 32 << 20
+	entryOverhead  = 256
+)
+
+// Decoder reads xDS resources, and remembers those seen lately. It is safe for concurrent use.
+type Decoder struct {
+	mu sync.Mutex
+	// When recent is full it replaces older, so what is not asked for again drops out.
+	recent, older map[cacheKey]*Resource
+	size, limit   int
+}
+
+type cacheKey struct {
+	typeURL string
+	hash    [sha256.Size]byte
+}
+
+// NewDecoder returns a decoder with an empty cache.
+func NewDecoder() *Decoder {
+	return &Decoder{recent: map[cacheKey]*Resource{}, limit: generationSize}
+}
+
+// Decode reads one resource from its protobuf bytes.
+func (d *Decoder) Decode(typeURL string, raw []byte) (*Resource, error) {
+	key := cacheKey{typeURL, sha256.Sum256(raw)}
+	if r := d.remember(key, nil); r != nil {
+		return r, nil
+	}
+	t, known := typeOf(typeURL)
+	if !known {
+		return nil, fmt.Errorf("%q is not a type of resource that is compared", typeURL)
+	}
+	message := prototypes[t].ProtoReflect().New()
+	if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(raw, message.Interface()); err != nil {
+		return nil, fmt.Errorf("decoding a resource of type %s: %w", t, err)
+	}
+	r, err := newResource(t, fieldsTree(message, 0))
+	if err != nil {
+		return nil, err
+	}
+	return d.remember(key, r), nil
+}
+
+// remember returns the cached resource, or else stores and returns fresh, which may be nil.
+func (d *Decoder) remember(key cacheKey, fresh *Resource) *Resource {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if r := d.recent[key]; r != nil {
+		return r
+	}
+	r := d.older[key]
+	if r == nil {
+		r = fresh
+	}
+	if r == nil {
+		return nil
+	}
+	if d.size > d.limit {
+		d.older, d.recent, d.size = d.recent, map[cacheKey]*Resource{}, 0
+	}
+	d.recent[key] = r
+	d.size += len(r.JSON) + entryOverhead
+	return r
+}
