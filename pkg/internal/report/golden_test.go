@@ -41,6 +41,13 @@ var screens = map[string]func(*Printer) error{
 		check.Findings = check.Findings[4:]
 		return p.Result(&api.RunReport{Outcome: api.OutcomeBlocked, Summary: "nothing was changed.", Precheck: check})
 	},
+	"proxy-diff":       proxyDiffAs(Table, sampleProxyDiff()),
+	"proxy-diff-wide":  proxyDiffAs(Wide, sampleProxyDiff()),
+	"proxy-diff-diff":  proxyDiffAs(Diff, sampleProxyDiff()),
+	"proxy-diff-clean": proxyDiffAs(Table, cleanProxyDiff(8)),
+	"proxy-diff-gate": func(p *Printer) error {
+		return p.Result(&api.RunReport{Outcome: api.OutcomeBlocked, Summary: "no workload was moved.", ProxyDiff: sampleProxyDiff()})
+	},
 	"needs-person": func(p *Printer) error {
 		r := sampleRun(1)
 		r.Outcome, r.Summary, r.Problems = api.OutcomeNeedsPerson, "3 pods still run on 1-31-0.", r.Plan.LeftBehind
