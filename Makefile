@@ -6,13 +6,15 @@ LAB     := go run ./test/lab/cmd/lab
 GOLANGCI_LINT ?= golangci-lint
 # More flags for go test, such as TESTFLAGS='-v -run Rollback'.
 TESTFLAGS ?=
+# More flags for the benchmark, such as BENCHFLAGS='-only proxy-diff'.
+BENCHFLAGS ?=
 
 # The packages whose tests start a lab, and all the others.
 imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}} {{end}}{{end}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo
+.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo bench
 .NOTPARALLEL:
 
 build:
@@ -43,3 +45,6 @@ lab-down:
 
 demo: build
 	@go run ./test/demo $(PLUGIN)
+
+bench: build
+	@go run ./test/bench $(BENCHFLAGS) $(PLUGIN)

@@ -1,0 +1,103 @@
+//go:build unix
+
+// Command bench measures the plugin against its peers on the lab. docs/benchmarks.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+)
+
+// bench holds the settings, and the rows measured so far.
+type bench struct {
+	plugin string
+	// runs is for commands that take seconds, and slowRuns for those that take minutes.
+	runs, slowRuns int
+	// deployments is the size of the large mesh, and sample how many of them a slow peer is timed on.
+	deployments, sample int
+	rows                []row
+}
+
+// row compares one figure with its peer's. It meets its target if ours/peer is at most limit.
+type row struct {
+	what, unit, peerName string
+	ours, peer, limit    float64
+}
+
+type suite struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+var suites = []suite{
+	{"proxy-diff", (*bench).proxyDiff},
+}
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	b := &bench{}
+	var names []string
+	for _, s := range suites {
+		names = append(names, s.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "suites to run")
+	flag.IntVar(&b.runs, "runs", 5, "runs of each quick command; the median counts")
+	flag.IntVar(&b.slowRuns, "slow-runs", 5, "runs of each command that takes minutes")
+	flag.IntVar(&b.deployments, "deployments", 1000, "Deployments and Services in the large mesh")
+	flag.IntVar(&b.sample, "sample", 0, "time the one-by-one peer of proxy-diff on this many workloads and scale up; 0 for all")
+	flag.Parse()
+	chosen := strings.Split(*only, ",")
+	if flag.NArg() != 1 || b.runs < 1 || b.slowRuns < 1 || slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
+		return fmt.Errorf("usage: bench [-only %s] [flags] PLUGIN", strings.Join(names, ","))
+	}
+	if b.plugin, err = filepath.Abs(flag.Arg(0)); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	for _, s := range suites {
+		if err == nil && slices.Contains(chosen, s.name) {
+			say("suite %s", s.name)
+			err = s.run(b, ctx)
+		}
+	}
+	return errors.Join(err, b.print())
+}
+
+func (b *bench) add(r row) {
+	say("%s: %.3g %s against %.3g", r.what, r.ours, r.unit, r.peer)
+	b.rows = append(b.rows, r)
+}
+
+func (b *bench) print() error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "WHAT\tOURS\tAGAINST\t\tRATIO\tTARGET\t")
+	for _, r := range b.rows {
+		target, verdict := "-", ""
+		if r.limit > 0 {
+			target, verdict = fmt.Sprintf("%.1fx", r.limit), "met"
+			if r.ours > r.peer*r.limit {
+				verdict = "MISSED"
+			}
+		}
+		fmt.Fprintf(table, "%s\t%.4g %s\t%.4g %s\t%s\t%.2fx\t%s\t%s\n", r.what, r.ours, r.unit, r.peer, r.unit, r.peerName, r.ours/r.peer, target, verdict)
+	}
+	return table.Flush()
+}
+
+func say(format string, args ...any) { fmt.Fprintf(os.Stderr, "bench: "+format+"\n", args...) }
