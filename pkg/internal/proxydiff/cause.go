@@ -22,6 +22,8 @@ type cause struct {
 	blind bool
 	// whole means that the cause acts as one, so that its effects share a row.
 	whole bool
+	// total extends that to its filters and policies, which otherwise keep a row each.
+	total bool
 }
 
 func (c cause) found() bool { return c.object.Name != "" }
@@ -37,10 +39,24 @@ type inquiry struct {
 	namespace, role string
 	labels          labels.Set
 	patches         []patchState
+	known           map[clue]cause
 }
 
-// explain tries the most direct evidence first.
 func (q *inquiry) explain(c clue) cause {
+	if c.topic == topicField {
+		// The host is no evidence here, and without it a change to every cluster is looked into once.
+		c.host = ""
+	}
+	found, ok := q.known[c]
+	if !ok {
+		found = q.search(c)
+		q.known[c] = found
+	}
+	return found
+}
+
+// search tries the most direct evidence first.
+func (q *inquiry) search(c clue) cause {
 	if q.snapshot == nil || c.topic == topicPod || c.topic == topicRejected {
 		return named(c)
 	}

@@ -26,7 +26,7 @@ func clusterSecurity(cluster node) string {
 }
 
 func (s site) cluster(before, after node) {
-	if from, to := firstObject(encode(before["metadata"])), firstObject(encode(after["metadata"])); from != to {
+	if from, to := shapedBy(before), shapedBy(after); from != to {
 		s.object = cmp.Or(from, to)
 		s.shaped(from, to)
 	}

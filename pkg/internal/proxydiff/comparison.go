@@ -104,7 +104,7 @@ func (c *Comparison) Unseen(workload api.Object, reason, fix string) {
 
 // Add compares one subject.
 func (c *Comparison) Add(s Subject) {
-	q := &inquiry{world: c.world, namespace: s.namespace(), role: s.Role, labels: s.Labels, patches: c.world.checkPatches(s, c.options)}
+	q := &inquiry{world: c.world, namespace: s.namespace(), role: s.Role, labels: s.Labels, patches: c.world.checkPatches(s, c.options), known: map[clue]cause{}}
 	t := newTally(q)
 	a, b := s.Old.Resources, s.New.Resources
 	for len(a) > 0 || len(b) > 0 {

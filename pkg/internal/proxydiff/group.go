@@ -109,10 +109,8 @@ func (t *tally) add(deltas []delta, before, after *proxyconfig.Resource) {
 
 func (t *tally) file(e example, c cause) {
 	key := groupKey{c.object, c.reason, e.key}
-	// Each filter and policy keeps a row, so that a waiver covers no other; but a cause that takes
-	// away one policy also takes the filter that served it.
-	ownRow := e.topic == topicEgress || e.topic == topicInboundTLS ||
-		(e.topic == topicFilter || e.topic == topicPolicy) && c.object.Kind != "AuthorizationPolicy" && c.reason != c.why
+	// What guards traffic keeps a row of its own, so that a waiver covers nothing else.
+	ownRow := e.topic == topicEgress || e.topic == topicInboundTLS || (e.topic == topicFilter || e.topic == topicPolicy) && !c.total
 	if c.whole && !ownRow {
 		key.key = ""
 	}

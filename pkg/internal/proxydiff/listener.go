@@ -97,13 +97,15 @@ func (s site) listener(name string, before, after node) {
 	in := func(chain node) site {
 		c := s.at("filter_chains[" + cmp.Or(text(chain, "name"), match(chain)) + "]")
 		c.where, c.host = listenerPlace(name, chainPort(chain)), onlyHost(encode(chain["filters"]))
-		c.object = firstObject(encode(chain["metadata"]))
+		c.object = shapedBy(chain)
 		return c
 	}
 	for i, chain := range a {
 		switch {
 		case partner[i] >= 0 && !reflect.DeepEqual(chain, b[partner[i]]):
-			in(chain).chain(chain, b[partner[i]], reshaped[chainPort(chain)])
+			c := in(chain)
+			c.object = replaced([]node{chain}, []node{b[partner[i]]}, shapedBy)
+			c.chain(chain, b[partner[i]], reshaped[chainPort(chain)])
 		case partner[i] < 0 && !reshaped[chainPort(chain)]:
 			in(chain).lost("a filter chain", cmp.Or[any](chain["name"], match(chain)))
 		}

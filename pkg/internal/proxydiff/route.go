@@ -54,7 +54,8 @@ func routeLabel(route node) string {
 	return strings.TrimSpace(nameOf(route) + " " + path)
 }
 
-func routeObject(route node) api.Object { return firstObject(encode(route["metadata"])) }
+// shapedBy returns the object that istiod noted on a route, chain or cluster.
+func shapedBy(n node) api.Object { return firstObject(encode(n["metadata"])) }
 
 func (s site) virtualHost(before, after node) {
 	if !strings.HasPrefix(s.where, "inbound") {
@@ -64,7 +65,7 @@ func (s site) virtualHost(before, after node) {
 	match := func(route node) string { return string(encode(route["match"])) }
 	partner, gained := pair(a, b, func(route node) string { return nameOf(route) + match(route) }, match)
 	// Only an object that stops, or starts, to shape this host explains its changes.
-	s.object = replaced(a, b, routeObject)
+	s.object = replaced(a, b, shapedBy)
 	in := func(route node) site {
 		r := s.at("routes[" + routeLabel(route) + "]")
 		r.name = nameOf(route)
@@ -73,11 +74,11 @@ func (s site) virtualHost(before, after node) {
 	for i, route := range a {
 		r := in(route)
 		if partner[i] < 0 {
-			r.object = cmp.Or(routeObject(route), s.object)
+			r.object = cmp.Or(shapedBy(route), s.object)
 			r.report(topicRouting, api.RiskHigh, "loses route "+routeLabel(route), route, nil)
 			continue
 		}
-		if from, to := routeObject(route), routeObject(b[partner[i]]); from != to {
+		if from, to := shapedBy(route), shapedBy(b[partner[i]]); from != to {
 			r.object = cmp.Or(from, to)
 			r.shaped(from, to)
 		}

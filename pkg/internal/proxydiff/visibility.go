@@ -91,8 +91,8 @@ func worldOf(o Options) *world {
 			if is {
 				verb = "take in"
 			}
-			why := "the discoverySelectors of its mesh config " + verb + " namespace " + namespace.Name
-			w.namespaces[namespace.Name] = cause{object: w.after.configMap, why: why, reason: why, blind: was, whole: true}
+			why := "the discoverySelectors of revision " + w.after.revision + " " + verb + " namespace " + namespace.Name
+			w.namespaces[namespace.Name] = cause{object: w.after.configMap, why: why, reason: verb + namespace.Name, blind: was, whole: true, total: true}
 		}
 	}
 	for _, kind := range snapshot.IstioResources() {
@@ -104,7 +104,7 @@ func worldOf(o Options) *world {
 					blind = w.before
 				}
 				why := "it is labelled " + mesh.RevisionLabel + "=" + object.GetLabels()[mesh.RevisionLabel] + ", so revision " + blind.revision + " does not see it"
-				c = cause{object: kind.Ref(object), why: why, reason: "label", blind: was, whole: true}
+				c = cause{object: kind.Ref(object), why: why, reason: "label", blind: was, whole: true, total: kind == snapshot.AuthorizationPolicies.Resource}
 			} else if !found || !was {
 				continue
 			}
@@ -143,9 +143,9 @@ func (w *world) setting(fields ...string) cause {
 		if w.before.config == nil || w.after.config == nil || reflect.DeepEqual(was, is) {
 			continue
 		}
-		why := "its mesh config differs from that of revision " + w.before.revision + " in " + field
+		why := "this mesh config differs from that of revision " + w.before.revision + " in " + field
 		if is == nil {
-			why = "its mesh config lacks the " + field + " of revision " + w.before.revision
+			why = "this mesh config lacks the " + field + " of revision " + w.before.revision
 		}
 		return cause{object: w.after.configMap, why: why, reason: field, whole: true}
 	}
@@ -164,6 +164,6 @@ func (w *world) lostProvider(policy *snapshot.AuthorizationPolicy) cause {
 	if w.after.config == nil || !has(w.before) || has(w.after) {
 		return cause{}
 	}
-	why := "its mesh config lacks the extension provider " + name + ", which " + snapshot.AuthorizationPolicies.Ref(policy).String() + " needs"
-	return cause{object: w.after.configMap, why: why, reason: why, blind: true, whole: true}
+	why := "this mesh config lacks the extension provider " + name + ", which " + snapshot.AuthorizationPolicies.Ref(policy).String() + " needs"
+	return cause{object: w.after.configMap, why: why, reason: "provider " + policy.Namespace + "/" + policy.Name, blind: true, whole: true, total: true}
 }
