@@ -135,7 +135,7 @@ func (s site) wholeResource(r *proxyconfig.Resource, lost bool) {
 	}
 	s.object = firstObject(r.JSON)
 	d := s.lost(s.resource, r.Name)
-	if parts := strings.Split(r.Name, "|"); r.Type == proxyconfig.Cluster && len(parts) == 4 && parts[2] != "" {
+	if parts := strings.Split(r.Name, "|"); r.Type == proxyconfig.Cluster && len(parts) == 4 && parts[0] == "outbound" && parts[2] != "" {
 		d.what, d.topic = "loses subset "+parts[2]+" of "+parts[3]+":"+parts[1], topicRouting
 	}
 	if r.Type == proxyconfig.Endpoints {
@@ -157,18 +157,18 @@ func (s site) gained(what string, value any) *delta {
 
 var (
 	// The Services of revisions and tags come and go with an upgrade.
-	istiodHost   = regexp.MustCompile(`^istiod(-[a-z0-9-]+)?\.[a-z0-9-]+\.svc\b`)
-	outboundName = regexp.MustCompile(`outbound\|\d+\|[^|"]*\|([^|"]+)`)
-	configPath   = regexp.MustCompile(`/apis/networking\.istio\.io/\w+/namespaces/([^/"]+)/(destination-rule|virtual-service)/([^/"]+)`)
-	extension    = regexp.MustCompile(`^extensions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
-	kinds        = map[string]string{
+	istiodHost  = regexp.MustCompile(`^istiod(-[a-z0-9-]+)?\.[a-z0-9-]+\.svc\b`)
+	clusterName = regexp.MustCompile(`(?:outbound|inbound-vip)\|\d+\|[^|"]*\|([^|"]+)`)
+	configPath  = regexp.MustCompile(`/apis/networking\.istio\.io/\w+/namespaces/([^/"]+)/(destination-rule|virtual-service)/([^/"]+)`)
+	extension   = regexp.MustCompile(`^extensions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
+	kinds       = map[string]string{
 		"destination-rule": "DestinationRule", "virtual-service": "VirtualService",
 		"wasmplugin": "WasmPlugin", "trafficextension": "TrafficExtension",
 	}
 )
 
 func hostIn(name string) string {
-	if m := outboundName.FindStringSubmatch(name); m != nil {
+	if m := clusterName.FindStringSubmatch(name); m != nil {
 		return m[1]
 	}
 	return ""
@@ -177,7 +177,7 @@ func hostIn(name string) string {
 // onlyHost returns the service that some config leads to, or "" unless that is exactly one.
 func onlyHost(config []byte) string {
 	host := ""
-	for _, m := range outboundName.FindAllSubmatch(config, -1) {
+	for _, m := range clusterName.FindAllSubmatch(config, -1) {
 		if host != "" && host != string(m[1]) {
 			return ""
 		}

@@ -77,6 +77,9 @@ type group struct {
 	cause  cause
 	lead   example
 	places map[place]bool
+	// resources counts those with the change, of which latest was the last.
+	resources int
+	latest    *proxyconfig.Resource
 }
 
 // A place is where a delta is: a port, a virtual host, or a resource that came or went.
@@ -122,6 +125,9 @@ func (t *tally) file(e example, c cause) {
 		g.lead = e
 	}
 	g.cause.unsure = g.cause.unsure && c.unsure
+	if e.before != g.latest {
+		g.resources, g.latest = g.resources+1, e.before
+	}
 	p := place{where: e.where}
 	if e.topic == topicLost || e.topic == topicGained || e.where == "the proxy" {
 		p.name = e.what
@@ -153,8 +159,8 @@ func (t *tally) finish() []*row {
 				parts = append(parts, p.where, p.name)
 			}
 		}
-		count := len(g.places)
-		rows = append(rows, &row{id: digest(parts...), cause: g.cause, lead: g.lead, count: count, common: count > 1 && 2*count >= t.resources[g.lead.area]})
+		common := g.resources > 1 && 2*g.resources >= t.resources[g.lead.area]
+		rows = append(rows, &row{id: digest(parts...), cause: g.cause, lead: g.lead, count: len(g.places), common: common})
 	}
 	return rows
 }
