@@ -76,6 +76,7 @@ func TestBadDumps(t *testing.T) {
 		{"kind: Pod", "not a config dump"},
 		{`[{"name":"c"}]`, "not a config dump"},
 		{"a: 'b", "neither JSON nor YAML"},
+		{"a: b\nc: d\ne: @", "line 3"},
 		{"configs: []\n---\nconfigs: []", "more than one"},
 		{dumpOf(), "no listeners"},
 		{dumpOf(typed("envoy.config.cluster.v3.Cluster", "")), "no name"},

@@ -75,7 +75,9 @@ func parseYAML(data []byte) (any, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document, second yaml.Node
 	if err := decoder.Decode(&document); err != nil || len(document.Content) == 0 {
-		return nil, errors.New("it is cut off, or is neither JSON nor YAML; " + howToDump)
+		line := 1
+		_, _ = fmt.Sscanf(fmt.Sprint(err), "yaml: line %d:", &line) // The parser names no line for the first.
+		return nil, fmt.Errorf("near line %d it is cut off, or is neither JSON nor YAML; %s", line, howToDump)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, errors.New("it holds more than one YAML document; " + howToDump)
