@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
 )
 
 // moveFlags are those of canary and promote.
@@ -18,12 +19,14 @@ type moveFlags struct {
 	target                                      targetFlags
 	scope                                       plan.Scope
 	waves, strategy, onFailure, excludeSelector string
+	preview                                     xds.Options
 	step                                        bool
 }
 
 func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 	f.write.bind(flags)
 	f.target.bind(flags)
+	bindUseTokens(flags, &f.preview)
 	flags.StringSliceVar(&f.scope.Namespaces, "namespaces", nil, "Move only these namespaces")
 	flags.StringSliceVar(&f.scope.Tags, "tags", nil, "Move only these tags, and what follows them")
 	flags.StringSliceVar(&f.scope.Exclude, "exclude-namespaces", nil, "Hold these namespaces on the old revision until they are named")
@@ -34,7 +37,7 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 }
 
 func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workflow.MoveOptions, err error) {
-	options = workflow.MoveOptions{Scope: f.scope, Step: f.step}
+	options = workflow.MoveOptions{Scope: f.scope, Step: f.step, Preview: f.preview}
 	if options.WriteOptions, err = f.write.options(cmd); err != nil {
 		return options, err
 	}

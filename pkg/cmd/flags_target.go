@@ -97,6 +97,10 @@ const maxSmallFile = 16 << 20
 
 // readFile reads a small file, or standard input for "-".
 func readFile(flag, name string, stdin io.Reader) ([]byte, error) {
+	return readFileWithin(flag, name, stdin, maxSmallFile)
+}
+
+func readFileWithin(flag, name string, stdin io.Reader, limit int) ([]byte, error) {
 	source := stdin
 	if name != "-" {
 		file, err := os.Open(name)
@@ -106,12 +110,12 @@ func readFile(flag, name string, stdin io.Reader) ([]byte, error) {
 		defer file.Close()
 		source = file
 	}
-	data, err := io.ReadAll(io.LimitReader(source, maxSmallFile+1))
+	data, err := io.ReadAll(io.LimitReader(source, int64(limit)+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; name a file", flag, err)
 	}
-	if len(data) > maxSmallFile {
-		return nil, fmt.Errorf("%s: %s is larger than %d MiB; check the path", flag, name, maxSmallFile>>20)
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s: %s is larger than %d MiB; check the path", flag, name, limit>>20)
 	}
 	return data, nil
 }

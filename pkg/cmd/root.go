@@ -76,7 +76,7 @@ Every command that writes shows its plan first.`,
 	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml")
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
-		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.promoteCommand(),
+		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.versionCommand(),
 	)
 	return root

@@ -19,8 +19,6 @@ type ForwardOptions struct {
 	// Step ends the plan after its first wave.
 	Step  bool
 	Evict bool
-	// Preview adds the proxy-diff gate.
-	Preview bool
 	// Gateways are istioctl's own gateways, rendered for the new revision.
 	Gateways []*unstructured.Unstructured
 	// Phase is where the upgrade stands once something moves.
@@ -89,7 +87,7 @@ func (m *mover) run() {
 		m.moveGateways()
 		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))
 	}
-	if workloads := m.exposed(); len(workloads) > 0 && m.options.Preview {
+	if workloads := m.exposed(); len(workloads) > 0 {
 		preview.check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here", count(len(workloads), "workload")), Preview{workloads})
 	}
 	for _, stage := range m.plan.Stages[1:] {

@@ -81,6 +81,9 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 			return err
 		}
 	}
+	if err := j.gateOnPreview(ctx, p, options.Preview, !install); err != nil {
+		return err
+	}
 	return j.carryOut(ctx, p, func(ctx context.Context) error {
 		skipped, err := j.runForward(ctx, p, options.OnFailure)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
 )
 
 // MoveOptions are those of canary and promote.
@@ -22,6 +23,7 @@ type MoveOptions struct {
 	Strategy  plan.Strategy
 	Step      bool
 	OnFailure OnFailure
+	Preview   xds.Options
 }
 
 func (o MoveOptions) forward(phase api.Phase) plan.ForwardOptions {

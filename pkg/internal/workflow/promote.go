@@ -51,6 +51,9 @@ func (j *job) promote(ctx context.Context, options MoveOptions) error {
 	if err := j.gateOnPrecheck(ctx, u, istioctl, api.BlocksMove); err != nil {
 		return err
 	}
+	if err := j.gateOnPreview(ctx, p, options.Preview, true); err != nil {
+		return err
+	}
 	return j.carryOut(ctx, p, func(ctx context.Context) error {
 		left, err := j.runForward(ctx, p, options.OnFailure)
 		if err != nil {

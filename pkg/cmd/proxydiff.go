@@ -1,0 +1,125 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
+)
+
+type proxyDiffFlags struct {
+	waiverFlags
+	target  workflow.PreviewTarget
+	preview xds.Options
+	files   bool
+	failOn  string
+}
+
+func (a *app) proxyDiffCommand() *cobra.Command {
+	var f proxyDiffFlags
+	cmd := &cobra.Command{
+		Use:   "proxy-diff [POD | TYPE/NAME | POD POD | --files A B]",
+		Short: "Show what each proxy would lose on the new revision, before any pod moves",
+		Long: `Ask the old and the new control plane what they would send to each workload, and compare. It changes nothing.
+Without a name it previews the whole namespace. With two pods or two files it compares their config dumps.
+-o wide adds field paths, and -o diff a unified diff.`,
+		Example: `  # Every workload of the mesh
+  kubectl meshupgrade proxy-diff -A
+
+  # One workload, line by line
+  kubectl meshupgrade proxy-diff deploy/web -n shop -o diff
+
+  # Two live proxies, or two saved dumps
+  kubectl meshupgrade proxy-diff ledger-0.payments ledger-1.payments
+  kubectl meshupgrade proxy-diff --files before.json after.json`,
+		Annotations: map[string]string{extraFormats: string(report.Diff)},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.check(cmd.Flags(), args); err != nil {
+				return err
+			}
+			diff, err := a.proxyDiff(cmd, &f, args)
+			if err != nil {
+				return err
+			}
+			a.exitCode = diff.ExitCode
+			return a.printer.ProxyDiff(diff.Report)
+		},
+	}
+	flags := cmd.Flags()
+	f.bind(flags)
+	bindUseTokens(flags, &f.preview)
+	flags.BoolVarP(&f.target.AllNamespaces, "all-namespaces", "A", false, "Preview the workloads of every namespace")
+	flags.StringVar(&f.target.Revision, "revision", "", "The new side; defaults to the upgrade under way, or else the only other revision")
+	flags.StringVar(&f.target.FromRevision, "from-revision", "", "The old side; defaults to the revision that the workloads use")
+	flags.BoolVar(&f.files, "files", false, "Compare two saved config dumps, JSON or YAML; - is standard input")
+	flags.BoolVar(&f.preview.Endpoints, "endpoints", false, "Compare endpoints too")
+	flags.BoolVar(&f.preview.Exhaustive, "exhaustive", false, "Let no workloads share a preview, however alike they are")
+	flags.IntVar(&f.preview.Concurrency, "concurrency", xds.DefaultConcurrency, "Most previews that each istiod works on at once")
+	flags.StringVar(&f.failOn, "fail-on", string(api.RiskHigh), "Lowest risk that exits 3: high, medium or low")
+	return cmd
+}
+
+func bindUseTokens(flags *pflag.FlagSet, options *xds.Options) {
+	flags.BoolVar(&options.UseTokens, "use-tokens", false, "Where plaintext xDS is off, preview with 10-minute tokens of the workloads' service accounts")
+}
+
+func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
+	switch {
+	case !slices.Contains([]api.Risk{api.RiskHigh, api.RiskMedium, api.RiskLow}, api.Risk(f.failOn)):
+		return fmt.Errorf("--fail-on: %q is not one of high, medium and low", f.failOn)
+	case f.preview.Concurrency < 1:
+		return errors.New("--concurrency must be 1 or more")
+	case f.files && len(args) != 2:
+		return errors.New("--files needs two dumps, as in --files before.json after.json")
+	case f.files && args[0] == "-" && args[1] == "-":
+		return errors.New("only one dump can come from standard input; name a file for the other")
+	case len(args) > 2:
+		return fmt.Errorf("proxy-diff takes one workload or two pods, but got %d names; for a whole namespace, use -n alone", len(args))
+	case slices.Contains(args, ""):
+		return errors.New("a name is empty; name a pod or a workload, or leave it out")
+	case len(args) > 0 && f.target.AllNamespaces:
+		return errors.New("-A previews every workload, so it takes no name; leave out one of the two")
+	}
+	for _, name := range []string{"revision", "from-revision", "use-tokens", "exhaustive", "concurrency"} {
+		if len(args) == 2 && flags.Changed(name) {
+			return fmt.Errorf("--%s is for previews, not for two pods or files; leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (a *app) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (workflow.Diff, error) {
+	waivers, err := f.waivers(a.In)
+	if err != nil {
+		return workflow.Diff{}, err
+	}
+	options := workflow.DiffOptions{Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff)}
+	if f.files {
+		var dumps [2]workflow.Dump
+		for i, name := range args {
+			dumps[i].Name = name
+			if dumps[i].Data, err = readFileWithin("--files", name, a.In, workflow.MaxDump); err != nil {
+				return workflow.Diff{}, err
+			}
+		}
+		return workflow.DiffFiles(dumps, options)
+	}
+	session, err := a.session()
+	if err != nil {
+		return workflow.Diff{}, err
+	}
+	switch len(args) {
+	case 2:
+		return session.DiffPods(cmd.Context(), [2]string(args), options)
+	case 1:
+		f.target.Name = args[0]
+	}
+	return session.ProxyDiff(cmd.Context(), f.target, options)
+}
