@@ -54,9 +54,6 @@ func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
 	g.problems("Not compared, so not known to be safe:", r.Unknown)
 	g.gap()
 	g.paragraph("", changeTally(r))
-	if i := slices.IndexFunc(own, func(c api.ProxyChange) bool { return riskRank(c.Risk) == 0 && !c.Waived }); i >= 0 {
-		g.paragraph("", "To accept a change on canary or promote: --waive proxy-diff:"+own[i].ID)
-	}
 }
 
 // risks is in order, worst first.
