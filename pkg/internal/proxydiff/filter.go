@@ -170,6 +170,9 @@ func (s site) policies(before, after node) bool {
 				action, risk = "dry-run", api.RiskMedium
 			}
 			d := in.report(topicPolicy, risk, verb+" "+action+" policy "+label, a[name], b[name])
+			if verb == "gains" && strings.Contains(name, "bad-CUSTOM-action") {
+				d.what = "denies all requests that CUSTOM policy " + label + " covers"
+			}
 			if verb == "changes" {
 				d.key += digest(string(encode(a[name])), string(encode(b[name])))
 			}

@@ -79,7 +79,7 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 			change.Risk = api.RiskHigh
 		}
 		if object.Kind == "Sidecar" && lead.topic == topicGained {
-			change.Summary = "the proxy loses its Sidecar scope and " + lead.what
+			change.Summary = "the proxy loses its Sidecar scope, and gains config for hosts outside it"
 		}
 	case c.releaseWide(r):
 		change.ReleaseWide = true
@@ -88,11 +88,12 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 		} else if lead.topic != topicPod {
 			change.Risk = api.RiskLow
 		}
-		if r.count > 1 && lead.topic != topicPod {
-			change.Summary = string(lead.area) + " config " + lead.what
-		}
 	case lead.risk == api.RiskHigh && lead.topic != topicRejected:
 		change.Why = "the cause is not known"
+	}
+	// No one place speaks for a change that is nearly everywhere.
+	if r.count > 1 && (change.ReleaseWide || r.common && lead.topic == topicField) {
+		change.Summary = string(lead.area) + " config " + lead.what
 	}
 	if c.options.Diffs && (lead.before != nil || lead.after != nil) {
 		name := "/" + string(lead.area) + "/" + either(lead.before, lead.after).Name
