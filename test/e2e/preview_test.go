@@ -95,6 +95,28 @@ spec:
   rules: [{to: [{operation: {ports: ["8080"], paths: [/admin]}}]}]
 `
 
+const waypointAndInjectedGateway = `
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: waypoint, namespace: default}
+spec:
+  gatewayClassName: istio-waypoint
+  listeners: [{name: mesh, port: 15008, protocol: HBONE}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: egress, namespace: payments}
+spec:
+  selector:
+    matchLabels: {istio: egress}
+  template:
+    metadata:
+      labels: {istio: egress}
+      annotations: {inject.istio.io/templates: gateway}
+    spec:
+      containers: [{name: istio-proxy, image: auto}]
+`
+
 func TestPreview(t *testing.T) {
 	c := newCluster(t)
 	c.Kubectl(t, "apply", "--server-side", "-f", c.Programs.GatewayAPICRDs)
@@ -176,6 +198,17 @@ func TestPreview(t *testing.T) {
 		c.canary(t, move...).succeeds()
 		equal(t, "changed fields", envoyFields(report(t, api.ExitBlocked, "--files", before, dump())), envoyFields(preview))
 		diff(t, "deploy/stock.warehouse").succeeds().says("already on revision " + c.newRevision)
+	})
+	t.Run("a waypoint and an injected gateway", func(t *testing.T) {
+		for _, revision := range []string{oldRevision, c.newRevision} {
+			c.Kubectl(t, "set", "env", "deployment/istiod-"+revision, "-n", istioNamespace, "PILOT_ENABLE_AMBIENT=true")
+			c.Kubectl(t, "rollout", "status", "deployment/istiod-"+revision, "-n", istioNamespace)
+		}
+		c.Apply(t, waypointAndInjectedGateway)
+		c.Kubectl(t, "wait", "--for=create", "deployment/waypoint", "--timeout=1m")
+		for _, name := range []string{"gateway/waypoint", "deploy/egress.payments"} {
+			equal(t, name, report(t, api.ExitOK, name).Compared, 1)
+		}
 	})
 	t.Run("without plaintext, tokens are used only if allowed", func(t *testing.T) {
 		plaintext := report(t, api.ExitOK, "-n", "shop")
