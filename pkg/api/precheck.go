@@ -48,17 +48,27 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 }
 
+// Advisory is a change to know about, which cannot be detected.
+type Advisory struct {
+	Rule    string `json:"rule"`
+	Minor   string `json:"minor"`
+	Summary string `json:"summary"`
+	Fix     string `json:"fix"`
+}
+
 // PrecheckReport is the output of precheck.
 type PrecheckReport struct {
 	TypeMeta
-	Cluster     string    `json:"cluster,omitempty"`
-	Kubernetes  string    `json:"kubernetes,omitempty"`
-	From        string    `json:"from"`
-	To          string    `json:"to"`
-	Workloads   int       `json:"workloads"`
-	Namespaces  int       `json:"namespaces"`
-	Verdict     Verdict   `json:"verdict"`
-	Findings    []Finding `json:"findings"`
-	RulesPassed int       `json:"rulesPassed"`
-	Next        string    `json:"next,omitempty"`
+	Cluster    string    `json:"cluster,omitempty"`
+	Kubernetes string    `json:"kubernetes,omitempty"`
+	From       string    `json:"from"`
+	To         string    `json:"to"`
+	Workloads  int       `json:"workloads"`
+	Namespaces int       `json:"namespaces"`
+	Verdict    Verdict   `json:"verdict"`
+	Findings   []Finding `json:"findings"`
+	// Advisories are changes that no object reveals.
+	Advisories  []Advisory `json:"advisories,omitempty"`
+	RulesPassed int        `json:"rulesPassed"`
+	Next        string     `json:"next,omitempty"`
 }

@@ -54,9 +54,12 @@ func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*sna
 	for i, r := range resources {
 		group.Go(func() error {
 			var err error
-			if r.Version == "" {
+			switch {
+			case r == snapshot.CRDs.Resource:
+				listings[i], err = c.listCRDs(groupCtx, served)
+			case r.Version == "":
 				listings[i], err = c.listCustom(groupCtx, r, served)
-			} else {
+			default:
 				listings[i], err = c.listAll(groupCtx, r, r.Version)
 			}
 			switch {
@@ -77,6 +80,11 @@ func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*sna
 
 	s := snapshot.New()
 	s.Cluster, s.KubeVersion = c.Name, server.GitVersion
+	for _, r := range snapshot.Resources() {
+		if r.OnDemand && !slices.Contains(resources, r) {
+			s.MarkUnseen(r, "not read")
+		}
+	}
 	for i, r := range resources {
 		s.Set(r, listings[i].objects)
 		if reason := listings[i].unseen; reason != "" {
@@ -121,11 +129,17 @@ func (c *Client) listPages(ctx context.Context, r *snapshot.Resource, version st
 	if scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
 		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, (*listing).addBuiltIn
 	}
+	if r == snapshot.CRDs.Resource {
+		accept = metadataOnly
+	}
 	var found listing
 	for position := ""; ; {
 		request := c.raw.Get().AbsPath(location).SetHeader("Accept", accept).Param("limit", strconv.Itoa(pageSize))
 		if r.Selector != "" {
 			request.Param("labelSelector", r.Selector)
+		}
+		if r.Name != "" {
+			request.Param("fieldSelector", "metadata.name="+r.Name)
 		}
 		if position != "" {
 			request.Param("continue", position)

@@ -21,6 +21,9 @@ const (
 	InjectionLabel = "istio-injection"
 	InjectLabel    = "sidecar.istio.io/inject"
 	ComponentLabel = "operator.istio.io/component"
+	// DataplaneLabel enrols a namespace or a pod in the ambient mesh, if it is Ambient.
+	DataplaneLabel = "istio.io/dataplane-mode"
+	Ambient        = "ambient"
 	// OwnerNamespaceLabel is on everything that istioctl installs, and on nothing that Helm does.
 	OwnerNamespaceLabel = "install.operator.istio.io/owning-resource-namespace"
 

@@ -58,6 +58,15 @@ func (w *Workload) HasProxy() bool {
 // IsGateway is true for every kind of gateway, and for waypoints.
 func (w *Workload) IsGateway() bool { return w.Role != RoleApp && w.Role != RoleNodeAgent }
 
+// IsCNI reports whether the workload is the istio-cni node agent.
+func (w *Workload) IsCNI() bool { return w.Template.Labels["k8s-app"] == "istio-cni-node" }
+
+// IsZtunnel reports whether the workload is the ambient mesh's node proxy.
+func (w *Workload) IsZtunnel() bool {
+	proxy := Proxy(&w.Template.Spec)
+	return proxy != nil && slices.Contains(proxy.Args, "ztunnel")
+}
+
 // Injected reports whether the workload takes its proxy from an injector, if from anywhere.
 func (w *Workload) Injected() bool { return w.Role == RoleApp || w.Role == RoleInjectedGateway }
 
@@ -185,7 +194,7 @@ func roleOf(w *Workload) Role {
 	template, proxy := w.Template, Proxy(&w.Template.Spec)
 	managed := template.Labels["gateway.istio.io/managed"]
 	switch {
-	case template.Labels["k8s-app"] == "istio-cni-node", proxy != nil && slices.Contains(proxy.Args, "ztunnel"):
+	case w.IsCNI(), w.IsZtunnel():
 		return RoleNodeAgent
 	case proxy == nil:
 		return RoleApp

@@ -129,6 +129,17 @@ func (b *Builder) IngressGateway(revision string) *Builder {
 		PodLabels("istio=ingressgateway", mesh.RevisionLabel+"="+revision, mesh.InjectLabel+"=false"), PodAnnotations(mesh.RevisionLabel+"="+revision))
 }
 
+// NodeAgents adds istio-cni, with its settings as key=value, and ztunnel, as istioctl installs them with a revision.
+func (b *Builder) NodeAgents(revision, version string, cniConfig ...string) *Builder {
+	cni := b.ownerLabels(revision, "Cni")
+	b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{ObjectMeta: meta(IstioNamespace, "istio-cni-config", cni...), Data: pairs(cniConfig...)})
+	b.DaemonSet(IstioNamespace, "istio-cni-node", Labels(cni...), PodLabels("k8s-app=istio-cni-node", mesh.InjectLabel+"=false"),
+		containers(corev1.Container{Name: "install-cni", Image: hub + "/install-cni:" + version}))
+	return b.DaemonSet(IstioNamespace, "ztunnel", Labels(b.ownerLabels(revision, "Ztunnel")...), PodLabels(mesh.InjectLabel+"=false"),
+		PodAnnotations(mesh.RevisionLabel+"="+revision),
+		containers(corev1.Container{Name: mesh.ProxyContainer, Image: hub + "/ztunnel:" + version, Args: []string{"proxy", "ztunnel"}}))
+}
+
 // InjectedGateway adds a gateway as the Helm chart does: an injector fills in its proxy.
 func (b *Builder) InjectedGateway(namespace, name string, options ...Option) *Builder {
 	return b.Deployment(namespace, name, append([]Option{

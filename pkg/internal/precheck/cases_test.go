@@ -2,6 +2,7 @@ package precheck
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,7 @@ type scenario struct {
 	given                       func(builder)
 }
 
-// ruleCase is a near miss if it wants no severity.
+// ruleCase is a near miss if it wants no severity. Without versions, it crosses just the minor of its rule.
 type ruleCase struct {
 	name string
 	scenario
@@ -47,6 +48,46 @@ var ruleCases = map[string][]ruleCase{}
 func cases(rule string, list ...ruleCase) struct{} {
 	ruleCases[rule] = append(ruleCases[rule], list...)
 	return struct{}{}
+}
+
+// fires is a case that wants a finding on the objects, after the changes.
+func fires(name string, want api.Severity, objects string, changes ...func(builder)) ruleCase {
+	return ruleCase{name: name, want: want, objects: objects, scenario: given(func(b builder) {
+		for _, change := range changes {
+			change(b)
+		}
+	})}
+}
+
+// misses is a near miss.
+func misses(name string, changes ...func(builder)) ruleCase { return fires(name, "", "", changes...) }
+
+// istio adds an Istio or Gateway API object, named as namespace/name.
+func istio(r *snapshot.Resource, name, spec string) func(builder) {
+	namespace, name, _ := strings.Cut(name, "/")
+	return manifests(fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {namespace: %s, name: %s}, spec: %s}", r.Group, r.Kind, namespace, name, spec))
+}
+
+// crd installs the definition of a kind, with a Gateway API bundle version unless that is empty.
+func crd(r *snapshot.Resource, bundle string, versions ...string) func(builder) {
+	definition := &snapshot.CRD{}
+	if definition.Name = r.String(); bundle != "" {
+		definition.Annotations = map[string]string{"gateway.networking.k8s.io/bundle-version": bundle}
+	}
+	for _, name := range versions {
+		definition.Spec.Versions = append(definition.Spec.Versions, snapshot.CRDVersion{Name: name, Served: true})
+	}
+	return func(b builder) { b.Put(snapshot.CRDs.Resource, definition) }
+}
+
+// values sets the install values of the running revision, as JSON.
+func values(text string) func(builder) { return configKey("values-"+oldRev, "original-values", text) }
+
+// ambient installs both node agents and enrols namespace ambient. The CNI settings are key=value.
+func ambient(version string, cniConfig ...string) func(builder) {
+	return func(b builder) {
+		b.NodeAgents(oldRev, version, cniConfig...).Namespace("ambient", "istio.io/dataplane-mode=ambient").Deployment("ambient", "app")
+	}
 }
 
 func given(change func(builder)) scenario { return scenario{given: change} }
@@ -65,6 +106,17 @@ func (s scenario) input(t *testing.T) Input {
 	var err error
 	if in.To, err = release.Parse(cmp.Or(s.to, meshtest.NewVersion)); err != nil {
 		t.Fatal(err)
+	}
+	var from release.Version
+	if in.From != nil {
+		from = in.From.Version
+	}
+	// As in a live run, so that a rule which forgets its Reads fails its cases.
+	for _, r := range snapshot.Resources() {
+		if r.OnDemand && !slices.Contains(Needs(from, in.To), r) {
+			in.Mesh.Snapshot.Set(r, nil)
+			in.Mesh.Snapshot.MarkUnseen(r, "not read")
+		}
 	}
 	if s.overlay != "" {
 		if in.Overlay, err = overlay.Parse([]overlay.File{{Name: "overlay.yaml", Data: []byte(s.overlay)}}, nil); err != nil {
@@ -113,6 +165,9 @@ func TestRules(t *testing.T) {
 	for _, rule := range Rules() {
 		for _, c := range ruleCases[rule.ID] {
 			t.Run(rule.ID+"/"+c.name, func(t *testing.T) {
+				if c.from == "" && c.to == "" && rule.Minor != 0 {
+					c.from, c.to = fmt.Sprintf("1.%d.0", rule.Minor-1), fmt.Sprintf("1.%d.0", rule.Minor)
+				}
 				found := findingsOf(Run(c.input(t)), rule.ID)
 				if c.want == "" || len(found) == 0 {
 					if c.want != "" || len(found) > 0 {
@@ -138,6 +193,9 @@ func TestEveryRuleIsDescribedAndHasBothKindsOfCase(t *testing.T) {
 			t.Errorf("%s is registered twice, or lacks a severity, summary, fix or source", rule.ID)
 		}
 		ids[rule.ID] = true
+		if rule.Advisory {
+			continue
+		}
 		if !slices.ContainsFunc(ruleCases[rule.ID], func(c ruleCase) bool { return c.want != "" }) {
 			t.Errorf("%s has no case that fires", rule.ID)
 		}

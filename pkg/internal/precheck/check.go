@@ -122,7 +122,7 @@ func (c *Check) HasReadyPod(namespace string, labels map[string]string) bool {
 // blocksWithout reports whether a change that the flag holds back would be a blocker once it is gone.
 func (c *Check) blocksWithout(flag string) bool {
 	return slices.ContainsFunc(c.rules, func(rule Rule) bool {
-		if rule.OptOut != flag {
+		if rule.OptOut.Flag != flag || rule.Match == nil {
 			return false
 		}
 		again := newCheck(c.in, rule, nil)

@@ -3,9 +3,12 @@ package precheck
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 // Rule is one way in which an upgrade can go wrong.
@@ -22,9 +25,39 @@ type Rule struct {
 	// Summary and Fix are sentences. They stand in for a Hit's own where it has none.
 	Summary, Fix string
 	Source       string
-	// OptOut is the variable that holds the change back. The rule runs again when an upgrade deletes it.
-	OptOut string
-	Match  func(*Check)
+	OptOut       OptOut
+	// Backports are the first patches of older minors that have the change too, such as "1.28.6".
+	Backports []string
+	// Reads lists the on-demand kinds that Match looks at.
+	Reads []*snapshot.Resource
+	// Advisory marks a change that no object reveals. It is listed whenever it is crossed, unless
+	// it has a Match and that finds nothing.
+	Advisory bool
+	Match    func(*Check)
+}
+
+// in reports whether a version has the rule's change.
+func (r Rule) in(v release.Version) bool {
+	return v.AtLeast(r.Minor, 0) || slices.ContainsFunc(r.Backports, func(text string) bool {
+		first, err := release.Parse(text)
+		return err == nil && v.Minor == first.Minor && v.Patch >= first.Patch
+	})
+}
+
+func (r Rule) crossed(from, to release.Version) bool { return r.Minor == 0 || !r.in(from) && r.in(to) }
+
+// Needs returns the on-demand kinds that the rules of an upgrade read.
+func Needs(from, to release.Version) []*snapshot.Resource {
+	deleted := map[string]string{}
+	for _, facts := range release.Crossed(from, to) {
+		maps.Copy(deleted, facts.DeletedFlags)
+	}
+	return slices.DeleteFunc(snapshot.Resources(), func(kind *snapshot.Resource) bool {
+		return !kind.OnDemand || !slices.ContainsFunc(registry, func(rule Rule) bool {
+			_, runsAgain := deleted[rule.OptOut.Flag]
+			return (runsAgain || rule.crossed(from, to)) && slices.Contains(rule.Reads, kind)
+		})
+	})
 }
 
 // Hit is something that a rule found. Hits that differ only in their objects become one finding.
@@ -32,6 +65,8 @@ type Hit struct {
 	Severity     api.Severity
 	Summary, Fix string
 	Objects      []api.Object
+	// Candidate is set where this hit proves less than the rule's others.
+	Candidate bool
 }
 
 var registry []Rule

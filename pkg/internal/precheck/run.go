@@ -52,11 +52,17 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 	findings := slices.Clone(in.Extra)
 	var blind []*Check
 	for _, rule := range rules {
-		if rule.Minor != 0 && (in.FromVersion.AtLeast(rule.Minor, 0) || !in.To.AtLeast(rule.Minor, 0)) {
+		if !rule.crossed(in.FromVersion, in.To) {
 			continue
 		}
 		c := newCheck(in, rule, rules)
-		if rule.Minor == 0 || c.KnowsFromVersion() {
+		if rule.Advisory {
+			if c.advises() {
+				report.Advisories = append(report.Advisories, api.Advisory{Rule: rule.ID, Minor: rule.minor(), Summary: rule.Summary, Fix: rule.Fix})
+			}
+			continue
+		}
+		if rule.Minor == 0 || c.KnowsFromVersion() && !newCheck(in, rule, nil).optedIn() {
 			rule.Match(c)
 		}
 		findings = append(findings, c.findings()...)
@@ -78,20 +84,42 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 	return report
 }
 
+// advises reports whether an advisory is worth listing.
+func (c *Check) advises() bool {
+	if !c.FromVersion.Known() || c.optedIn() || c.heldBack() != "" {
+		return false
+	}
+	if c.rule.Match != nil {
+		c.rule.Match(c)
+	}
+	return c.rule.Match == nil || len(c.hits)+len(c.gaps) > 0
+}
+
+func (r Rule) minor() string {
+	if r.Minor == 0 {
+		return ""
+	}
+	return fmt.Sprintf("1.%d", r.Minor)
+}
+
 // findings joins the hits that differ only in their objects.
 func (c *Check) findings() []api.Finding {
 	var findings []api.Finding
 	index := map[[3]string]int{}
+	heldBy := ""
+	if len(c.hits) > 0 {
+		heldBy = c.heldBack()
+	}
 	for _, hit := range c.hits {
 		f := api.Finding{
-			Rule: c.rule.ID, Severity: cmp.Or(hit.Severity, c.rule.Severity), Candidate: c.rule.Candidate,
+			Rule: c.rule.ID, Severity: cmp.Or(hit.Severity, c.rule.Severity), Candidate: c.rule.Candidate || hit.Candidate, Minor: c.rule.minor(),
 			Summary: cmp.Or(hit.Summary, c.rule.Summary), Fix: cmp.Or(hit.Fix, c.rule.Fix),
+		}
+		if heldBy != "" {
+			f.Severity, f.Summary = api.SeverityNote, f.Summary+" For now "+heldBy+" holds this back."
 		}
 		if f.Severity == api.SeverityBlocker {
 			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
-		}
-		if c.rule.Minor != 0 {
-			f.Minor = fmt.Sprintf("1.%d", c.rule.Minor)
 		}
 		key := [3]string{string(f.Severity), f.Summary, f.Fix}
 		if _, seen := index[key]; !seen {

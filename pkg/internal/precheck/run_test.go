@@ -119,7 +119,7 @@ func TestRulesRunForTheMinorsCrossed(t *testing.T) {
 }
 
 func TestDeletedOptOutRunsTheOlderRuleAgain(t *testing.T) {
-	older := Rule{ID: "older", Minor: 28, Severity: blocker, OptOut: spanFlag, Match: func(c *Check) {
+	older := Rule{ID: "older", Minor: 28, Severity: blocker, OptOut: OptOut{Flag: spanFlag}, Match: func(c *Check) {
 		if _, optedOut := c.Planned().IstiodEnv(spanFlag); !optedOut {
 			c.Found()
 		}

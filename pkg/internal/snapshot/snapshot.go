@@ -66,6 +66,13 @@ func (s *Snapshot) MarkUnseen(r *Resource, reason string) { s.unseen[r] = reason
 // Unseen returns why a kind could not be read, or "" if it was.
 func (s *Snapshot) Unseen(r *Resource) string { return s.unseen[r] }
 
+// Take replaces some kinds with what another snapshot has of them.
+func (s *Snapshot) Take(other *Snapshot, kinds []*Resource) {
+	for _, r := range kinds {
+		s.objects[r], s.unseen[r] = other.objects[r], other.unseen[r]
+	}
+}
+
 // Clone returns a copy that shares the objects themselves.
 func (s *Snapshot) Clone() *Snapshot {
 	clone := *s
@@ -92,6 +99,10 @@ type Resource struct {
 	Version string
 	// Selector narrows the list to the objects that matter.
 	Selector string
+	// Name narrows it to the objects of one name.
+	Name string
+	// OnDemand marks a kind that is only read when a rule of the upgrade at hand asks for it.
+	OnDemand bool
 	// New returns an empty object to decode into.
 	New func() metav1.Object
 }
@@ -132,6 +143,11 @@ var resources []*Resource
 
 // Resources returns every kind that a snapshot can hold.
 func Resources() []*Resource { return slices.Clone(resources) }
+
+// Usual returns every kind but those that are read on demand.
+func Usual() []*Resource {
+	return slices.DeleteFunc(Resources(), func(r *Resource) bool { return r.OnDemand })
+}
 
 // Lookup finds a kind by its group and name, or returns nil.
 func Lookup(group, kind string) *Resource {

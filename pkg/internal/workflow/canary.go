@@ -15,7 +15,7 @@ import (
 
 // Canary installs the new control plane, and moves the namespaces and tags that are named.
 func (s *Session) Canary(ctx context.Context, options MoveOptions) (*api.RunReport, error) {
-	return s.write(ctx, "canary", options.WriteOptions, snapshot.Resources(), func(ctx context.Context, j *job) error {
+	return s.write(ctx, "canary", options.WriteOptions, snapshot.Usual(), func(ctx context.Context, j *job) error {
 		if record := j.record(); record != nil && record.Phase == api.PhaseFinalized && options.continues(record) {
 			j.end(api.OutcomeUnchanged, "The upgrade to "+record.To+" is finished.", "")
 			return nil

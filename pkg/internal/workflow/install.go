@@ -22,7 +22,7 @@ func (j *job) requireIstioctl(ctx context.Context, found *installer.Istioctl, u 
 }
 
 func (j *job) installRequest(u upgrade) installer.Request {
-	cni := slices.ContainsFunc(j.mesh.Workloads, func(w *mesh.Workload) bool { return w.Template.Labels["k8s-app"] == "istio-cni-node" })
+	cni := slices.ContainsFunc(j.mesh.Workloads, (*mesh.Workload).IsCNI)
 	return installer.Request{Overlay: u.Overlay, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, CNI: cni}
 }
 

@@ -17,7 +17,7 @@ import (
 
 // Precheck says what an upgrade would break. It writes nothing.
 func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath string) (*api.PrecheckReport, error) {
-	m, err := s.read(ctx, snapshot.Resources())
+	m, err := s.read(ctx, snapshot.Usual())
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +64,13 @@ func (s *Session) optionalIstioctl(ctx context.Context, path string, target Targ
 }
 
 func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl) (*api.PrecheckReport, error) {
+	if kinds := precheck.Needs(u.From, u.To); len(kinds) > 0 {
+		more, err := s.Cluster.Read(ctx, kinds)
+		if err != nil {
+			return nil, err
+		}
+		m.Snapshot.Take(more, kinds)
+	}
 	var extra []api.Finding
 	switch {
 	case u.SkipIstioctl:

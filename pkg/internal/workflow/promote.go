@@ -13,7 +13,7 @@ import (
 
 // Promote moves the rest of the mesh to the new revision. The old one stays installed.
 func (s *Session) Promote(ctx context.Context, options MoveOptions) (*api.RunReport, error) {
-	return s.write(ctx, "promote", options.WriteOptions, snapshot.Resources(), func(ctx context.Context, j *job) error {
+	return s.write(ctx, "promote", options.WriteOptions, snapshot.Usual(), func(ctx context.Context, j *job) error {
 		switch record := j.record(); {
 		case record != nil && record.Phase == api.PhaseFinalized:
 			j.end(api.OutcomeUnchanged, "The upgrade to "+record.To+" is finished.", "")
