@@ -108,5 +108,7 @@ func MeshResources() []*Resource {
 
 // IstioResources returns the kinds of Istio's own configuration.
 func IstioResources() []*Resource {
-	return slices.DeleteFunc(Resources(), func(r *Resource) bool { return !strings.HasSuffix(r.Group, ".istio.io") })
+	return slices.DeleteFunc(Resources(), func(r *Resource) bool {
+		return !strings.HasSuffix(r.Group, ".istio.io") || r == IstioOperators.Resource
+	})
 }
