@@ -14,7 +14,7 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo bench
+.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo bench docs
 .NOTPARALLEL:
 
 build:
@@ -48,3 +48,7 @@ demo: build
 
 bench: build
 	@go run ./test/bench $(BENCHFLAGS) $(PLUGIN)
+
+# Rewrites the pages that are generated from the code. The tests fail while one is stale.
+docs:
+	go test ./pkg/cmd -run TestDocs -update

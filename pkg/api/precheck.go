@@ -48,6 +48,16 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 }
 
+// Hop is one canary upgrade of a longer route.
+type Hop struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Kubernetes is the version that the cluster must be raised to first.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	// Rules are those that found something in the minors that the hop crosses.
+	Rules []string `json:"rules,omitempty"`
+}
+
 // Advisory is a change to know about, which cannot be detected.
 type Advisory struct {
 	Rule    string `json:"rule"`
@@ -67,6 +77,8 @@ type PrecheckReport struct {
 	Namespaces int       `json:"namespaces"`
 	Verdict    Verdict   `json:"verdict"`
 	Findings   []Finding `json:"findings"`
+	// Route is set where the upgrade is too long for one hop.
+	Route []Hop `json:"route,omitempty"`
 	// Advisories are changes that no object reveals.
 	Advisories  []Advisory `json:"advisories,omitempty"`
 	RulesPassed int        `json:"rulesPassed"`

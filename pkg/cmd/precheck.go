@@ -20,8 +20,12 @@ func (a *app) precheckCommand() *cobra.Command {
   kubectl meshupgrade precheck --to 1.32.0 -f istio.yaml
 
   # Fail a CI job on warnings too
-  kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o json`,
-		Args: noArguments,
+  kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o junit
+
+  # For a change ticket
+  kubectl meshupgrade precheck --to 1.32.0 -o markdown`,
+		Annotations: map[string]string{extraFormats: "markdown,junit"},
+		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			threshold := api.Severity(failOn)
 			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
@@ -40,7 +44,7 @@ func (a *app) precheckCommand() *cobra.Command {
 				return err
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
-			return a.printer.Precheck(result)
+			return a.printer.Precheck(result, threshold)
 		},
 	}
 	flags.bind(cmd.Flags())

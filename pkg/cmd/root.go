@@ -73,11 +73,11 @@ Every command that writes shows its plan first.`,
 	flags := root.PersistentFlags()
 	a.kube.AddFlags(flags)
 	flags.StringVar(&a.istioNamespace, "istio-namespace", "", "Namespace of Istio's control plane; found when absent")
-	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml")
+	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml; some commands add markdown, junit or diff")
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
 		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
-		a.rollbackCommand(), a.finalizeCommand(), a.versionCommand(),
+		a.rollbackCommand(), a.finalizeCommand(), a.rulesCommand(), a.versionCommand(),
 	)
 	return root
 }

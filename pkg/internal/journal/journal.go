@@ -20,8 +20,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 )
 
-// name is that of the ConfigMap, the Secret and the Lease.
-const name = "meshupgrade-journal"
+// Name is that of the ConfigMap, the Secret and the Lease.
+const Name = "meshupgrade-journal"
 
 // ErrChanged means that the journal is no longer the one that was loaded.
 var ErrChanged = errors.New("someone else changed the upgrade's journal meanwhile; look at kubectl meshupgrade status, then run the command again")
@@ -47,7 +47,7 @@ type Journal struct {
 // Load reads the journal in Istio's namespace.
 func Load(ctx context.Context, kube kubernetes.Interface, namespace string) (*Journal, error) {
 	j := &Journal{kube: kube, namespace: namespace, header: newHeader(namespace)}
-	stored, err := kube.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	stored, err := kube.CoreV1().ConfigMaps(namespace).Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return j, nil
 	} else if err != nil {
@@ -100,7 +100,7 @@ func (j *Journal) swap(ctx context.Context, content entries) error {
 		return err
 	}
 
-	live, readErr := configMaps.Get(ctx, name, metav1.GetOptions{})
+	live, readErr := configMaps.Get(ctx, Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(readErr):
 		return ErrChanged
@@ -122,7 +122,7 @@ func (j *Journal) saw(stored *corev1.ConfigMap) {
 
 // Private reads the part of the record that can hold credentials. It is empty if none was saved.
 func (j *Journal) Private(ctx context.Context) (*plan.Private, error) {
-	secret, err := j.kube.CoreV1().Secrets(j.namespace).Get(ctx, name, metav1.GetOptions{})
+	secret, err := j.kube.CoreV1().Secrets(j.namespace).Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return &plan.Private{}, nil
 	} else if err != nil {
@@ -152,31 +152,31 @@ func (j *Journal) SavePrivate(ctx context.Context, private *plan.Private) error 
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("saving Secret %s/%s: %w", j.namespace, name, err)
+		return fmt.Errorf("saving Secret %s/%s: %w", j.namespace, Name, err)
 	}
 	return nil
 }
 
 // DeletePrivate removes the part of the record that can hold credentials, if it is there.
 func (j *Journal) DeletePrivate(ctx context.Context) error {
-	err := j.kube.CoreV1().Secrets(j.namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	err := j.kube.CoreV1().Secrets(j.namespace).Delete(ctx, Name, metav1.DeleteOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("deleting Secret %s/%s: %w", j.namespace, name, err)
+		return fmt.Errorf("deleting Secret %s/%s: %w", j.namespace, Name, err)
 	}
 	return nil
 }
 
 func (j *Journal) refuse(kind string, err error) error {
-	object := fmt.Sprintf("the upgrade's journal, %s %s/%s,", kind, j.namespace, name)
+	object := fmt.Sprintf("the upgrade's journal, %s %s/%s,", kind, j.namespace, Name)
 	if errors.Is(err, errNewer) {
 		return fmt.Errorf("%s cannot be used: %w; upgrade the plugin and run the command again", object, err)
 	}
 	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or give up the rollback that it records: kubectl delete %s %s -n %s",
-		object, err, strings.ToLower(kind), name, j.namespace)
+		object, err, strings.ToLower(kind), Name, j.namespace)
 }
 
 func newHeader(namespace string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{"app.kubernetes.io/managed-by": cluster.FieldManager}}
+	return metav1.ObjectMeta{Name: Name, Namespace: namespace, Labels: map[string]string{"app.kubernetes.io/managed-by": cluster.FieldManager}}
 }
 
 func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

@@ -149,7 +149,7 @@ func testDamage(f *fixture) {
 		"upgrade the plugin":       `{"formatVersion":"2"}`,
 		"kubectl delete configmap": `{"formatVersion":"1","record.json":"{}"}`,
 	} {
-		_, err := f.direct.CoreV1().ConfigMaps(f.namespace).Patch(f.Context(), name, types.MergePatchType, []byte(`{"data":`+data+`}`), metav1.PatchOptions{})
+		_, err := f.direct.CoreV1().ConfigMaps(f.namespace).Patch(f.Context(), Name, types.MergePatchType, []byte(`{"data":`+data+`}`), metav1.PatchOptions{})
 		must(f.T, err)
 		if _, err := Load(f.Context(), f.direct, f.namespace); err == nil || !strings.Contains(err.Error(), want) {
 			f.Errorf("error = %v, want one with %q", err, want)
@@ -185,7 +185,7 @@ func testContention(f *fixture) {
 	if first.Waited() || held.Err() != nil {
 		f.Errorf("waited = %v, held = %v", first.Waited(), context.Cause(held))
 	}
-	must(f.T, f.direct.CoordinationV1().Leases(f.namespace).Delete(f.Context(), name, metav1.DeleteOptions{}))
+	must(f.T, f.direct.CoordinationV1().Leases(f.namespace).Delete(f.Context(), Name, metav1.DeleteOptions{}))
 	f.wantLost(held)
 }
 
@@ -209,7 +209,7 @@ func testRelease(f *fixture) {
 	interrupt()
 	next, err := await(f.Context(), f.direct, f.namespace, func(progress.Event) { release() }, quick)
 	must(f.T, err)
-	_, err = f.direct.CoordinationV1().Leases(f.namespace).Get(f.Context(), name, metav1.GetOptions{})
+	_, err = f.direct.CoordinationV1().Leases(f.namespace).Get(f.Context(), Name, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) || !next.Waited() {
 		f.Errorf("after release: %v; waited = %v", err, next.Waited())
 	}

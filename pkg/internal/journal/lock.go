@@ -153,7 +153,7 @@ func (l *Lock) take(ctx context.Context, holder string) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("taking the lock, Lease %s/%s: %w", l.namespace, name, err)
+		return fmt.Errorf("taking the lock, Lease %s/%s: %w", l.namespace, Name, err)
 	}
 	l.lease = lease
 	return nil
@@ -206,17 +206,17 @@ func (l *Lock) drop(ctx context.Context) {
 		if err != nil || !l.owns(lease) {
 			return err
 		}
-		return l.leases.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
+		return l.leases.Delete(ctx, Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
 	})
 }
 
 // read returns nil if there is no lease.
 func (l *Lock) read(ctx context.Context) (*coordinationv1.Lease, error) {
-	lease, err := l.leases.Get(ctx, name, metav1.GetOptions{})
+	lease, err := l.leases.Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("reading the lock, Lease %s/%s: %w", l.namespace, name, err)
+		return nil, fmt.Errorf("reading the lock, Lease %s/%s: %w", l.namespace, Name, err)
 	}
 	return lease, nil
 }

@@ -3,7 +3,6 @@ package precheck
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -88,13 +87,10 @@ func minorSkip(c *Check) {
 	}
 	switch crossed := c.To.Minor - c.FromVersion.Minor; {
 	case crossed > maxHop:
-		var route []string
-		for minor := c.FromVersion.Minor; minor < c.To.Minor; minor += maxHop {
-			route = append(route, fmt.Sprintf("1.%d", minor))
-		}
+		hops := route(c.FromVersion, c.To, c.Snapshot.KubeVersion)
 		c.Report(Hit{
 			Summary: fmt.Sprintf("This upgrade crosses %d minors; one canary upgrade can cross two at most.", crossed),
-			Fix:     fmt.Sprintf("Upgrade in hops: %s -> 1.%d.", strings.Join(route, " -> "), c.To.Minor),
+			Fix:     "Upgrade in hops, finishing each before the next: " + describeRoute(hops) + ".",
 		})
 	case crossed == maxHop:
 		c.Report(Hit{Severity: api.SeverityNote,

@@ -30,6 +30,8 @@ var _ = cases("kubernetes-range",
 
 var _ = cases("minor-skip",
 	ruleCase{name: "five minors", scenario: scenario{from: "1.27.3"}, want: blocker, says: "1.27 -> 1.29 -> 1.31 -> 1.32"},
+	ruleCase{name: "with Kubernetes upgrades", want: blocker, says: "1.27 -> (Kubernetes 1.31) -> 1.29 -> (Kubernetes 1.32) -> 1.31 -> (Kubernetes 1.33) -> 1.32",
+		scenario: scenario{from: "1.27.3", given: func(b builder) { b.KubeVersion("v1.30.2") }}},
 	ruleCase{name: "three minors", scenario: scenario{from: "1.29.0"}, want: blocker},
 	ruleCase{name: "two minors", scenario: scenario{from: "1.30.0"}, want: note, says: "skips 1.31"},
 	ruleCase{name: "one minor"},

@@ -80,6 +80,8 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 		report.Findings = append(report.Findings, in.Waivers.apply(finding)...)
 	}
 	slices.SortStableFunc(report.Findings, worstFirst)
+	report.Route = route(in.FromVersion, in.To, report.Kubernetes)
+	assignToHops(report.Route, report.Findings)
 	report.Verdict = verdict(report.Findings)
 	return report
 }

@@ -90,8 +90,8 @@ func parseWaiver(text string) (waiver, error) {
 }
 
 func waivableIDs() []string {
-	ids := []string{notSeenRule, istioctlRule, istioctlSkippedRule, proxyDiff}
-	for _, rule := range Rules() {
+	ids := []string{proxyDiff}
+	for _, rule := range slices.Concat(Rules(), outsideRules) {
 		ids = append(ids, rule.ID)
 	}
 	return ids
@@ -103,7 +103,7 @@ func suggest(typed string, ids []string) string {
 	if distance(typed, closest) > len(closest)/3 {
 		i := slices.IndexFunc(ids, func(id string) bool { return len(typed) > 3 && strings.Contains(id, typed) })
 		if i < 0 {
-			return "copy it from the RULE column of precheck"
+			return "kubectl meshupgrade rules lists them"
 		}
 		closest = ids[i]
 	}

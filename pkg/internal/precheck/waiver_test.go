@@ -50,7 +50,7 @@ func TestBadWaivers(t *testing.T) {
 	for text, want := range map[string]string{
 		"webhok-dead":           "did you mean webhook-dead?",
 		"envoyfilter":           "did you mean envoyfilter-",
-		"":                      "RULE column",
+		"":                      "rules lists them",
 		"webhook-dead:":         "KIND/NAMESPACE/NAME",
 		"webhook-dead:Pod/a":    "KIND/NAMESPACE/NAME",
 		"webhook-dead:Pod/a/b*": "a whole part",

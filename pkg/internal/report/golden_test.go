@@ -33,7 +33,7 @@ func capture(t *testing.T, options Options, draw func(*Printer) error) (stdout, 
 var screens = map[string]func(*Printer) error{
 	"status":     func(p *Printer) error { return p.Status(sampleStatus(0)) },
 	"status-500": func(p *Printer) error { return p.Status(sampleStatus(497)) },
-	"precheck":   func(p *Printer) error { return p.Precheck(samplePrecheck()) },
+	"precheck":   func(p *Printer) error { return p.Precheck(samplePrecheck(), api.SeverityBlocker) },
 	"version":    func(p *Printer) error { return p.Version(&api.VersionReport{Version: "v0.1.0", NewestIstio: "1.32"}) },
 	"run":        func(p *Printer) error { return errors.Join(p.Plan(sampleRun(9)), p.Result(sampleRun(9))) },
 	"blocked": func(p *Printer) error {

@@ -11,8 +11,18 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// Precheck prints findings, worst first.
-func (p *Printer) Precheck(r *api.PrecheckReport) error {
+// Precheck prints findings, worst first. Only JUnit depends on failOn.
+func (p *Printer) Precheck(r *api.PrecheckReport, failOn api.Severity) error {
+	switch p.format {
+	case Markdown:
+		return p.print(precheckMarkdown(r))
+	case JUnit:
+		document, err := precheckJUnit(r, failOn)
+		if err != nil {
+			return err
+		}
+		return p.print(document)
+	}
 	return p.result(r, func(g *page) {
 		g.precheck(r)
 		g.next(r.Next)
@@ -42,8 +52,37 @@ func (g *page) precheck(r *api.PrecheckReport) {
 		}
 		g.paragraph("  Fix: ", f.Fix)
 	}
+	g.route(r.Route)
+	g.advisories(r.Advisories)
 	g.gap()
 	g.paragraph("", tally(r))
+}
+
+func (g *page) route(hops []api.Hop) {
+	var rows [][]string
+	for _, hop := range hops {
+		rows = append(rows, []string{cell(hop.From + " -> " + hop.To), cell(labelled("Kubernetes ", hop.Kubernetes, "")), cell(strings.Join(hop.Rules, ", "))})
+	}
+	g.table([]string{"HOP", "FIRST NEEDS", "FINDINGS"}, rows)
+}
+
+// advisories are only named, unless they are few or -o wide asks for them.
+func (g *page) advisories(list []api.Advisory) {
+	const few = 4
+	if len(list) == 0 {
+		return
+	}
+	g.gap()
+	g.heading("Changes that no object reveals (kubectl meshupgrade rules RULE says more)")
+	var names []string
+	for _, a := range list {
+		if names = append(names, a.Rule); g.wide || len(list) <= few {
+			g.hang("  ", append([]string{escape(a.Rule) + ":"}, words(a.Summary)...))
+		}
+	}
+	if !g.wide && len(list) > few {
+		g.paragraph("  ", strings.Join(names, ", "))
+	}
 }
 
 // briefPrecheck leaves out notes and fixes, but nothing that bears on saying yes to a plan.

@@ -82,6 +82,13 @@ func (p *Printer) result(document any, draw func(*page)) error {
 	return p.out.write(text)
 }
 
+// print writes a finished document to stdout.
+func (p *Printer) print(document string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.out.write(document)
+}
+
 func (p *Printer) show(to stream, draw func(*page)) error {
 	g := &page{stream: to, wide: p.format == Wide}
 	draw(g)

@@ -92,7 +92,7 @@ func TestClusterTextStaysText(t *testing.T) {
 			p.Event(progress.Event{Object: object, Message: s})
 			p.Error(errors.New(s))
 			p.Prompt(s)
-			return errors.Join(p.Status(status), p.Precheck(check), p.Plan(run), p.Result(run))
+			return errors.Join(p.Status(status), p.Precheck(check, api.SeverityBlocker), p.Plan(run), p.Result(run))
 		})
 		if got := stdout + stderr; strings.ContainsAny(got, "\x1b\u202e\u009b\x7f\r") || strings.Contains(got, "\nNext: forged") {
 			t.Errorf("%s:\n%q", format, got)
@@ -139,7 +139,7 @@ func TestDryRunNamesEveryWriteOnce(t *testing.T) {
 
 func TestWideListsAll(t *testing.T) {
 	stdout, _ := capture(t, Options{Format: Wide}, func(p *Printer) error {
-		return errors.Join(p.Status(sampleStatus(500)), p.Precheck(samplePrecheck()))
+		return errors.Join(p.Status(sampleStatus(500)), p.Precheck(samplePrecheck(), api.SeverityBlocker))
 	})
 	if n := strings.Count(stdout, "\nteam-"); n != 500 || !strings.Contains(stdout, "web-014") {
 		t.Errorf("%d namespaces in:\n%s", n, stdout)

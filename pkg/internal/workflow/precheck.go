@@ -47,7 +47,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 			return nil, err
 		}
 	}
-	report, err := s.precheck(ctx, m, u, istioctl)
+	report, err := s.precheck(ctx, m, u, istioctl, s.permissionFindings(ctx, m.IstioNamespace)...)
 	if err == nil && underWay && report.Verdict != api.VerdictBlocked {
 		report.Next = nextCommand(journal.Record)
 	}
@@ -63,7 +63,7 @@ func (s *Session) optionalIstioctl(ctx context.Context, path string, target Targ
 	return istioctl, err
 }
 
-func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl) (*api.PrecheckReport, error) {
+func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl, extra ...api.Finding) (*api.PrecheckReport, error) {
 	if kinds := precheck.Needs(u.From, u.To); len(kinds) > 0 {
 		more, err := s.Cluster.Read(ctx, kinds)
 		if err != nil {
@@ -71,7 +71,6 @@ func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioct
 		}
 		m.Snapshot.Take(more, kinds)
 	}
-	var extra []api.Finding
 	switch {
 	case u.SkipIstioctl:
 	case istioctl == nil:
@@ -81,7 +80,7 @@ func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioct
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		extra = precheck.IstioctlFindings(messages)
+		extra = append(extra, precheck.IstioctlFindings(messages)...)
 		if err != nil {
 			extra = append(extra, precheck.IstioctlFailed(err))
 		}
@@ -104,7 +103,10 @@ func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, e
 	case api.VerdictUnknown:
 		report.Next = "make the unseen objects readable, then run: " + again
 	default:
-		report.Next = plugin + " canary --to " + u.To.String() + " -f OVERLAY"
+		report.Next = "with the same overlay, run: " + plugin + " canary --to " + u.To.String()
+		if u.Overlay == nil {
+			report.Next = plugin + " canary --to " + u.To.String()
+		}
 	}
 	return report, nil
 }

@@ -118,7 +118,7 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 
 // readUpgrade returns an empty record unless an upgrade is under way and its journal may be read.
 func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *plan.Record, error) {
-	m, err := s.read(ctx, snapshot.Resources())
+	m, err := s.read(ctx, snapshot.Usual())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -41,7 +41,7 @@ func (j *job) gateOnPreview(ctx context.Context, p *plan.Plan, options xds.Optio
 }
 
 func (j *job) preview(ctx context.Context, workloads []api.Object, options xds.Options) error {
-	m, err := j.read(ctx, snapshot.Resources())
+	m, err := j.read(ctx, snapshot.Usual())
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,29 @@
+package cmd
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+)
+
+func (a *app) rulesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rules [ID]",
+		Short: "List precheck's rules, or explain one",
+		Example: `  # Every rule, with its summary
+  kubectl meshupgrade rules -o wide
+
+  kubectl meshupgrade rules envoyfilter-version-pinned`,
+		Annotations: map[string]string{extraFormats: "markdown"},
+		Args:        cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			rules, err := precheck.Describe(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			return a.printer.Rules(rules)
+		},
+	}
+}

@@ -1,0 +1,60 @@
+package precheck
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+const permissionsRule = "permissions-missing"
+
+// outsideRules are the findings that come from the engine or from its caller, and not from a Match.
+var outsideRules = []Rule{
+	{ID: notSeenRule, Severity: api.SeverityUnknown,
+		Summary: "Some objects could not be read, so the rules that rest on them have no answer.",
+		Fix:     "Get permission to list those kinds, or add them to the snapshot."},
+	{ID: istioctlRule, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: "https://istio.io/latest/docs/reference/config/analysis/",
+		Summary: "The target's own istioctl x precheck reports something, or failed.",
+		Fix:     "Follow its message. --skip-istioctl turns this pass off."},
+	{ID: istioctlSkippedRule, Severity: api.SeverityNote,
+		Summary: "No istioctl of the target version is at hand, so its own precheck did not run.",
+		Fix:     "Pass one with --istioctl."},
+	{ID: permissionsRule, Severity: api.SeverityWarning,
+		Summary: "This identity can check the mesh, but lacks rights that the upgrade needs.",
+		Fix:     "Run canary and the later commands as an identity that has them."},
+}
+
+// PermissionsMissing is the finding for rights that the upgrade needs and the caller lacks.
+func PermissionsMissing(rights []string) api.Finding {
+	rule := outsideRules[slices.IndexFunc(outsideRules, func(r Rule) bool { return r.ID == permissionsRule })]
+	return api.Finding{Rule: rule.ID, Severity: rule.Severity, Fix: rule.Fix, Objects: []api.Object{},
+		Summary: "This identity could not carry out the upgrade. It may not: " + strings.Join(rights, "; ") + "."}
+}
+
+// Describe returns every rule, or the one with that id.
+func Describe(id string) (*api.RulesReport, error) {
+	rules := slices.Concat(Rules(), outsideRules)
+	slices.SortFunc(rules, func(a, b Rule) int { return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID)) })
+	report := &api.RulesReport{TypeMeta: api.Type("RulesReport")}
+	var ids []string
+	for _, rule := range rules {
+		if ids = append(ids, rule.ID); id != "" && id != rule.ID {
+			continue
+		}
+		described := api.Rule{
+			ID: rule.ID, Minor: rule.minor(), Severity: rule.Severity, Candidate: rule.Candidate, Advisory: rule.Advisory,
+			Summary: rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
+		}
+		if rule.Severity == api.SeverityBlocker {
+			described.Blocks = cmp.Or(rule.Blocks, api.BlocksMove)
+		}
+		report.Rules = append(report.Rules, described)
+	}
+	if len(report.Rules) == 0 {
+		return nil, fmt.Errorf("there is no rule %q; %s", id, suggest(id, ids))
+	}
+	return report, nil
+}

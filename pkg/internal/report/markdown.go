@@ -1,0 +1,109 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// Markdown is the format for change tickets and for the docs.
+const Markdown Format = "markdown"
+
+// markup matches whatever could open a link, a tag, an emphasis, a cell, a formula or a mention.
+// An underscore inside a word opens nothing.
+var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|#~&$@]|\\b_|_\\b")
+
+// plain makes text that a Markdown renderer only displays.
+func plain(text string) string {
+	return markup.ReplaceAllStringFunc(escape(text), func(mark string) string {
+		if mark == "@" {
+			return "&#64;"
+		}
+		return `\` + mark
+	})
+}
+
+// markdown collects a document. Its methods take text that is already plain.
+type markdown struct{ strings.Builder }
+
+func (m *markdown) block(format string, args ...any) {
+	if m.Len() > 0 {
+		m.WriteString("\n")
+	}
+	fmt.Fprintf(m, format+"\n", args...)
+}
+
+func (m *markdown) table(header []string, rows [][]string) {
+	if len(rows) == 0 {
+		return
+	}
+	m.block("| %s |\n|%s", strings.Join(header, " | "), strings.Repeat("---|", len(header)))
+	for _, row := range rows {
+		fmt.Fprintf(m, "| %s |\n", strings.Join(row, " | "))
+	}
+}
+
+func plainRow(cells ...string) []string {
+	for i, text := range cells {
+		cells[i] = plain(text)
+	}
+	return cells
+}
+
+func objectList(objects []api.Object) string {
+	names := make([]string, len(objects))
+	for i, object := range objects {
+		names[i] = object.String()
+	}
+	return strings.Join(names, ", ")
+}
+
+func precheckMarkdown(r *api.PrecheckReport) string {
+	var m markdown
+	m.block("# Precheck: Istio %s to %s%s", plain(r.From), plain(r.To), plain(labelled(" on ", r.Cluster, "")))
+	m.block("Verdict: **%s**. %s %s in %s%s.", plain(string(r.Verdict)), tally(r),
+		plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace"), plain(labelled(", on Kubernetes ", r.Kubernetes, "")))
+	findings := worstFirst(r.Findings)
+	var rows [][]string
+	for _, f := range findings {
+		severity := string(f.Severity)
+		if f.Waived {
+			severity += " (waived)"
+		}
+		rows = append(rows, []string{plain(severity), plain(f.Rule), plain(firstObject(f.Objects))})
+	}
+	m.table([]string{"Severity", "Rule", "Objects"}, rows)
+	if len(r.Route) > 0 {
+		m.block("## Route")
+		rows = nil
+		for _, hop := range r.Route {
+			rows = append(rows, plainRow(hop.From+" to "+hop.To, hop.Kubernetes, strings.Join(hop.Rules, ", ")))
+		}
+		m.table([]string{"Hop", "First upgrade Kubernetes to", "Findings"}, rows)
+	}
+	for _, f := range findings {
+		m.block("## %s", plain(strings.TrimSpace(f.Rule+" "+qualifiers(f))))
+		m.block("- **Effect:** %s", plain(f.Summary))
+		if label := "Objects"; len(f.Objects) > 0 {
+			if f.Candidate {
+				label = "Worth a look"
+			}
+			fmt.Fprintf(&m, "- **%s:** %s\n", label, plain(objectList(f.Objects)))
+		}
+		fmt.Fprintf(&m, "- **Fix:** %s\n", plain(f.Fix))
+	}
+	if len(r.Advisories) > 0 {
+		m.block("## Changes that no object reveals")
+		rows = nil
+		for _, a := range r.Advisories {
+			rows = append(rows, plainRow(a.Minor, a.Rule, a.Summary, a.Fix))
+		}
+		m.table([]string{"Istio", "Rule", "Change", "What to do"}, rows)
+	}
+	if r.Next != "" {
+		m.block("**Next:** %s", plain(r.Next))
+	}
+	return m.String()
+}
