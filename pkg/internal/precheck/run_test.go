@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,12 +45,14 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 		}},
 	}
 	for i, step := range steps {
-		report := Run(given(func(b builder) {
+		in := given(func(b builder) {
 			for _, done := range steps[:i+1] {
 				done.do(b)
 			}
-		}).input(t))
-		if report.Verdict != api.VerdictPass || report.Findings == nil || report.RulesPassed+len(report.Findings) != len(Rules()) {
+		}).input(t)
+		report := Run(in)
+		judged := slices.DeleteFunc(Rules(), func(r Rule) bool { return r.Advisory || !r.crossed(in.From.Version, in.To) })
+		if report.Verdict != api.VerdictPass || report.Findings == nil || report.RulesPassed+len(report.Findings) != len(judged) {
 			t.Errorf("%s: %+v", step.name, report)
 		}
 	}
