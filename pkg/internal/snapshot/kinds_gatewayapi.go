@@ -20,6 +20,14 @@ type RouteSpec struct {
 type RouteRule struct {
 	BackendRefs []gatewayv1.BackendObjectReference `json:"backendRefs,omitempty"`
 	Filters     []RouteFilter                      `json:"filters,omitempty"`
+	Matches     []RouteMatch                       `json:"matches,omitempty"`
+}
+
+// RouteMatch names the headers that a rule matches on, without their values.
+type RouteMatch struct {
+	Headers []struct {
+		Name string `json:"name"`
+	} `json:"headers,omitempty"`
 }
 
 // RouteFilter leaves out the filter's settings, where header values may be credentials.
@@ -33,6 +41,19 @@ func (s RouteSpec) Parents() []gatewayv1.ParentReference {
 		return []gatewayv1.ParentReference{*s.ParentRef}
 	}
 	return s.ParentRefs
+}
+
+// MatchedHeaders returns the names of the request headers that a route matches on.
+func (s RouteSpec) MatchedHeaders() []string {
+	var names []string
+	for _, rule := range s.Rules {
+		for _, match := range rule.Matches {
+			for _, header := range match.Headers {
+				names = append(names, header.Name)
+			}
+		}
+	}
+	return names
 }
 
 // The Gateway API's kinds, other than Gateway.

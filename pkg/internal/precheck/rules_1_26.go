@@ -1,0 +1,43 @@
+package precheck
+
+import "github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+
+const (
+	upgradeNotes126 = "https://istio.io/latest/news/releases/1.26.x/announcing-1.26/upgrade-notes/"
+	changeNotes126  = "https://istio.io/latest/news/releases/1.26.x/announcing-1.26/change-notes/"
+)
+
+var _ = register(
+	Rule{
+		ID: "ztunnel-name-reverted", Minor: 26, Severity: api.SeverityBlocker, Candidate: true, Source: upgradeNotes126,
+		Summary: "This DaemonSet is named after its Helm release. Unless the release sets resourceName, the upgrade replaces it with one called ztunnel and interrupts ambient traffic.",
+		Fix:     "Set resourceName in the ztunnel release, and trustedZtunnelName in istiod's values, to the DaemonSet's name.",
+		Match:   func(c *Check) { ztunnelRenamed(c, func(name, release string) bool { return name == release }) },
+	},
+	Rule{
+		ID: "tracing-providers-ending", Minor: 26, Severity: api.SeverityNote, Source: upgradeNotes126,
+		Summary: "The mesh config has a lightstep or opencensus provider, and Istio is dropping both.",
+		Fix:     "Replace it with an opentelemetry provider.",
+		Match: func(c *Check) {
+			config := c.Planned().MeshConfig()
+			if len(config.Find("extensionProviders.lightstep"))+len(config.Find("extensionProviders.opencensus")) > 0 {
+				c.Found(config.Ref)
+			}
+		},
+	},
+	Rule{
+		ID: "cni-no-host-network", Minor: 26, Severity: api.SeverityNote, Source: changeNotes126, OptOut: OptOut{Compat: 25},
+		Summary: "The CNI agent moves from the host's network to the pod network, where network policies apply to it and it has an address of its own.",
+		Fix:     "If it must stay, set ambient.shareHostNetworkNamespace=true in the CNI chart.",
+		Match: func(c *Check) {
+			if agent := c.CNI(); agent != nil && agent.Template.Spec.HostNetwork && !c.overlaySets("cni.ambient.shareHostNetworkNamespace", true) {
+				c.Found(agent.Ref)
+			}
+		},
+	},
+	Rule{
+		ID: "accept-per-socket-event", Minor: 26, Severity: api.SeverityNote, Advisory: true, Source: changeNotes126,
+		Summary: "Listeners take one new connection each time their socket wakes, instead of all that wait.",
+		Fix:     "If bursts of connections get slower, set MAX_CONNECTIONS_PER_SOCKET_EVENT_LOOP=0 on istiod.",
+	},
+)
