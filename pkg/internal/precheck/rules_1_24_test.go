@@ -167,7 +167,7 @@ var (
 )
 
 var _ = cases("external-tls-prefers-rule",
-	fires("both set", warning, "DestinationRule shop/a, Deployment shop/web", clientCertInEnv, mutualToTest, claimedIn("shop", "a.x.test", 2020, "")),
+	fires("both set", warning, "Deployment shop/web, DestinationRule shop/a", clientCertInEnv, mutualToTest, claimedIn("shop", "a.x.test", 2020, "")),
 	misses("no variables", mutualToTest, claimedIn("shop", "a.x.test", 2020, "")),
 	misses("internal", clientCertInEnv, mutualToTest, istio(snapshot.ServiceEntries.Resource, "shop/e", "{hosts: [x.test], location: MESH_INTERNAL}")),
 )
