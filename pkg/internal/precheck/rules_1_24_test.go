@@ -172,10 +172,6 @@ var _ = cases("external-tls-prefers-rule",
 	misses("internal", clientCertInEnv, mutualToTest, istio(snapshot.ServiceEntries.Resource, "shop/e", "{hosts: [x.test], location: MESH_INTERNAL}")),
 )
 
-func webAnnotated(annotation string) func(builder) {
-	return func(b builder) { b.Deployment("shop", "web", meshtest.PodAnnotations(annotation)) }
-}
-
 var _ = cases("core-dump-annotation",
 	fires("on", note, "Deployment shop/web", webAnnotated("sidecar.istio.io/enableCoreDump=true")),
 	misses("off", webAnnotated("sidecar.istio.io/enableCoreDump=false")),
