@@ -5,17 +5,20 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/proto"
 )
 
 const (
 	// generationSize bounds the cache at twice this many bytes.
-	generationSize = 32 << 20
+	generationSize = 16 << 20
 	entryOverhead  = 256
 )
 
 // Decoder reads xDS resources, and remembers those seen lately. It is safe for concurrent use.
 type Decoder struct {
+	underWay singleflight.Group
+
 	mu sync.Mutex
 	// When recent is full it replaces older, so what is not asked for again drops out.
 	recent, older map[cacheKey]*Resource
@@ -38,9 +41,16 @@ func (d *Decoder) Decode(typeURL string, raw []byte) (*Resource, error) {
 	if r := d.remember(key, nil); r != nil {
 		return r, nil
 	}
-	t, known := typeOf(typeURL)
+	// The workloads of a namespace are read side by side, and all get the same large route table.
+	decoded, err, _ := d.underWay.Do(typeURL+string(key.hash[:]), func() (any, error) { return d.decode(key, raw) })
+	r, _ := decoded.(*Resource)
+	return r, err
+}
+
+func (d *Decoder) decode(key cacheKey, raw []byte) (*Resource, error) {
+	t, known := typeOf(key.typeURL)
 	if !known {
-		return nil, fmt.Errorf("%q is not a type of resource that is compared", typeURL)
+		return nil, fmt.Errorf("%q is not a type of resource that is compared", key.typeURL)
 	}
 	message := prototypes[t].ProtoReflect().New()
 	if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(raw, message.Interface()); err != nil {
