@@ -17,6 +17,8 @@ type OptOut struct {
 	Value bool
 	// Compat is the newest compatibilityVersion that does the same, 23 for 1.23, or 0.
 	Compat int
+	// CompatPatch is the first patch of the rule's minor in which that profile works.
+	CompatPatch int
 }
 
 // flag returns a variable of istiod, or else one that the mesh config gives every proxy.
@@ -55,7 +57,7 @@ func (c *Check) heldBack() string {
 	}
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
-	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && facts.Profiles.Contains(minor) {
+	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""

@@ -28,6 +28,8 @@ type Rule struct {
 	OptOut       OptOut
 	// Backports are the first patches of older minors that have the change too, such as "1.28.6".
 	Backports []string
+	// Explains lists deleted variables. While this rule has a hit, masked-change-surfaces leaves them to it.
+	Explains []string
 	// Reads lists the on-demand kinds that Match looks at.
 	Reads []*snapshot.Resource
 	// Advisory marks a change that no object reveals. It is listed whenever it is crossed, unless

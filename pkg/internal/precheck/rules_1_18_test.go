@@ -24,8 +24,8 @@ func proxyCPU(namespace, limit string) func(builder) {
 	}
 }
 
-func webAnnotated(annotation string) func(builder) {
-	return func(b builder) { b.Deployment("shop", "web", meshtest.PodAnnotations(annotation)) }
+func webAnnotated(annotations ...string) func(builder) {
+	return func(b builder) { b.Deployment("shop", "web", meshtest.PodAnnotations(annotations...)) }
 }
 
 func deployedEdge(b builder) { b.KubeGateway("shop", "edge") }

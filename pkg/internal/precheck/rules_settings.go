@@ -99,7 +99,7 @@ func maskedChangeSurfaces(c *Check) {
 				c.Report(Hit{Severity: api.SeverityNote, Objects: []api.Object{setting.Ref}, Fix: "Remove the variable.",
 					Summary: fmt.Sprintf("Istio 1.%d no longer reads %s. It is set to its default, so nothing changes.", facts.Minor, flag)})
 			}
-			if len(changed.Objects) > 0 {
+			if len(changed.Objects) > 0 && !c.explained(flag) {
 				if c.blocksWithout(flag) {
 					changed.Severity = api.SeverityBlocker
 				}
