@@ -228,7 +228,7 @@ func grpcRouteV1(c *Check) {
 func firstPartyJWT(c *Check) {
 	// The chart repeats the install value in istiod's environment.
 	istiod, _ := c.Running().IstiodEnv("JWT_POLICY")
-	settings := append(c.Running().ProxyEnv()["JWT_POLICY"], istiod)
+	settings := append([]Setting{istiod}, c.Running().ProxyEnv()["JWT_POLICY"]...)
 	for _, values := range c.knownValues() {
 		setting, _ := settingIn(values, "global.jwtPolicy")
 		settings = append(settings, setting)
