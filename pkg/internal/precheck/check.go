@@ -25,6 +25,7 @@ type Check struct {
 	gaps  map[gap]bool
 	// deletedFlag is a variable that the rule must take for unset.
 	deletedFlag string
+	advised     bool
 }
 
 // gap is something that a rule could not look at.
@@ -44,6 +45,9 @@ func (c *Check) Report(hit Hit) { c.hits = append(c.hits, hit) }
 
 // Found records a hit in the rule's own words.
 func (c *Check) Found(objects ...api.Object) { c.Report(Hit{Objects: objects}) }
+
+// Advise lists the rule among the advisories, for a cluster that has no object which could show the change.
+func (c *Check) Advise() { c.advised = true }
 
 // CannotSee records that the rule lacks something. What is a noun phrase, and fix a sentence.
 func (c *Check) CannotSee(what, fix string) { c.gaps[gap{what, fix}] = true }

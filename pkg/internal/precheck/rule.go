@@ -69,6 +69,8 @@ type Hit struct {
 	Objects      []api.Object
 	// Candidate is set where this hit proves less than the rule's others.
 	Candidate bool
+	// Blocks is set where this hit stops something other than the rule's others do.
+	Blocks api.Blocks
 }
 
 var registry []Rule

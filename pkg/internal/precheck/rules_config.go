@@ -13,6 +13,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	envoypatch "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/proxydiff/patch"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
@@ -114,11 +115,7 @@ func proxyVersions(c *Check) []string {
 	return slices.Collect(maps.Keys(versions))
 }
 
-// appliesTo follows istiod, which searches without anchors and takes a broken pattern for no limit.
-func appliesTo(p *patch, version string) bool {
-	pattern, err := regexp.Compile(p.GetMatch().GetProxy().GetProxyVersion())
-	return err != nil || pattern.MatchString(version)
-}
+func appliesTo(p *patch, version string) bool { return envoypatch.MatchesVersion(p, version) }
 
 // hasSuccessor looks for a patch that does the same job, for the same workloads, on the target.
 func hasSuccessor(c *Check, filter *snapshot.EnvoyFilter, old *patch, all []*snapshot.EnvoyFilter) bool {

@@ -58,7 +58,7 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 		c := newCheck(in, rule, rules)
 		if rule.Advisory {
 			if c.advises() {
-				report.Advisories = append(report.Advisories, api.Advisory{Rule: rule.ID, Minor: rule.minor(), Summary: rule.Summary, Fix: rule.Fix})
+				report.Advisories = append(report.Advisories, rule.advisory())
 			}
 			continue
 		}
@@ -69,6 +69,8 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 		switch {
 		case len(c.gaps) > 0 && !in.Waivers.waivesRule(rule.ID):
 			blind = append(blind, c)
+		case c.advised:
+			report.Advisories = append(report.Advisories, rule.advisory())
 		case len(c.gaps) == 0 && len(c.hits) == 0:
 			report.RulesPassed++
 		}
@@ -97,6 +99,10 @@ func (c *Check) advises() bool {
 	return c.rule.Match == nil || len(c.hits)+len(c.gaps) > 0
 }
 
+func (r Rule) advisory() api.Advisory {
+	return api.Advisory{Rule: r.ID, Minor: r.minor(), Summary: r.Summary, Fix: r.Fix}
+}
+
 func (r Rule) minor() string {
 	if r.Minor == 0 {
 		return ""
@@ -121,7 +127,7 @@ func (c *Check) findings() []api.Finding {
 			f.Severity, f.Summary = api.SeverityNote, f.Summary+" For now "+heldBy+" holds this back."
 		}
 		if f.Severity == api.SeverityBlocker {
-			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
+			f.Blocks = cmp.Or(hit.Blocks, c.rule.Blocks, api.BlocksMove)
 		}
 		key := [3]string{string(f.Severity), f.Summary, f.Fix}
 		if _, seen := index[key]; !seen {

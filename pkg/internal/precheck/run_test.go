@@ -51,7 +51,10 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 			}
 		}).input(t)
 		report := Run(in)
-		judged := slices.DeleteFunc(Rules(), func(r Rule) bool { return r.Advisory || !r.crossed(in.From.Version, in.To) })
+		judged := slices.DeleteFunc(Rules(), func(r Rule) bool {
+			advised := slices.ContainsFunc(report.Advisories, func(a api.Advisory) bool { return a.Rule == r.ID })
+			return r.Advisory || advised || !r.crossed(in.From.Version, in.To)
+		})
 		if report.Verdict != api.VerdictPass || report.Findings == nil || report.RulesPassed+len(report.Findings) != len(judged) {
 			t.Errorf("%s: %+v", step.name, report)
 		}
