@@ -126,7 +126,8 @@ func (c *Client) listPages(ctx context.Context, r *snapshot.Resource, version st
 		location = path.Join("/api", version, r.Plural)
 	}
 	accept, decode := runtime.ContentTypeJSON, (*listing).addJSON
-	if scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
+	// A kind with a type of our own, such as a Secret without its values, must be decoded into that type.
+	if _, whole := r.New().(runtime.Object); whole && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
 		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, (*listing).addBuiltIn
 	}
 	if r == snapshot.CRDs.Resource {

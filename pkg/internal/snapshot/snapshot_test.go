@@ -56,7 +56,7 @@ func TestLookupTellsKindsOfOneNameApart(t *testing.T) {
 			t.Errorf("%s is defined twice", r)
 		}
 	}
-	if Lookup("networking.istio.io", "Gateway").String() != "gateways.networking.istio.io" || Lookup("", "Secret") != nil {
+	if Lookup("networking.istio.io", "Gateway").String() != "gateways.networking.istio.io" || Lookup("", "Event") != nil {
 		t.Error("wrong kind")
 	}
 }
