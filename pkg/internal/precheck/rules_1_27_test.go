@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/meshtest"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 func kubelet(name, version string) func(builder) {
@@ -58,7 +59,7 @@ var _ = cases("native-sidecars",
 		webWith(meshtest.Template(func(t *corev1.PodTemplateSpec) {
 			t.Spec.NodeName, t.Spec.Containers[0].Args = "a", []string{"curl -XPOST localhost:15020/quitquitquit"}
 		})), ordinarySidecars).saying("quitquitquit"),
-	fires("another webhook", warning, "MutatingWebhookConfiguration vault, "+shopSidecars, ordinarySidecars, kubelet("a", "v1.33.1"),
+	fires("another webhook", warning, shopSidecars+", MutatingWebhookConfiguration vault", ordinarySidecars, kubelet("a", "v1.33.1"),
 		manifests("{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: vault}, webhooks: [{name: vault.example.com, rules: [{resources: [pods]}]}]}")),
 	misses("native already", kubelet("a", "v1.33.1")),
 	misses("one old node", ordinarySidecars, kubelet("a", "v1.33.1"), kubelet("b", "v1.32.4")),

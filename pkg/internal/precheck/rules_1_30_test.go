@@ -33,13 +33,6 @@ var _ = cases("untaint-auto-enabled",
 	misses("off", values(`{"taint": {"enabled": false}}`)),
 )
 
-func istiodByHelm(b builder) {
-	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
-		d.Labels = map[string]string{"app": "istiod", "istio.io/rev": oldRev, "app.kubernetes.io/managed-by": "Helm"}
-		d.Annotations = map[string]string{"meta.helm.sh/release-name": "istiod", "meta.helm.sh/release-namespace": system}
-	})
-}
-
 var _ = cases("default-hub-moved",
 	fires("istioctl's default", blocker, runningIstiod),
 	fires("Helm's default", blocker, runningIstiod, istiodByHelm, values("{}")),
