@@ -35,9 +35,9 @@ var _ = cases("untaint-auto-enabled",
 
 var _ = cases("default-hub-moved",
 	fires("istioctl's default", blocker, runningIstiod),
-	fires("Helm's default", blocker, runningIstiod, istiodByHelm, values("{}")),
+	fires("Helm's default", blocker, runningIstiod, helmAloneOwnsIstiod, values("{}")),
 	fires("overlay without a hub", blocker, theOverlay).withOverlay("meshConfig: {}"),
-	misses("chosen in Helm", istiodByHelm),
+	misses("chosen in Helm", helmAloneOwnsIstiod),
 	misses("chosen in values").withOverlay("global: {hub: docker.io/istio}"),
 	misses("chosen in an IstioOperator").withOverlay("{apiVersion: install.istio.io/v1alpha1, kind: IstioOperator, spec: {hub: docker.io/istio}}"),
 	misses("mirror", func(b builder) {
@@ -76,3 +76,11 @@ var _ = cases("route-without-backend",
 	misses("over 1.30", serviceRoute("{}")).between("1.29.0", "1.31.0"),
 	misses("redirect", serviceRoute("{filters: [{type: RequestRedirect}]}")).between("1.29.0", "1.30.0"),
 )
+
+// helmAloneOwnsIstiod also drops istioctl's labels, which would outrank the release.
+func helmAloneOwnsIstiod(b builder) {
+	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
+		d.Labels = map[string]string{"app": "istiod", "istio.io/rev": oldRev, "app.kubernetes.io/managed-by": "Helm"}
+		d.Annotations = map[string]string{"meta.helm.sh/release-name": "istiod", "meta.helm.sh/release-namespace": system}
+	})
+}
