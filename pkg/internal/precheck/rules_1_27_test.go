@@ -24,11 +24,6 @@ func cacerts(namespace string, keys ...string) func(builder) {
 	return manifests(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: cacerts}, data: {%s: eA==}}", namespace, strings.Join(keys, ": eA==, ")))
 }
 
-// webWith replaces Deployment shop/web.
-func webWith(options ...meshtest.Option) func(builder) {
-	return func(b builder) { b.Deployment("shop", "web", options...) }
-}
-
 func (c ruleCase) between(from, to string) ruleCase { c.from, c.to = from, to; return c }
 
 func (c ruleCase) withOverlay(text string) ruleCase { c.overlay = text; return c }
