@@ -113,7 +113,7 @@ func (r Rule) minor() string {
 // findings joins the hits that differ only in their objects.
 func (c *Check) findings() []api.Finding {
 	var findings []api.Finding
-	index := map[[3]string]int{}
+	index := map[[4]string]int{}
 	heldBy := ""
 	if len(c.hits) > 0 {
 		heldBy = c.heldBack()
@@ -129,7 +129,7 @@ func (c *Check) findings() []api.Finding {
 		if f.Severity == api.SeverityBlocker {
 			f.Blocks = cmp.Or(hit.Blocks, c.rule.Blocks, api.BlocksMove)
 		}
-		key := [3]string{string(f.Severity), f.Summary, f.Fix}
+		key := [4]string{string(f.Severity), string(f.Blocks), f.Summary, f.Fix}
 		if _, seen := index[key]; !seen {
 			index[key] = len(findings)
 			findings = append(findings, f)
