@@ -19,7 +19,7 @@ func injectorValues(text string) func(builder) {
 }
 
 var _ = cases("overlay-provider-lost",
-	overlaid(fires("in use", blocker, "AuthorizationPolicy shop/ext, "+theOverlay, meshConfig(authzProvider),
+	overlaid(fires("in use", blocker, theOverlay+", AuthorizationPolicy shop/ext", meshConfig(authzProvider),
 		istio(snapshot.AuthorizationPolicies.Resource, "shop/ext", "{action: CUSTOM, provider: {name: authz}}")), emptyOperator),
 	overlaid(fires("the installed revision outranks the overlay", blocker, arrivingIstiod, meshConfig(authzProvider), installedWith("istio", "mesh", "{}")), "meshConfig: "+authzProvider),
 	overlaid(misses("kept", meshConfig(authzProvider)), "meshConfig: {extension_providers: [{name: authz}]}"),
