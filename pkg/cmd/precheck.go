@@ -11,6 +11,7 @@ import (
 
 func (a *app) precheckCommand() *cobra.Command {
 	var flags targetFlags
+	var offline offlineFlags
 	var istioctl, failOn string
 	cmd := &cobra.Command{
 		Use:   "precheck --to VERSION",
@@ -18,6 +19,9 @@ func (a *app) precheckCommand() *cobra.Command {
 		Long:  "Say what an upgrade would break in this cluster, naming the objects. It changes nothing.",
 		Example: `  # Judge the cluster, and the overlay that the new revision would get
   kubectl meshupgrade precheck --to 1.32.0 -f istio.yaml
+
+  # Judge a folder of manifests, without a cluster
+  kubectl meshupgrade precheck --from 1.31 --to 1.32 --kube-version 1.34 --snapshot manifests/
 
   # Fail a CI job on warnings too
   kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o junit
@@ -31,15 +35,7 @@ func (a *app) precheckCommand() *cobra.Command {
 			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
 				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
 			}
-			target, err := flags.target(a.In)
-			if err != nil {
-				return err
-			}
-			session, err := a.session()
-			if err != nil {
-				return err
-			}
-			result, err := session.Precheck(cmd.Context(), target, istioctl)
+			result, err := a.runPrecheck(cmd, &flags, &offline, istioctl)
 			if err != nil {
 				return err
 			}
@@ -48,6 +44,7 @@ func (a *app) precheckCommand() *cobra.Command {
 		},
 	}
 	flags.bind(cmd.Flags())
+	offline.bind(cmd.Flags())
 	cmd.Flags().StringVar(&istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
 	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker), "Lowest severity that exits 3: blocker, warning or note")
 	return cmd

@@ -77,7 +77,7 @@ Every command that writes shows its plan first.`,
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
 		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
-		a.rollbackCommand(), a.finalizeCommand(), a.rulesCommand(), a.versionCommand(),
+		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
 	return root
 }

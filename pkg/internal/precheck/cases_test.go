@@ -168,7 +168,10 @@ func TestRules(t *testing.T) {
 				if c.from == "" && c.to == "" && rule.Minor != 0 {
 					c.from, c.to = fmt.Sprintf("1.%d.0", rule.Minor-1), fmt.Sprintf("1.%d.0", rule.Minor)
 				}
-				found := findingsOf(Run(c.input(t)), rule.ID)
+				in := c.input(t)
+				report := Run(in)
+				wantSameWhenSaved(t, in, report)
+				found := findingsOf(report, rule.ID)
 				if c.want == "" || len(found) == 0 {
 					if c.want != "" || len(found) > 0 {
 						t.Fatalf("want severity %q, got %+v", c.want, found)

@@ -65,7 +65,7 @@ func kubernetesRange(c *Check) {
 	}
 	kube, err := release.Parse(c.Snapshot.KubeVersion)
 	if err != nil {
-		c.CannotSee("the Kubernetes version", "Check that the API server answers kubectl version, or add its version to the snapshot.")
+		c.CannotSee("the Kubernetes version", "Check that the API server answers kubectl version, or pass --kube-version with --snapshot.")
 		return
 	}
 	supports := fmt.Sprintf("Istio 1.%d supports Kubernetes %s", facts.Minor, facts.Kubernetes)

@@ -1,0 +1,97 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot/file"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+)
+
+func (a *app) snapshotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "snapshot [FILE]",
+		Short: "Save what precheck reads, to check it without the cluster",
+		Long: `Save what precheck reads, to check it without the cluster. It changes nothing.
+
+Secret data, the variables and command lines of applications, and credentials in Istio's config are left out.
+Without FILE the snapshot goes to standard output. A name that ends in .gz is compressed.`,
+		Example: `  kubectl meshupgrade snapshot prod.json.gz
+  kubectl meshupgrade precheck --to 1.32.0 --snapshot prod.json.gz`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if a.output != "" && a.output != "json" {
+				return fmt.Errorf("a snapshot is always JSON; leave out -o %s", a.output)
+			}
+			session, err := a.session()
+			if err != nil {
+				return err
+			}
+			seen, err := session.Snapshot(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 || args[0] == "-" {
+				return file.Write(a.Out, seen)
+			}
+			if err := file.Save(args[0], seen); err != nil {
+				return err
+			}
+			a.printer.Event(progress.Event{Kind: progress.Info, Message: fmt.Sprintf("saved cluster %s to %s", seen.Cluster, args[0])})
+			return nil
+		},
+	}
+}
+
+// offlineFlags make precheck read files in place of a cluster.
+type offlineFlags struct {
+	paths       []string
+	kubeVersion string
+}
+
+func (f *offlineFlags) bind(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.paths, "snapshot", nil, "Judge a snapshot or manifests, not the cluster: a file, a folder or -; repeatable")
+	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes version to assume with --snapshot")
+}
+
+// runPrecheck judges the files if there are any, and otherwise the cluster.
+func (a *app) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl string) (*api.PrecheckReport, error) {
+	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
+	switch {
+	case len(offline.paths) == 0 && offline.kubeVersion != "":
+		return nil, errors.New("--kube-version goes with --snapshot; a cluster tells its own version")
+	case len(offline.paths) > 0 && istioctl != "":
+		return nil, errors.New("istioctl's own precheck needs a cluster; leave out --istioctl or --snapshot")
+	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
+		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
+	}
+	target, err := flags.target(a.In)
+	if err != nil {
+		return nil, err
+	}
+	if len(offline.paths) == 0 {
+		session, err := a.session()
+		if err != nil {
+			return nil, err
+		}
+		return session.Precheck(cmd.Context(), target, istioctl)
+	}
+	kube, err := optionalVersion("--kube-version", offline.kubeVersion)
+	if err != nil {
+		return nil, err
+	}
+	seen, err := file.Read(offline.paths, a.In)
+	if err != nil {
+		return nil, err
+	}
+	if kube.Known() {
+		seen.KubeVersion = "v" + kube.String()
+	}
+	return workflow.PrecheckOffline(seen, a.istioNamespace, target)
+}
