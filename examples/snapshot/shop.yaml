@@ -2,12 +2,31 @@
 # written as YAML; "snapshot" itself writes JSON. From the root of the repository:
 #
 #   kubectl meshupgrade precheck --to 1.32.0 --snapshot examples/snapshot
-apiVersion: APIVERSION
+apiVersion: meshupgrade/v1
 kind: Snapshot
 formatVersion: 1
 cluster: shop
 kubernetes: v1.34.1
-seen: SEEN
+seen: [
+  namespaces, pods, services, deployments.apps, statefulsets.apps, daemonsets.apps, jobs.batch, cronjobs.batch,
+  configmaps/istio.io/rev, mutatingwebhookconfigurations.admissionregistration.k8s.io,
+  validatingwebhookconfigurations.admissionregistration.k8s.io, gateways.gateway.networking.k8s.io,
+  envoyfilters.networking.istio.io, virtualservices.networking.istio.io, destinationrules.networking.istio.io,
+  gateways.networking.istio.io, serviceentries.networking.istio.io, sidecars.networking.istio.io,
+  workloadentries.networking.istio.io, workloadgroups.networking.istio.io, proxyconfigs.networking.istio.io,
+  authorizationpolicies.security.istio.io, peerauthentications.security.istio.io,
+  requestauthentications.security.istio.io, telemetries.telemetry.istio.io, wasmplugins.extensions.istio.io,
+  trafficextensions.extensions.istio.io, xbackendtrafficpolicies.gateway.networking.x-k8s.io,
+  rolebindings.rbac.authorization.k8s.io, clusterrolebindings.rbac.authorization.k8s.io,
+  networkpolicies.networking.k8s.io, customresourcedefinitions.apiextensions.k8s.io, nodes,
+  horizontalpodautoscalers.autoscaling, poddisruptionbudgets.policy, httproutes.gateway.networking.k8s.io,
+  grpcroutes.gateway.networking.k8s.io, tlsroutes.gateway.networking.k8s.io, tcproutes.gateway.networking.k8s.io,
+  listenersets.gateway.networking.k8s.io, backendtlspolicies.gateway.networking.k8s.io,
+  xlistenersets.gateway.networking.x-k8s.io, inferencepools.inference.networking.k8s.io,
+  inferencepools.inference.networking.x-k8s.io, istiooperators.install.istio.io,
+  referencepolicies.gateway.networking.k8s.io, secrets/cacerts, applications.argoproj.io,
+  helmrepositories.source.toolkit.fluxcd.io, ocirepositories.source.toolkit.fluxcd.io, clusterpolicies.kyverno.io,
+  policies.kyverno.io, clusterimagepolicies.policy.sigstore.dev]
 items:
   # The control plane.
   - {apiVersion: v1, kind: Namespace, metadata: {name: istio-system}}
@@ -16,7 +35,7 @@ items:
     metadata: {name: istiod-1-31-0, namespace: istio-system, labels: &istiod {app: istiod, istio.io/rev: 1-31-0}}
     spec:
       template:
-        metadata: {labels: *istiod}
+        metadata: {labels: {<<: *istiod, sidecar.istio.io/inject: "false"}}
         spec: &istiod-pod
           containers:
             - name: discovery

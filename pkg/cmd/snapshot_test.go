@@ -26,8 +26,8 @@ func TestPrecheckWithoutACluster(t *testing.T) {
 		exit             int
 		rules, not       []string
 	}{
-		{name: "the example", args: "--to 1.32.0 --snapshot ../../examples/snapshot", exit: 3, not: []string{"not-seen"},
-			rules: []string{"config-pinned-to-revision", "proxy-image-pinned"}},
+		{name: "the example", args: "--to 1.32.0 --snapshot ../../examples/snapshot", exit: 3, not: []string{"not-seen", "label-names-nothing"},
+			rules: []string{"config-pinned-to-revision", "proxy-image-pinned", "gateway-rbac-filter-renamed", "authz-method-case", "app-label-restored"}},
 		{name: "an older Kubernetes", args: "--to 1.32 --kube-version v1.28.3-eks-1 --snapshot ../../examples/snapshot", exit: 3, rules: []string{"kubernetes-range"}},
 		{name: "manifests alone", args: "--from 1.20 --to 1.21 --kube-version 1.28 --snapshot -", exit: 3, rules: []string{"externalname-alias", "not-seen"}},
 		{name: "unseen kinds are no pass", args: "--from 1.31 --to 1.32 --kube-version 1.34 --snapshot -", exit: 5, rules: []string{"not-seen"}},

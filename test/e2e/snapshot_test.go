@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 // hazards has "planted-secret" wherever a credential could be. Its workloads have no pods, so that nothing changes between reads.
@@ -87,6 +87,15 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 		})
 	}
 	saved := filepath.Join(t.TempDir(), "lab.json")
+	var header struct{ Seen []string }
+	stdout, err := c.Command(t.Context(), plugin, "snapshot").Output()
+	check(t, err)
+	check(t, json.Unmarshal(stdout, &header))
+	var resources []string
+	for _, kind := range header.Seen {
+		resource, _, _ := strings.Cut(kind, "/")
+		resources = append(resources, resource)
+	}
 
 	t.Run("a default install is clean", func(t *testing.T) {
 		c.run(t, "snapshot", saved+".gz").succeeds()
@@ -102,9 +111,9 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 
 	t.Run("an identity that may not list a kind", func(t *testing.T) {
 		var readable []string
-		for _, r := range snapshot.Resources() {
-			if r != snapshot.EnvoyFilters.Resource {
-				readable = append(readable, r.Plural)
+		for _, resource := range resources {
+			if plural, _, _ := strings.Cut(resource, "."); plural != "envoyfilters" {
+				readable = append(readable, plural)
 			}
 		}
 		c.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: ["*"], verbs: [list], resources: [`+strings.Join(readable, ", ")+`]}]}`)
@@ -119,7 +128,8 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 	live := findings(precheck(t).exits(3))
 	for _, rule := range []string{
 		"label-names-nothing", "injection-label-wins", "pinned-to-old-revision", "proxy-image-pinned", "mesh-field-dead",
-		"config-pinned-to-revision", "envoyfilter-version-pinned", "webhook-dead",
+		"config-pinned-to-revision", "envoyfilter-version-pinned", "webhook-dead", "gateway-rbac-filter-renamed", "authz-method-case",
+		"authz-host-header-case", "app-label-restored", "include-outbound-ports-validated",
 	} {
 		if !slices.ContainsFunc(live, func(f api.Finding) bool { return f.Rule == rule }) {
 			t.Errorf("the planted %s was not found", rule)
@@ -140,12 +150,7 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 
 	t.Run("the output of kubectl get", func(t *testing.T) {
 		served := strings.Fields(c.Kubectl(t, "api-resources", "-o", "name"))
-		var kinds []string
-		for _, r := range snapshot.Resources() {
-			if slices.Contains(served, r.String()) {
-				kinds = append(kinds, r.String())
-			}
-		}
+		kinds := slices.DeleteFunc(served, func(resource string) bool { return !slices.Contains(resources, resource) })
 		dump, err := c.Command(t.Context(), c.Programs.Kubectl, "get", strings.Join(kinds, ","), "-A", "-o", "yaml").Output()
 		check(t, err)
 		version, err := c.Client.Discovery().ServerVersion()

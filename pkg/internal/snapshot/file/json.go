@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -152,6 +153,9 @@ func (s *stream) document(start int, in parent) error {
 		if found.APIVersion == "" || found.Kind == "" {
 			return errors.New("this object lacks apiVersion or kind, so it is cut off or no Kubernetes object; complete it, or leave it out")
 		}
+		if s.misspelt(found) {
+			return fmt.Errorf("no cluster would take kind %q of apiVersion %q; check the spelling", found.Kind, found.APIVersion)
+		}
 	}
 	s.documents++
 	for i, r := range kinds {
@@ -170,6 +174,18 @@ func (s *stream) document(start int, in parent) error {
 		}
 	}
 	return nil
+}
+
+var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*$`)
+
+// misspelt tells a mistyped kind, whose object must not go unjudged, from one that no rule reads.
+func (s *stream) misspelt(t api.TypeMeta) bool {
+	for kind := range s.kinds {
+		if kind.Group == groupOf(t) && strings.EqualFold(kind.Kind, t.Kind) {
+			return true
+		}
+	}
+	return !wellFormedType.MatchString(t.APIVersion + " " + t.Kind)
 }
 
 func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) error {

@@ -27,7 +27,9 @@ const (
 	jsonB = `{"metadata":{"name":"b"},"kind":"Service","apiVersion":"v1"}`
 )
 
-func read(text string) (*snapshot.Snapshot, error) { return Read([]string{"-"}, strings.NewReader(text)) }
+func read(text string) (*snapshot.Snapshot, error) {
+	return Read([]string{"-"}, strings.NewReader(text))
+}
 
 func must(t interface{ Fatal(...any) }, err error) {
 	if err != nil {
@@ -101,6 +103,8 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		{"NAME READY\nweb 1/1\n", "line 1: this is not a Kubernetes object"},
 		{yamlA + "---\nreplicas: 1\n", "line 6: this object lacks apiVersion or kind"},
 		{yamlA + "---\n" + yamlB + "spec: {ports: 3}\n", "line 6: cannot read Service b"},
+		{strings.Replace(yamlA, "Service", "service", 1), "check the spelling"},
+		{strings.Replace(yamlA, "Service", "Service.", 1), "check the spelling"},
 		{yamlA + "kind: Pod\n", `line 5: "kind" is there twice`},
 		{yamlA + "spec: [\n", "line 5"},
 		{"apiVersion: v1\nkind: Service\n", "no metadata.name"},

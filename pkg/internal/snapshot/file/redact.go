@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -18,6 +19,8 @@ var (
 	readAnnotation = regexp.MustCompile(`^(([a-z0-9.-]+\.)?(istio\.io|k8s\.io|helm\.sh|prometheus\.io|cni\.cncf\.io)|((kubectl|deployment|service|service\.beta|app)\.)?kubernetes\.io)/`)
 	// routingHeader names the headers whose values say where a request goes.
 	routingHeader = regexp.MustCompile(`(?i)^(request\.headers\[)?(:[a-z]+|host)\]?$`)
+	// filterName is what rules look for in a plugin's config.
+	filterName = regexp.MustCompile(`istio_authn`)
 
 	injectedContainers = []string{"istio-proxy", "istio-init", "istio-validation"}
 )
@@ -102,6 +105,8 @@ func (r *redactor) text(name, value string, at place) string {
 	switch {
 	case (r.credential(name) || at.secret && inline) && !harmless.MatchString(value):
 		return snapshot.Redacted
+	case strings.Contains(value, `"kty"`):
+		return r.scrub(value) // The private parts of a JSON Web Key have one-letter names.
 	case strings.HasPrefix(value, "{"), name == "value" && strings.Contains(value, "\n"):
 		return r.document(value)
 	case strings.ContainsAny(value, " :=") || strings.Contains(value, "eyJ"):
@@ -280,9 +285,11 @@ func blankFields(object map[string]any, names ...string) {
 // blank replaces every text and number. Keys, switches and the matches for nothing and for anything stay.
 func blank(node any) any {
 	switch value := node.(type) {
-	case string, json.Number, float64:
+	case json.Number, float64:
+		return snapshot.Redacted
+	case string:
 		if value != "" && value != "*" {
-			return snapshot.Redacted
+			return cmp.Or(filterName.FindString(value), snapshot.Redacted)
 		}
 	case []any:
 		for i := range value {
