@@ -89,9 +89,8 @@ func isIstioOperator(container corev1.Container) bool {
 	if name, _ := imageNameAndTag(container.Image); name != "operator" {
 		return false
 	}
-	// A saved snapshot may have left the command out.
-	command := slices.Concat(container.Command, container.Args)
-	return len(command) == 0 && container.Name == "istio-operator" || len(command) >= 2 && command[0] == "operator" && command[1] == "server"
+	// The command would tell too, but a saved snapshot leaves it out.
+	return container.Name == "istio-operator" || strings.Contains(container.Image, "istio/operator")
 }
 
 // baseChartSkips reports whether the overlay keeps the base chart from upgrading a CRD.
