@@ -48,9 +48,9 @@ items:
     - applyTo: HTTP_FILTER
       match:
         context: GATEWAY
-        proxy: {proxyVersion: '^1\.31.*'}
         listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.rbac}}}}
       patch: {operation: REMOVE}
+    - {applyTo: CLUSTER, match: {proxy: {proxyVersion: '^1\.31.*'}}, patch: {operation: MERGE, value: {connect_timeout: 1s}}}
 - apiVersion: security.istio.io/v1
   kind: AuthorizationPolicy
   metadata: {name: case, namespace: shop}
@@ -102,8 +102,7 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 		live := findings(precheck(t).succeeds())
 		equal(t, "saved findings", findings(precheck(t, "--snapshot", saved+".gz").succeeds()), live)
 		for _, f := range live {
-			// The shop names its revision in one namespace on purpose.
-			if f.Severity != api.SeverityNote && f.Rule != "pinned-to-old-revision" {
+			if f.Severity != api.SeverityNote {
 				t.Errorf("false alarm: %+v", f)
 			}
 		}
