@@ -26,6 +26,7 @@ type moveFlags struct {
 func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 	f.write.bind(flags)
 	f.target.bind(flags)
+	bindGates(flags, &f.write.Health)
 	bindUseTokens(flags, &f.preview)
 	flags.StringSliceVar(&f.scope.Namespaces, "namespaces", nil, "Move only these namespaces")
 	flags.StringSliceVar(&f.scope.Tags, "tags", nil, "Move only these tags, and what follows them")
@@ -39,6 +40,9 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workflow.MoveOptions, err error) {
 	options = workflow.MoveOptions{Scope: f.scope, Step: f.step, Preview: f.preview}
 	if options.WriteOptions, err = f.write.options(cmd); err != nil {
+		return options, err
+	}
+	if err := checkGates(options.Health); err != nil {
 		return options, err
 	}
 	if options.Target, err = f.target.target(stdin); err != nil {

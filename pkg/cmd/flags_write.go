@@ -73,7 +73,7 @@ func rejectEmptyLists(flags *pflag.FlagSet, names ...string) error {
 
 // historyFlags say what was moved and how, and can hold no credential.
 var historyFlags = []string{
-	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector", "evict", "keep-revision", "waive",
+	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector", "evict", "keep-revision", "waive", "skip-gates",
 }
 
 func commandForHistory(cmd *cobra.Command) string {

@@ -13,7 +13,7 @@ import (
 )
 
 func (r *run) gates() *health.Gates {
-	return &health.Gates{Options: r.Health, Cluster: r.Cluster, Watcher: r.watcher, ReadMesh: r.ReadMesh, Report: r.Report}
+	return &health.Gates{Options: r.Health, Cluster: r.Cluster, Watcher: r.watcher, IstioNamespace: r.IstioNamespace, Timeout: r.Timeout, Report: r.Report}
 }
 
 // gate judges the workloads of a wave that moved, and closes the wave if they pass.
@@ -22,7 +22,7 @@ func (r *run) gate(ctx context.Context, stage *plan.Stage, gate plan.Gate) error
 		return m.Unhealthy || slices.ContainsFunc(r.result.Skipped, func(p api.Problem) bool { return p.Object == m.Object })
 	})
 	if len(members) > 0 {
-		checks, err := r.gates().Judge(ctx, members, gate.Revision)
+		checks, err := r.gates().Judge(ctx, members, gate)
 		if err != nil {
 			return err
 		}

@@ -26,9 +26,10 @@ type Executor struct {
 	Journal *journal.Journal
 	Report  progress.Func
 	// Timeout bounds each wait.
-	Timeout       time.Duration
-	MaxConcurrent int
-	Health        health.Options
+	Timeout        time.Duration
+	MaxConcurrent  int
+	Health         health.Options
+	IstioNamespace string
 
 	ReadMesh func(context.Context) (*mesh.Mesh, error)
 	// Install and Preview carry out the actions of those names.
@@ -135,6 +136,9 @@ func (r *run) saveUndo(ctx context.Context, stage *plan.Stage) error {
 		if err := Write(ctx, func(ctx context.Context) error { return r.Journal.SavePrivate(ctx, private) }); err != nil {
 			return err
 		}
+	}
+	if stage.Wave != nil {
+		r.gates().Measure(ctx, stage.Wave, r.Journal.Record.FromRevision)
 	}
 	r.Journal.Record.Begin(stage)
 	return Write(ctx, r.Journal.Save)

@@ -16,6 +16,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 const (
@@ -124,6 +125,10 @@ func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, er
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, now)
+	if move.Kind == snapshot.Rollouts.Kind {
+		// A change to a Rollout's template would start a release of the application.
+		patch = fmt.Appendf(nil, `{"spec":{"restartAt":%q}}`, time.Now().UTC().Format(time.RFC3339))
+	}
 	err = Write(ctx, func(ctx context.Context) error {
 		patched, err := r.Cluster.Patch(ctx, move.Target, patch, cluster.FieldManager)
 		if err == nil {

@@ -4,27 +4,24 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 )
 
-// GateReady is the gate that wants pods ready on the new revision, and not restarting.
-const GateReady = "ready"
-
-func (g *Gates) stayReady(ctx context.Context, members []plan.Member, revision string) (api.GateCheck, error) {
-	soak, cancel := context.WithTimeout(ctx, g.Soak)
+// stayReady watches, for some time, that pods are ready on the new revision and not restarting.
+func (g *Gates) stayReady(ctx context.Context, s *soak, duration time.Duration) (api.GateCheck, error) {
+	watch, cancel := context.WithTimeout(ctx, duration)
 	defer cancel()
-	seen := readiness{restarts: map[types.UID]int32{}, wasReady: map[types.UID]bool{}}
 	var problems []api.Problem
 	look := func() (bool, error) {
-		for _, member := range members {
+		for _, member := range s.members {
 			if w := g.Watcher.Workload(member.Object); w != nil {
-				if reason := seen.trouble(w, revision); reason != "" {
+				if reason := s.seen.trouble(w, s.Revision); reason != "" {
 					problems = append(problems, api.Problem{Object: w.Ref, Reason: reason, Fix: "look at its pods: kubectl describe pods -n " + w.Ref.Namespace})
 				}
 			}
@@ -32,7 +29,7 @@ func (g *Gates) stayReady(ctx context.Context, members []plan.Member, revision s
 		return len(problems) > 0, nil
 	}
 	if failed, _ := look(); !failed {
-		if err := g.Watcher.Until(soak, look); err != nil && soak.Err() == nil {
+		if err := g.Watcher.Until(watch, look); err != nil && watch.Err() == nil {
 			return api.GateCheck{}, err
 		}
 	}
@@ -42,7 +39,7 @@ func (g *Gates) stayReady(ctx context.Context, members []plan.Member, revision s
 	if len(problems) > 0 {
 		return api.GateCheck{Gate: GateReady, Result: api.GateFailed, Summary: "pods did not stay ready", Problems: problems}, nil
 	}
-	return api.GateCheck{Gate: GateReady, Result: api.GatePassed, Summary: "pods are ready on " + revision + " and not restarting"}, nil
+	return api.GateCheck{Gate: GateReady, Result: api.GatePassed, Summary: "pods are ready and not restarting"}, nil
 }
 
 // readiness remembers pods as first seen, so that one which an autoscaler has just added is not held against the wave.
@@ -50,6 +47,8 @@ type readiness struct {
 	restarts map[types.UID]int32
 	wasReady map[types.UID]bool
 }
+
+func newReadiness() readiness { return readiness{map[types.UID]int32{}, map[types.UID]bool{}} }
 
 func (r readiness) trouble(w *mesh.Workload, revision string) string {
 	for _, pod := range w.Pods {

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 // Obstacle says why a rolling restart would not replace all of a workload's pods.
@@ -37,6 +39,10 @@ func (w *Workload) RestartObstacle() *Obstacle {
 	case *appsv1.DaemonSet:
 		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 			return onDelete
+		}
+	case *snapshot.Rollout:
+		if o.Status.CurrentPodHash != o.Status.StableRS {
+			return &Obstacle{"it is in the middle of a release, which a restart would disturb", "promote or abort that release", false}
 		}
 	case *batchv1.CronJob:
 	case *batchv1.Job:

@@ -128,13 +128,15 @@ func NewWorkload(object metav1.Object) *Workload {
 		return workload(snapshot.DaemonSets.Resource, &o.Spec.Template, o.Status.DesiredNumberScheduled)
 	case *batchv1.CronJob:
 		return workload(snapshot.CronJobs.Resource, &o.Spec.JobTemplate.Spec.Template, 0)
+	case *snapshot.Rollout:
+		return workload(snapshot.Rollouts.Resource, &o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1))
 	case *batchv1.Job:
 		return workload(snapshot.Jobs.Resource, &o.Spec.Template, o.Status.Active)
 	}
 	return nil
 }
 
-// OwnerOf names the workload that a pod belongs to. A Deployment is found through the hash in the
+// OwnerOf names the workload that a pod belongs to. A Deployment or a Rollout is found through the hash in the
 // name of its ReplicaSet, which saves listing those.
 func OwnerOf(pod *corev1.Pod) api.Object {
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -144,6 +146,9 @@ func OwnerOf(pod *corev1.Pod) api.Object {
 	if owner.Kind == "ReplicaSet" {
 		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
 			return api.Object{Kind: snapshot.Deployments.Kind, Namespace: pod.Namespace, Name: name}
+		}
+		if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels["rollouts-pod-template-hash"]); ok {
+			return api.Object{Kind: snapshot.Rollouts.Kind, Namespace: pod.Namespace, Name: name}
 		}
 	}
 	return api.Object{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
@@ -177,6 +182,11 @@ func (m *Mesh) findWorkloads() []*Workload {
 	}
 	workloads := slices.SortedFunc(maps.Values(byRef), func(a, b *Workload) int { return a.Ref.Compare(b.Ref) })
 	for _, w := range workloads {
+		if rollout, ok := w.Object.(*snapshot.Rollout); ok && rollout.Spec.WorkloadRef != nil {
+			if source := snapshot.Deployments.Get(m.Snapshot, rollout.Namespace, rollout.Spec.WorkloadRef.Name); source != nil {
+				w.Template = &source.Spec.Template
+			}
+		}
 		w.Role = roleOf(w)
 		w.Injection = m.Routing.Inject(w.Ref.Namespace, w.Template)
 	}

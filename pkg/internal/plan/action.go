@@ -73,7 +73,11 @@ type Move struct {
 type Preview struct{ Workloads []api.Object }
 
 // Gate judges the stage's wave.
-type Gate struct{ Revision string }
+type Gate struct {
+	Revision string
+	// ReadyOnly is set for node agents, which have no Envoy to ask.
+	ReadyOnly bool
+}
 
 // Prove shows, with dry runs, that a revision injects pods and that Istio's config is validated.
 type Prove struct {

@@ -179,7 +179,7 @@ func (m *mover) gate(stage *Stage) bool {
 		stage.Wave = nil
 		return false
 	}
-	stage.check("gate", "the workloads stay healthy on "+m.to, Gate{m.to})
+	stage.check("gate", "the workloads stay healthy on "+m.to, Gate{Revision: m.to})
 	return true
 }
 

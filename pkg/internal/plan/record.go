@@ -66,8 +66,10 @@ type Member struct {
 	api.Object
 	// Unhealthy is set where it lacked ready pods before the move, so that it cannot fail a gate.
 	Unhealthy bool `json:"unhealthy,omitempty"`
-	// Before is nil until its traffic has been measured.
-	Before *Traffic `json:"before,omitempty"`
+	// Rejecting is set where its proxies rejected their config before the move too.
+	Rejecting bool `json:"rejecting,omitempty"`
+	// Before holds its requests on the old revision, by reporter. It is nil until some have been counted.
+	Before map[string]Traffic `json:"before,omitempty"`
 }
 
 // Traffic counts requests, and those among them that failed.

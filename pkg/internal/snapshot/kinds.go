@@ -102,7 +102,7 @@ func MeshResources() []*Resource {
 	return []*Resource{
 		Namespaces.Resource, Pods.Resource, Services.Resource, Deployments.Resource, StatefulSets.Resource,
 		DaemonSets.Resource, Jobs.Resource, CronJobs.Resource, ConfigMaps.Resource,
-		MutatingWebhooks.Resource, ValidatingWebhooks.Resource, KubeGateways.Resource,
+		MutatingWebhooks.Resource, ValidatingWebhooks.Resource, KubeGateways.Resource, Rollouts.Resource,
 	}
 }
 

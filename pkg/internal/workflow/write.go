@@ -91,7 +91,7 @@ func (j *job) open(ctx context.Context, kinds []*snapshot.Resource) (err error) 
 	}
 	j.executor = &execute.Executor{
 		Cluster: j.Cluster, Journal: j.journal, Report: j.Report, ReadMesh: j.readMesh,
-		Timeout: j.Timeout, MaxConcurrent: j.MaxConcurrent, Health: j.Health,
+		Timeout: j.Timeout, MaxConcurrent: j.MaxConcurrent, Health: j.Health, IstioNamespace: j.mesh.IstioNamespace,
 	}
 	return nil
 }
@@ -136,6 +136,12 @@ func (j *job) planInput(ctx context.Context) (plan.Input, error) {
 
 // carryOut shows a plan, asks, and calls run while holding the lock. The journal's history gets its outcome.
 func (j *job) carryOut(ctx context.Context, p *plan.Plan, run func(context.Context) error) error {
+	if err := j.Health.CheckPrometheus(ctx); err != nil {
+		return err
+	}
+	if err := j.checkRights(ctx, p); err != nil {
+		return err
+	}
 	j.report.Upgrade, j.report.Plan = j.record().Upgrade, p.Shown()
 	if j.DryRun {
 		j.end(api.OutcomePlanned, "Nothing was changed.", "run the same command without --dry-run")
