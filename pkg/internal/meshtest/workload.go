@@ -99,6 +99,14 @@ func (b *Builder) DaemonSet(namespace, name string, options ...Option) *Builder 
 		Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: w.replicas, UpdatedNumberScheduled: w.replicas, NumberReady: w.ready()}})
 }
 
+// Rollout adds or replaces an Argo Rollout that is between releases, and its pods.
+func (b *Builder) Rollout(namespace, name string, options ...Option) *Builder {
+	w, _ := newWorkload(namespace, name, options)
+	rollout := &snapshot.Rollout{ObjectMeta: w.ObjectMeta}
+	rollout.Spec.Replicas, rollout.Spec.Template = &w.replicas, w.template
+	return b.run(snapshot.Rollouts.Resource, w, rollout)
+}
+
 // Job adds a running Job and its pods.
 func (b *Builder) Job(namespace, name string, options ...Option) *Builder {
 	w, _ := newWorkload(namespace, name, options)
@@ -183,10 +191,11 @@ func (b *Builder) replacePods(w *mesh.Workload, ready bool) *Builder {
 	b.removeIf(snapshot.Pods.Resource, func(o metav1.Object) bool { return mesh.OwnerOf(o.(*corev1.Pod)) == w.Ref })
 	b.rollouts++
 	owner, template := w.Ref, w.Template.DeepCopy()
-	if owner.Kind == snapshot.Deployments.Kind {
+	hashLabels := map[string]string{snapshot.Deployments.Kind: appsv1.DefaultDeploymentUniqueLabelKey, snapshot.Rollouts.Kind: "rollouts-pod-template-hash"}
+	if label, ok := hashLabels[owner.Kind]; ok {
 		hash := fmt.Sprintf("h%04d", b.rollouts)
 		owner = api.Object{Kind: "ReplicaSet", Name: owner.Name + "-" + hash}
-		metav1.SetMetaDataLabel(&template.ObjectMeta, appsv1.DefaultDeploymentUniqueLabelKey, hash)
+		metav1.SetMetaDataLabel(&template.ObjectMeta, label, hash)
 	}
 	for i := range w.Replicas {
 		pod := b.admit(w.Ref.Namespace, fmt.Sprintf("%s-%d", owner.Name, i), template, ready)

@@ -101,7 +101,7 @@ func (c *Check) Routing() *mesh.Routing {
 // Workloads returns every workload, in the mesh or not.
 func (c *Check) Workloads() []*mesh.Workload {
 	c.Sees(snapshot.Pods.Resource, snapshot.Deployments.Resource, snapshot.StatefulSets.Resource,
-		snapshot.DaemonSets.Resource, snapshot.Jobs.Resource, snapshot.CronJobs.Resource)
+		snapshot.DaemonSets.Resource, snapshot.Jobs.Resource, snapshot.CronJobs.Resource, snapshot.Rollouts.Resource)
 	return c.in.Mesh.Workloads
 }
 

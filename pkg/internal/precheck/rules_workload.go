@@ -1,6 +1,7 @@
 package precheck
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -161,10 +162,13 @@ func workloadNotRestartable(c *Check) {
 	for _, w := range c.Workloads() {
 		obstacle := w.RestartObstacle()
 		// With its kind unseen, a controller looks like one that cannot be restarted.
-		if r := snapshot.Lookup("apps", w.Ref.Kind); r != nil && !c.Sees(r) {
+		if r := cmp.Or(snapshot.Lookup("apps", w.Ref.Kind), snapshot.Lookup(snapshot.Rollouts.Group, w.Ref.Kind)); r != nil && !c.Sees(r) {
 			continue
 		}
 		if obstacle != nil && w.Injected() && slices.ContainsFunc(w.Pods, stays) {
+			if obstacle.Evictable {
+				obstacle.Fix += "; or pass --evict to promote"
+			}
 			c.Report(Hit{Objects: []api.Object{w.Ref},
 				Summary: fmt.Sprintf("The old proxy will stay and hold up finalize: %s.", obstacle.Reason),
 				Fix:     fmt.Sprintf("Once its namespace has moved: %s.", obstacle.Fix)})

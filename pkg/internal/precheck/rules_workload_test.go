@@ -55,5 +55,10 @@ var _ = cases("workload-not-restartable",
 	})},
 	ruleCase{name: "no proxy", scenario: given(func(b builder) { b.Namespace("plain").Pod("plain", "debug") })},
 	ruleCase{name: "already moved", scenario: given(func(b builder) { b.Revision(newRev, meshtest.NewVersion).Tag("stable", newRev).Pod("shop", "debug") })},
+	ruleCase{name: "Rollout", scenario: given(func(b builder) { b.Rollout("shop", "argo") })},
+	ruleCase{name: "Rollout in a release", want: warning, objects: "Rollout shop/argo", says: "release", scenario: given(func(b builder) {
+		meshtest.Edit(b.Rollout("shop", "argo"), snapshot.Rollouts, "shop", "argo", func(r *snapshot.Rollout) { r.Status.CurrentPodHash = "next" })
+	})},
+	ruleCase{name: "Rollouts unseen", scenario: given(func(b builder) { b.Rollout("shop", "argo").Unseen(snapshot.Rollouts.Resource) })},
 	ruleCase{name: "controller unseen", scenario: given(func(b builder) { b.StatefulSet("shop", "cache").Unseen(snapshot.StatefulSets.Resource) })},
 )

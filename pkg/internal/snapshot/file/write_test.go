@@ -42,6 +42,14 @@ spec:
         - {name: ISTIO_KUBE_APP_PROBERS, value: '{"/a":{"httpGet":{"httpHeaders":[{"name":"x","value":"LEAK17"}]}}}'}
 status: {containerStatuses: [{name: web, state: {terminated: {message: LEAK18}}}]}
 ---
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata: {name: argo}
+spec:
+  template:
+    metadata: {annotations: {ad.datadoghq.com/checks: LEAK101, sidecar.istio.io/proxyImage: KEEP101}}
+    spec: {containers: [{name: web, args: [LEAK102], env: [{name: KEEP102, value: LEAK103}]}]}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: istio, labels: {istio.io/rev: default}}
