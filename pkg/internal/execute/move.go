@@ -127,7 +127,8 @@ func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, er
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, now)
 	if move.Kind == snapshot.Rollouts.Kind {
 		// A change to a Rollout's template would start a release of the application.
-		patch = fmt.Appendf(nil, `{"spec":{"restartAt":%q}}`, time.Now().UTC().Format(time.RFC3339))
+		// Argo replaces the pods made before restartAt, which has whole seconds, so it is rounded up.
+		patch = fmt.Appendf(nil, `{"spec":{"restartAt":%q}}`, time.Now().UTC().Add(time.Second).Format(time.RFC3339))
 	}
 	err = Write(ctx, func(ctx context.Context) error {
 		patched, err := r.Cluster.Patch(ctx, move.Target, patch, cluster.FieldManager)

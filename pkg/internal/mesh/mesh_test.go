@@ -183,6 +183,25 @@ func TestRestartObstacle(t *testing.T) {
 	}
 }
 
+func TestRollout(t *testing.T) {
+	b := both(t).Rollout("shop", "argo", meshtest.Replicas(2))
+	if w := workload(t, b, "argo"); w.Ref.Kind != "Rollout" || w.Proxies()[oldRev] != 2 || w.Injection.Revision != oldRev || w.RestartObstacle() != nil {
+		t.Errorf("between releases: %+v, obstacle %+v", w, w.RestartObstacle())
+	}
+	b.Deployment("shop", "source", meshtest.Replicas(0), meshtest.PodLabels(mesh.InjectLabel+"=false"))
+	meshtest.Edit(b, snapshot.Rollouts, "shop", "argo", func(r *snapshot.Rollout) {
+		r.Spec.WorkloadRef = &corev1.TypedLocalObjectReference{Kind: "Deployment", Name: "source"}
+		r.Status.CurrentPodHash, r.Status.StableRS = "next", "stable"
+	})
+	w := workload(t, b, "argo")
+	if w.Injection.Revision != "" {
+		t.Errorf("the template of its workloadRef opts out, but %s injects it", w.Injection.Revision)
+	}
+	if obstacle := w.RestartObstacle(); obstacle == nil || obstacle.Evictable {
+		t.Errorf("in a release: obstacle %+v, want one that rules out eviction", obstacle)
+	}
+}
+
 func TestDependents(t *testing.T) {
 	b := both(t).Namespace("plain").CronJob("plain", "nightly", meshtest.PodLabels("istio.io/rev="+oldRev))
 	check := func(revision, want string) {

@@ -55,6 +55,18 @@ func (w *Workload) RestartObstacle() *Obstacle {
 	return nil
 }
 
+// HoldsTemplate reports whether the controller may replace a pod from the template it was made from, and not from the latest.
+func (w *Workload) HoldsTemplate() bool {
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Paused
+	case *appsv1.StatefulSet:
+		update := o.Spec.UpdateStrategy.RollingUpdate
+		return update != nil && ptr.Deref(update.Partition, 0) > 0
+	}
+	return false
+}
+
 // Downtime says why replacing the workload's pods leaves a time with none ready, or "".
 func (w *Workload) Downtime(byEviction bool) string {
 	deployment, surges := w.Object.(*appsv1.Deployment)

@@ -101,6 +101,13 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 		"pinned image": {want: "left: its template pins the proxy image", add: func(b *meshtest.Builder) {
 			b.Deployment("shop", "x", meshtest.PodAnnotations("sidecar.istio.io/proxyImage=example.com/proxyv2:1.31.0"))
 		}},
+		"rollout": {want: "restart: downtime", add: func(b *meshtest.Builder) { b.Rollout("shop", "x") }},
+		"rollout in a release, evict": {want: "left: it is in the middle of a release", options: ForwardOptions{Evict: true}, add: func(b *meshtest.Builder) {
+			meshtest.Edit(b.Rollout("shop", "x"), snapshot.Rollouts, "shop", "x", func(r *snapshot.Rollout) { r.Status.CurrentPodHash = "next" })
+		}},
+		"rollout that names the revision": {want: "left: its pod labels choose 1-31-0, and the plugin does not edit", add: func(b *meshtest.Builder) {
+			b.Namespace("own").Rollout("own", "x", meshtest.PodLabels("istio.io/rev="+old))
+		}},
 		"label was removed": {want: "left: it has a proxy, but nothing would inject", add: func(b *meshtest.Builder) {
 			b.Namespace("gone", "istio.io/rev=stable").Deployment("gone", "x").Namespace("gone")
 		}},
@@ -129,6 +136,18 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 				t.Errorf("outcomes %q, want only %q", outcomes, c.want)
 			}
 		})
+	}
+}
+
+func TestPausedPodsAreEvictedOnlyIfTheirOwnLabelsLeadOn(t *testing.T) {
+	for label, want := range map[string]bool{"stable": true, old: false} {
+		w := shop(t)
+		w.Namespace("own").Deployment("own", "x", meshtest.PodLabels("istio.io/rev="+label))
+		meshtest.Edit(w.Builder, snapshot.Deployments, "own", "x", func(d *appsv1.Deployment) { d.Spec.Paused = true })
+		p := w.forward(ForwardOptions{Evict: true})
+		if evicted := slices.Contains(writes(p), "evict Deployment own/x"); evicted != want || evicted == (len(p.LeftBehind) > 0) {
+			t.Errorf("label %s: writes %q, left behind %v", label, writes(p), p.LeftBehind)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
@@ -34,12 +35,17 @@ func (p *planner) moveInjected(stage *Stage, w *mesh.Workload, h heading) {
 	}
 	stale := w.Runs(p.other(h.revision))
 	method, obstacle := p.method(w, h)
+	a, ownLabels := p.templateAnchor(w)
+	if ownLabels && evictionIsFutile(w, a, h) {
+		method, obstacle = ByItself, w.RestartObstacle()
+		obstacle.Reason += ", and a replaced pod would come back with its old revision label"
+		obstacle.Fix = "let its controller roll out the current template"
+	}
 	if stale && obstacle != nil {
 		p.leave(w.Ref, obstacle.Reason, obstacle.Fix)
 	}
 	var edit *Edit
 	var relabelled string
-	a, ownLabels := p.templateAnchor(w)
 	// A template with an obstacle is still steered, so that the pods which a person replaces land right.
 	if ownLabels && frozenTemplate(w) == "" && p.pinnedImageObstacle(w, h) == nil {
 		edit, relabelled = p.steer(a, h.revision, h.borrow)
@@ -87,6 +93,15 @@ func (p *planner) method(w *mesh.Workload, h heading) (Method, *mesh.Obstacle) {
 		return ByEviction, nil
 	}
 	return ByItself, &mesh.Obstacle{Reason: obstacle.Reason, Fix: obstacle.Fix + "; or pass --evict"}
+}
+
+// evictionIsFutile reports whether a pod's successor would be made from labels that do not lead to the revision.
+func evictionIsFutile(w *mesh.Workload, a anchor, h heading) bool {
+	return w.HoldsTemplate() && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		route := a.resolve(revisionLabelOf(pod.Labels))
+		tagWillMove := h.provisional && route.tag != ""
+		return mesh.RevisionOf(pod) != h.revision && route.revision != h.revision && !tagWillMove
+	})
 }
 
 func (p *planner) pinnedImageObstacle(w *mesh.Workload, h heading) *mesh.Obstacle {
