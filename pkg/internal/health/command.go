@@ -2,6 +2,7 @@ package health
 
 import (
 	"context"
+	"errors"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -29,7 +30,8 @@ func (g *Gates) command(ctx context.Context, s *soak) api.GateCheck {
 	var output tail
 	command.Stdout, command.Stderr, command.WaitDelay = &output, &output, time.Second
 	err := command.Run()
-	if err == nil {
+	// ErrWaitDelay means that it succeeded, and left something running that holds its output.
+	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return api.GateCheck{Result: api.GatePassed, Summary: "the gate command succeeded"}
 	}
 	reason := err.Error()

@@ -15,6 +15,9 @@ import (
 // baselineWindow is how far before the move Prometheus is asked.
 const baselineWindow = 10 * time.Minute
 
+// rounding keeps a rise of exactly the limit from exceeding it in floating point.
+const rounding = 1e-9
+
 // counts holds each workload's requests by reporter. A request is seen at both its ends, so reporters are never summed.
 type counts map[api.Object]map[string]plan.Traffic
 
@@ -74,7 +77,7 @@ func (o Options) compare(members []plan.Member, after counts) api.GateCheck {
 			return
 		}
 		judged += p.after.Requests
-		if percent(p.after)-percent(p.before) <= o.MaxErrorIncrease {
+		if percent(p.after)-percent(p.before) <= o.MaxErrorIncrease+rounding {
 			return
 		}
 		for _, workload := range p.failing {
