@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -20,7 +21,13 @@ func bindGates(flags *pflag.FlagSet, o *health.Options) {
 	flags.StringSliceVar(&o.Skip, "skip-gates", nil, "Gates not to run: connected, traffic")
 }
 
-func checkGates(o health.Options) error {
+func checkGates(flags *pflag.FlagSet, o health.Options) error {
+	// An unset variable in a runbook must not turn a gate off.
+	for _, name := range []string{"gate-command", "prometheus"} {
+		if flag := flags.Lookup(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
+		}
+	}
 	for _, gate := range o.Skip {
 		if gate != health.GateConnected && gate != health.GateTraffic {
 			return fmt.Errorf("--skip-gates: %q cannot be skipped; only connected and traffic can", gate)

@@ -42,7 +42,7 @@ func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workfl
 	if options.WriteOptions, err = f.write.options(cmd); err != nil {
 		return options, err
 	}
-	if err := checkGates(options.Health); err != nil {
+	if err := checkGates(cmd.Flags(), options.Health); err != nil {
 		return options, err
 	}
 	if options.Target, err = f.target.target(stdin); err != nil {
