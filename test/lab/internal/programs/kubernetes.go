@@ -49,17 +49,25 @@ func (b *builder) kubernetes(ctx context.Context, p *Programs) error {
 
 // fromConda returns the folder of conda-forge's builds, or "" where that shortcut does not apply.
 func (b *builder) fromConda(ctx context.Context) (string, error) {
+	if os.Getenv(EnvFromSource) == "1" {
+		return "", nil
+	}
 	key := "conda-" + condaKubernetes + "-" + fingerprint(condaPackages...)
+	return b.conda(ctx, key, "Kubernetes "+condaKubernetes+", etcd and helm", condaPackages...)
+}
+
+// conda returns the folder of the packages' programs, or "" without micromamba.
+func (b *builder) conda(ctx context.Context, key, what string, packages ...string) (string, error) {
 	micromamba, _ := exec.LookPath("micromamba") // Empty when it is not installed.
-	if os.Getenv(EnvFromSource) == "1" || (micromamba == "" && !exists(filepath.Join(b.dir, key))) {
+	if micromamba == "" && !exists(filepath.Join(b.dir, key)) {
 		return "", nil
 	}
 	dir, err := b.ensure(ctx, entry{
 		key:  key,
-		task: "installing Kubernetes " + condaKubernetes + ", etcd and helm from conda-forge (under a minute)",
+		task: "installing " + what + " from conda-forge (under a minute)",
 		fill: func(dir string) error {
 			args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
-			_, err := run(exec.CommandContext(ctx, micromamba, append(args, condaPackages...)...))
+			_, err := run(exec.CommandContext(ctx, micromamba, append(args, packages...)...))
 			return err
 		},
 	})
