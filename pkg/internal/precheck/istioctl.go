@@ -21,6 +21,9 @@ type IstioctlMessage struct {
 	Message string `json:"message"`
 }
 
+// LacksInstallRight reports whether the message is about a right that only an install needs.
+func (m IstioctlMessage) LacksInstallRight() bool { return m.Code == "IST0141" }
+
 // IstioctlFindings turns istioctl's messages into findings, one for each distinct message.
 func IstioctlFindings(messages []IstioctlMessage) []api.Finding {
 	var findings []api.Finding

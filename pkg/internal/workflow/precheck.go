@@ -80,6 +80,10 @@ func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioct
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
+		if m.Revision(u.Revision) != nil {
+			// The install is behind us, and each plan checks the rights that it needs.
+			messages = slices.DeleteFunc(messages, precheck.IstioctlMessage.LacksInstallRight)
+		}
 		extra = append(extra, precheck.IstioctlFindings(messages)...)
 		if err != nil {
 			extra = append(extra, precheck.IstioctlFailed(err))
