@@ -21,10 +21,12 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 )
 
 // FieldManager is the name under which the plugin's own writes are recorded.
-const FieldManager = "kubectl-meshupgrade"
+const FieldManager = plan.FieldManager
 
 const (
 	requestsPerSecond = 100

@@ -14,6 +14,9 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
+// FieldManager is the name under which the plugin's own writes are recorded.
+const FieldManager = "kubectl-meshupgrade"
+
 // Target names an object well enough to write to it.
 type Target struct {
 	Group string `json:"group,omitempty"`

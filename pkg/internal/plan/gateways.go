@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
@@ -108,10 +109,19 @@ func (p *planner) relabelService(stage *Stage, rendered *unstructured.Unstructur
 	}
 }
 
+// halfRestored reports whether a restore was cut short before it handed the fields back to their managers.
+func (p *planner) halfRestored(saved *unstructured.Unstructured) bool {
+	ours := func(o *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager })
+	}
+	return len(saved.GetManagedFields()) > 0 && !ours(saved) &&
+		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool { return TargetOf(live) == TargetOf(saved) && ours(live) })
+}
+
 // restoreComponentGateway undoes upgradeComponentGateway from the saved objects.
 func (p *planner) restoreComponentGateway(stage *Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
 	for _, part := range partsOf(w, saved) {
-		if target := TargetOf(part); p.installedWith(target) != p.from {
+		if target := TargetOf(part); p.installedWith(target) != p.from || p.halfRestored(part) {
 			stage.add("restore", target.Object, "as it was before the upgrade", Restore{part})
 		}
 	}

@@ -172,18 +172,21 @@ func (j *job) carryOut(ctx context.Context, p *plan.Plan, run func(context.Conte
 	return j.close(held, j.conclude(held, run(held)))
 }
 
+// begin saves the record before the overlay, so that a crash leaves no Secret that nothing
+// removes, and no overlay that passes for installed.
 func (j *job) begin(ctx context.Context, p *plan.Plan, user string) error {
-	if j.private != nil {
-		if err := execute.Write(ctx, func(ctx context.Context) error { return j.journal.SavePrivate(ctx, j.private) }); err != nil {
-			return err
-		}
-	}
 	record := j.record()
+	if len(plan.Actions[plan.Install](p.Stages...)) > 0 {
+		record.Phase = api.PhaseInstalling
+	}
 	record.Held = p.Held
 	record.Forget(p.Forget)
 	record.History = append(record.History, api.HistoryEntry{Time: time.Now().UTC().Truncate(time.Second), User: user, Command: j.Command})
 	record.History = record.History[max(0, len(record.History)-historyLimit):]
-	return execute.Write(ctx, j.journal.Save)
+	if err := execute.Write(ctx, j.journal.Save); err != nil || j.private == nil {
+		return err
+	}
+	return execute.Write(ctx, func(ctx context.Context) error { return j.journal.SavePrivate(ctx, j.private) })
 }
 
 // close saves how the run ended, also after Ctrl-C, but never without the lock.
