@@ -14,7 +14,7 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build test test-quick test-lab lint lab lab-prepare lab-down demo bench docs
+.PHONY: build test test-quick test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
 .NOTPARALLEL:
 
 build:
@@ -29,6 +29,10 @@ test-quick:
 # go test does not know that the results depend on the plugin and the lab's programs.
 test-lab: lab-prepare
 	@go test -p 1 -count 1 -timeout 45m $(TESTFLAGS) $(LAB_PACKAGES)
+
+# Kills the plugin before and after every write. make test cuts only a sample of them.
+test-sweep: lab-prepare
+	@MESHUPGRADE_SWEEP=full go test -count 1 -timeout 3h -run '^TestCrash$$' $(TESTFLAGS) ./test/e2e
 
 lint:
 	$(GOLANGCI_LINT) run ./...
