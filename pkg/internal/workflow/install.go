@@ -7,11 +7,14 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 func (j *job) requireIstioctl(ctx context.Context, found *installer.Istioctl, u upgrade) (*installer.Istioctl, error) {
@@ -46,6 +49,25 @@ func (j *job) install(ctx context.Context, istioctl *installer.Istioctl, u upgra
 		j.record().Phase = api.PhaseCanary
 	}
 	return err
+}
+
+// withoutUnfinishedInstall hides what an install that was cut short has left, unless something uses it.
+// The precheck then judges the overlay again, and does not stop the run that would complete the install.
+func withoutUnfinishedInstall(m *mesh.Mesh, record *plan.Record) (*mesh.Mesh, error) {
+	if record.Phase != api.PhaseInstalling || record.Adopted || len(m.Dependents(record.ToRevision, "")) > 0 {
+		return m, nil
+	}
+	s := m.Snapshot.Clone()
+	for _, r := range snapshot.Resources() {
+		kept := slices.DeleteFunc(slices.Clone(s.Objects(r)), func(o metav1.Object) bool {
+			labels := o.GetLabels()
+			return labels[mesh.RevisionLabel] == record.ToRevision && labels[mesh.ComponentLabel] == "Pilot"
+		})
+		if len(kept) < len(s.Objects(r)) {
+			s.Set(r, kept)
+		}
+	}
+	return mesh.Build(s, m.IstioNamespace)
 }
 
 // checkInstall returns what the new revision still lacks, or an error for what waiting cannot mend.

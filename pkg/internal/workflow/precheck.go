@@ -117,7 +117,12 @@ func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, e
 
 // gateOnPrecheck stops the command if a finding blocks the stage.
 func (j *job) gateOnPrecheck(ctx context.Context, u upgrade, istioctl *installer.Istioctl, stage api.Blocks) error {
-	report, err := j.precheck(ctx, j.mesh, u, istioctl)
+	m, err := withoutUnfinishedInstall(j.mesh, j.record())
+	if err != nil {
+		return err
+	}
+	u.source = m.Revision(u.FromRevision)
+	report, err := j.precheck(ctx, m, u, istioctl)
 	if err != nil {
 		return err
 	}
