@@ -14,7 +14,7 @@ import (
 )
 
 // sampledShare is the chance of each point to be cut and resumed, outside the full sweep.
-const sampledShare = 0.06
+const sampledShare = 0.04
 
 // TestCrash's subtests each begin and end on the old Istio, but for the last, so -run can pick among them.
 func TestCrash(t *testing.T) {
@@ -37,7 +37,7 @@ func TestCrash(t *testing.T) {
 	equal(t, "proxies after promote", m.want["promote"].Proxies, map[string]map[string]int{istioNamespace: moved, shop.ByTag: moved, shop.ByRevision: moved})
 	m.want["finalize"] = m.want["promote"].finalized(m.newRevision)
 	t.Run("once/a damaged or newer journal is refused", m.badJournals)
-	t.Run("once/others' changes are reported and kept", m.othersChanges)
+	t.Run("resume/rollback", func(t *testing.T) { m.cutAndResume(t, "rollback", chosen) })
 	m.finish(t, "rollback")
 
 	step(t, "once/a failed installer rolls back", func(t *testing.T) {
@@ -49,7 +49,8 @@ func TestCrash(t *testing.T) {
 		t.Run("a live holder keeps others out, and stops when it loses the lock", m.contestedLock)
 		t.Run("a dead holder's lock is taken over, and faults are survived", m.takeoverAmidFaults)
 		t.Run("status shows who did what", m.historyInStatus)
-		m.cutAndResume(t, "rollback", chosen)
+		t.Run("others' changes are reported and kept", m.othersChanges)
+		m.finish(t, "rollback")
 	})
 
 	for _, command := range []string{"canary", "promote"} {
@@ -63,13 +64,6 @@ func TestCrash(t *testing.T) {
 		for _, point := range points {
 			step(t, "back/"+command+" "+strings.ReplaceAll(point.String(), "/", " "), func(t *testing.T) { m.cutAndRollBack(t, command, point) })
 		}
-	}
-	if full {
-		step(t, "resume/rollback", func(t *testing.T) {
-			m.finish(t, "canary")
-			m.finish(t, "promote")
-			m.cutAndResume(t, "rollback", chosen)
-		})
 	}
 	step(t, "resume/forward", func(t *testing.T) {
 		for _, command := range []string{"canary", "promote", "finalize"} {
@@ -93,7 +87,8 @@ func (m *crashMesh) cutAndResume(t *testing.T, command string, chosen func() boo
 	var reached []cutPoint
 	for {
 		run := m.start(t, command, disturbance{at: func(run *proxiedRun, point cutPoint) {
-			if !slices.Contains(reached, point) && chosen() {
+			// Half an install is the state least like any other, so every sample has it.
+			if !slices.Contains(reached, point) && (chosen() || point.when == "during") {
 				run.signal(os.Kill)
 			}
 		}})
