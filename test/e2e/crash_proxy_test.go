@@ -202,6 +202,11 @@ func nameWrite(request *http.Request) (string, error) {
 	if strings.Contains(path, "/configmaps") {
 		return nameJournalWrite(body)
 	}
+	if request.Method == http.MethodPost {
+		var created struct{ Metadata struct{ Name string } }
+		err := json.Unmarshal(body, &created)
+		return name + "/" + created.Metadata.Name, err
+	}
 	return fmt.Sprintf("%s %.3x", name, sha256.Sum256(volatileFields.ReplaceAll(body, nil))), nil
 }
 

@@ -69,8 +69,8 @@ func TestCrash(t *testing.T) {
 		for _, command := range []string{"canary", "promote", "finalize"} {
 			cuts := m.cutAndResume(t, command, chosen)
 			for _, point := range m.points[command] {
-				// A resumed run can fold two saves of the journal into one.
-				if full && !slices.Contains(cuts, point) && !strings.HasPrefix(point.write, "journal") {
+				// A resumed run can fold two saves into one, and takes no lock once nothing is left to do.
+				if full && !slices.Contains(cuts, point) && !strings.HasPrefix(point.write, "journal") && !strings.Contains(point.write, "/leases/") {
 					t.Errorf("%s was never cut %s", command, point)
 				}
 			}
