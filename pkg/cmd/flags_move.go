@@ -20,7 +20,7 @@ type moveFlags struct {
 	scope                                       plan.Scope
 	waves, strategy, onFailure, excludeSelector string
 	preview                                     xds.Options
-	step                                        bool
+	step, nodeAgents                            bool
 }
 
 func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
@@ -38,7 +38,7 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 }
 
 func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workflow.MoveOptions, err error) {
-	options = workflow.MoveOptions{Scope: f.scope, Step: f.step, Preview: f.preview}
+	options = workflow.MoveOptions{Scope: f.scope, Step: f.step, NodeAgents: f.nodeAgents, Preview: f.preview}
 	if options.WriteOptions, err = f.write.options(cmd); err != nil {
 		return options, err
 	}

@@ -30,7 +30,7 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.IntVar(&f.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
 	flags.StringVar(&f.Istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
-	flags.StringVar(&f.Charts, "charts", "", "Where Helm finds Istio's charts")
+	flags.StringVar(&f.Charts, "charts", "", "Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
 }
 
 // options checks the flags that need no cluster.
@@ -73,7 +73,8 @@ func rejectEmptyLists(flags *pflag.FlagSet, names ...string) error {
 
 // historyFlags say what was moved and how, and can hold no credential.
 var historyFlags = []string{
-	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector", "evict", "keep-revision", "waive", "skip-gates",
+	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector",
+	"evict", "node-agents", "keep-revision", "waive", "skip-gates",
 }
 
 func commandForHistory(cmd *cobra.Command) string {

@@ -32,5 +32,6 @@ The old revision stays installed, so rollback still works.`,
 	}
 	flags.bind(cmd.Flags(), "10%,50%,100%")
 	cmd.Flags().BoolVar(&flags.step, "step", false, "Stop after one wave")
+	cmd.Flags().BoolVar(&flags.nodeAgents, "node-agents", false, "Also upgrade istio-cni and ztunnel; upgrading ztunnel resets open connections")
 	return cmd
 }

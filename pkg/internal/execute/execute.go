@@ -32,7 +32,8 @@ type Executor struct {
 	IstioNamespace string
 
 	ReadMesh func(context.Context) (*mesh.Mesh, error)
-	// Install and Preview carry out the actions of those names.
+	// Install, Helm and Preview carry out the actions of those names.
+	Helm    func(context.Context, plan.Helm) error
 	Install func(context.Context) error
 	Preview func(context.Context, []api.Object) error
 }
@@ -200,6 +201,8 @@ func (r *run) do(ctx context.Context, stage *plan.Stage, action plan.Action) err
 		return nil
 	case plan.Install:
 		return r.Install(ctx)
+	case plan.Helm:
+		return r.Helm(ctx, a)
 	case plan.Preview:
 		return r.Preview(ctx, a.Workloads)
 	case plan.Gate:

@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
@@ -65,7 +67,7 @@ func (r *run) settle(stage *plan.Stage, move plan.Move, err error) error {
 	var drift *plan.DriftError
 	switch {
 	case err == nil:
-		r.Report(progress.Event{Kind: progress.Finished, Object: move.Object, Message: "ready on " + move.Revision})
+		r.Report(progress.Event{Kind: progress.Finished, Object: move.Object, Message: "ready on " + cmp.Or(move.Revision, "every node")})
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.moved = append(r.moved, move)
@@ -94,6 +96,11 @@ func (r *run) move(ctx context.Context, move plan.Move) error {
 			return err
 		}
 	}
+	if move.Helm != nil {
+		if err := r.moveByHelm(ctx, &move); err != nil {
+			return err
+		}
+	}
 	if move.Edit != nil {
 		if err := r.edit(ctx, *move.Edit); err != nil {
 			return err
@@ -115,6 +122,29 @@ func (r *run) move(ctx context.Context, move plan.Move) error {
 		return err
 	}
 	return r.awaitMoved(ctx, move)
+}
+
+// moveByHelm leaves the move with a restart to make only if the chart did not change the pods itself.
+func (r *run) moveByHelm(ctx context.Context, move *plan.Move) error {
+	before, err := r.Cluster.Get(ctx, move.Target)
+	if err != nil {
+		return err
+	}
+	if err := r.Helm(ctx, *move.Helm); err != nil {
+		return err
+	}
+	after, err := r.Cluster.Get(ctx, move.Target)
+	if err != nil {
+		return err
+	}
+	template := func(o *unstructured.Unstructured) plan.Value {
+		content, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template")
+		return plan.ValueOf(content)
+	}
+	if move.Generation = after.GetGeneration(); move.Method == plan.ByRestart && template(before) != template(after) {
+		move.Method = plan.ByItself
+	}
+	return nil
 }
 
 // restart returns the generation that holds the restart.

@@ -19,6 +19,12 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
+// Installer installs a control plane, and nothing that revisions share but the CRDs.
+type Installer interface {
+	Render(context.Context, Request) ([]*unstructured.Unstructured, error)
+	Install(context.Context, Request, time.Duration) error
+}
+
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
 func (i *Istioctl) Render(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
 	cut, err := request.controlPlane()
@@ -56,9 +62,9 @@ func (i *Istioctl) Install(ctx context.Context, request Request, timeout time.Du
 	return err
 }
 
-// RenderGateways returns the overlay's gateways for the revision, labelled as istioctl install would
+// RenderShared returns the overlay's gateways and node agents for the revision, labelled as istioctl install would
 // label them. Applied as istio-operator, they are as if it had installed them.
-func (i *Istioctl) RenderGateways(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
+func (i *Istioctl) RenderShared(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
 	whole, err := request.forRevision()
 	if err != nil {
 		return nil, err
@@ -76,16 +82,25 @@ func (i *Istioctl) RenderGateways(ctx context.Context, request Request) ([]*unst
 	if name := textAt(whole, "metadata", "name"); name != "" {
 		owner["install.operator.istio.io/owning-resource"] = name
 	}
-	var gateways []*unstructured.Unstructured
+	var shared []*unstructured.Unstructured
 	for _, object := range objects {
-		if isGateway(object) {
+		if component := sharedComponent(object); component != "" {
 			labels := object.GetLabels()
 			maps.Copy(labels, owner)
+			labels[mesh.ComponentLabel] = component
 			object.SetLabels(labels)
-			gateways = append(gateways, object)
+			shared = append(shared, object)
 		}
 	}
-	return gateways, nil
+	return shared, nil
+}
+
+// sharedComponent returns the component of an object that all revisions share, or "". The node agents' charts do not label it.
+func sharedComponent(object *unstructured.Unstructured) string {
+	if isGateway(object) {
+		return object.GetLabels()[mesh.ComponentLabel]
+	}
+	return map[string]string{"istio-cni": "Cni", "ztunnel": "Ztunnel"}[object.GetLabels()["app.kubernetes.io/name"]]
 }
 
 // runWith hands the overlay over on stdin, as it can hold credentials and a killed run leaves its files behind.
@@ -109,7 +124,7 @@ func parseManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 			return objects, nil
 		} else if err != nil {
 			// The decoder's message can quote the manifest, and so the overlay's credentials.
-			return nil, fmt.Errorf("document %d from istioctl manifest generate is not a Kubernetes object; run that command on the overlay to see it", len(objects)+1)
+			return nil, fmt.Errorf("document %d of the rendered manifest is not a Kubernetes object; render the overlay yourself to see it", len(objects)+1)
 		}
 		if object != nil {
 			objects = append(objects, object)

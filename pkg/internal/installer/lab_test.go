@@ -93,7 +93,7 @@ func TestOnLab(t *testing.T) {
 	})
 
 	t.Run("gateways are as istioctl installs them", func(t *testing.T) {
-		gateways, err := istioctl.RenderGateways(ctx, r)
+		gateways, err := istioctl.RenderShared(ctx, r)
 		must(t, err)
 		whole, err := r.forRevision()
 		must(t, err)

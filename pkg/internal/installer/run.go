@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
 )
 
 const (
@@ -25,18 +27,22 @@ const (
 
 var colorCode = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
-// run returns what istioctl printed on stdout, also when it fails.
-func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
-	identity, err := i.impersonation()
-	if err != nil {
-		return nil, err
-	}
+// program is one run of an installer.
+type program struct {
+	// name is how errors speak of the run.
+	name, path string
+	args       []string
+	stdin      []byte
+}
+
+// runProgram returns what the program printed on stdout, also when it fails.
+func runProgram(ctx context.Context, c *cluster.Client, p program) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "meshupgrade-")
 	if err != nil {
-		return nil, fmt.Errorf("making a temporary folder for istioctl: %w", err)
+		return nil, fmt.Errorf("making a temporary folder for %s: %w", p.name, err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	kubeconfig, err := i.cluster.WriteKubeconfig(dir)
+	kubeconfig, err := c.WriteKubeconfig(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -46,20 +52,27 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 	}
 
 	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(ctx, i.path, slices.Concat(args, identity)...)
+	command := exec.CommandContext(ctx, p.path, p.args...)
 	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
-	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(stdin), &stdout, &stderr
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(p.stdin), &stdout, &stderr
 	command.WaitDelay = pipeGrace
 	err = runTied(command)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if err != nil {
-		words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-		said := cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing")
-		return stdout.Bytes(), fmt.Errorf("istioctl %s failed (%w): %s", strings.Join(words, " "), err, said)
+		return stdout.Bytes(), fmt.Errorf("%s failed (%w): %s", p.name, err, cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing"))
 	}
 	return stdout.Bytes(), nil
+}
+
+func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	identity, err := i.impersonation()
+	if err != nil {
+		return nil, err
+	}
+	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+	return runProgram(ctx, i.cluster, program{"istioctl " + strings.Join(words, " "), i.path, slices.Concat(args, identity), stdin})
 }
 
 // impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and
@@ -79,10 +92,10 @@ func (i *Istioctl) impersonation() ([]string, error) {
 	return flags, nil
 }
 
-// redirects reports whether an environment entry could point istioctl somewhere else.
+// redirects reports whether an environment entry could point an installer somewhere else.
 func redirects(entry string) bool {
 	key, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-	return strings.HasPrefix(key, "ISTIOCTL_") || key == "KUBERNETES_MASTER"
+	return strings.HasPrefix(key, "ISTIOCTL_") || strings.HasPrefix(key, "HELM_KUBE") || key == "KUBERNETES_MASTER"
 }
 
 // tail keeps the end of a program's output as plain text, from its last error on if it names one.

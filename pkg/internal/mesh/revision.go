@@ -117,7 +117,7 @@ func installerOf(deployment *appsv1.Deployment) Installer {
 	switch {
 	case deployment.Labels["operator.istio.io/managed"] == "Reconcile":
 		return InstallerIstioctl
-	case deployment.Annotations["meta.helm.sh/release-name"] != "":
+	case ReleaseOf(deployment).Name != "":
 		return InstallerHelm
 	default:
 		return InstallerUnknown

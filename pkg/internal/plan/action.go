@@ -6,6 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
 )
 
 // Action is what the executor does for a step. Doing one twice is harmless.
@@ -38,6 +40,28 @@ type Replace struct{ Object *unstructured.Unstructured }
 // Restore puts a saved object back.
 type Restore struct{ Object *unstructured.Unstructured }
 
+// HelmOp is what is done to a Helm release.
+type HelmOp int
+
+// The operations.
+const (
+	HelmUpgrade HelmOp = iota
+	HelmRollback
+	HelmUninstall
+)
+
+// Helm changes a release by running helm.
+type Helm struct {
+	mesh.ReleaseName
+	Op HelmOp
+	// Chart names the target version's chart. Where it is empty, the release keeps its own.
+	Chart string
+	// Values replace the release's.
+	Values *overlay.Overlay
+	// Number is the one that a rollback goes to, or that an upgrade to a new chart starts from.
+	Number int
+}
+
 // Method says how a workload's pods get replaced.
 type Method int
 
@@ -56,7 +80,8 @@ type Move struct {
 	Method   Method
 	// Rolls is set where the pods are replaced although they may be on Revision already.
 	Rolls bool
-	// Edit, if set, is made first.
+	// Helm and Edit, if set, are carried out first.
+	Helm *Helm
 	Edit *Edit
 	// Rehearsal, if set, is the pod that must be admitted with a proxy of Revision before anything is touched.
 	Rehearsal *corev1.PodTemplateSpec
@@ -106,6 +131,7 @@ func (Delete) action()      {}
 func (Install) action()     {}
 func (Replace) action()     {}
 func (Restore) action()     {}
+func (Helm) action()        {}
 func (Move) action()        {}
 func (Preview) action()     {}
 func (Gate) action()        {}

@@ -47,7 +47,7 @@ func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh,
 	s := in.Mesh.Snapshot.Clone()
 	for _, object := range rendered {
 		target := TargetOf(object)
-		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) {
+		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) && target != defaultValidator {
 			s.Put(r, convert(object, r.New()))
 		}
 	}
@@ -74,7 +74,14 @@ func (p *planner) install(stage *Stage, rendered []*unstructured.Unstructured) {
 	if tag := p.Mesh.Tag(mesh.Default); tag != nil {
 		install.Risks = newPlanner(p.Input).retarget(tag)
 	}
-	step := stage.add("install", api.Object{}, fmt.Sprintf("Istio %s as revision %s: the control plane only", p.Record.To, p.to), install)
+	description := fmt.Sprintf("Istio %s as revision %s: the control plane only", p.Record.To, p.to)
+	if helm := p.Record.Helm; helm != nil {
+		description += ", as Helm release " + helm.To.Name + " with the values of " + helm.From.Name
+		if helm.Base.Name == "" {
+			p.note("No Helm release owns Istio's CRDs, so they are not upgraded. Apply those of Istio %s first.", p.Record.To)
+		}
+	}
+	step := stage.add("install", api.Object{}, description, install)
 	for _, object := range rendered {
 		step.Objects = append(step.Objects, TargetOf(object).Object)
 	}

@@ -49,6 +49,8 @@ type Field struct {
 type Edit struct {
 	Target
 	Fields []Field
+	// Derived is set where rollback works the earlier state out for itself, so that no undo is saved.
+	Derived bool
 }
 
 // DriftError means that a field holds neither the value expected nor the one wanted.

@@ -19,8 +19,10 @@ type ForwardOptions struct {
 	// Step ends the plan after its first wave.
 	Step  bool
 	Evict bool
-	// Gateways are istioctl's own gateways, rendered for the new revision.
-	Gateways []*unstructured.Unstructured
+	// NodeAgents lets istio-cni and ztunnel be upgraded.
+	NodeAgents bool
+	// Shared are istioctl's own gateways and node agents, rendered for the new revision.
+	Shared []*unstructured.Unstructured
 	// Phase is where the upgrade stands once something moves.
 	Phase api.Phase
 }
@@ -84,6 +86,7 @@ func (m *mover) run() {
 	}
 	if !m.stopped() {
 		m.settleNamespaces()
+		m.moveNodeAgents()
 		m.moveGateways()
 		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))
 	}
@@ -188,6 +191,26 @@ func (m *mover) moveTags() {
 	for _, tag := range m.tags {
 		m.moveTag(stage, tag)
 	}
+	m.syncHelm()
+}
+
+// moveNodeAgents comes before the gateways, as waypoints must not lead ztunnel.
+func (m *mover) moveNodeAgents() {
+	for _, w := range m.nodeAgents() {
+		switch {
+		case !m.options.Whole() || !m.agentTrails(w) && m.openMember(w) == nil:
+		case !m.options.NodeAgents:
+			m.leave(w.Ref, "a node agent has no canary, so it is only upgraded when you ask", "run: kubectl meshupgrade promote --node-agents")
+		default:
+			stage := m.stage("Upgrade " + w.Ref.String())
+			stage.Wave = &Wave{}
+			if m.upgradeNodeAgent(stage, w, m.options.Shared); len(stage.Wave.Members) == 0 {
+				stage.Wave = nil
+				continue
+			}
+			stage.check("gate", "its pods stay ready", Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true})
+		}
+	}
 }
 
 // moveGateways gives each gateway a stage and a gate of its own.
@@ -211,7 +234,7 @@ func (m *mover) moveGateways() {
 			each(w.Ref, func(stage *Stage) { m.moveInjected(stage, w, m.heading(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
 			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *Stage) { m.upgradeComponentGateway(stage, w, m.options.Gateways) })
+			each(w.Ref, func(stage *Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
 		}
 	}
 	if gated {
@@ -250,7 +273,7 @@ func (m *mover) exposed() []api.Object {
 	var exposed []api.Object
 	for _, w := range m.Mesh.Workloads {
 		rerouted := w.Injected() && w.Injection.Revision == m.from && m.routing.Inject(w.Ref.Namespace, m.template(w)).Revision == m.to
-		if rerouted || moved[w.Ref] && w.Runs(m.from) {
+		if rerouted || moved[w.Ref] && w.HasProxy() && w.Runs(m.from) {
 			exposed = append(exposed, w.Ref)
 		}
 	}

@@ -69,13 +69,26 @@ func Actions[A Action](stages ...*Stage) []A {
 	return actions
 }
 
+// HelmSteps returns every change to a Helm release.
+func (p *Plan) HelmSteps() []Helm {
+	steps := Actions[Helm](p.Stages...)
+	for _, move := range Actions[Move](p.Stages...) {
+		if move.Helm != nil {
+			steps = append(steps, *move.Helm)
+		}
+	}
+	return steps
+}
+
 // Edits returns every edit that the stage makes, or could cause.
 func (s *Stage) Edits() []Edit {
 	var edits []Edit
 	for _, step := range s.Steps {
 		switch action := step.Do.(type) {
 		case Edit:
-			edits = append(edits, action)
+			if !action.Derived {
+				edits = append(edits, action)
+			}
 		case Move:
 			if action.Edit != nil {
 				edits = append(edits, *action.Edit)

@@ -20,6 +20,8 @@ type Input struct {
 	Record *Record
 	// Installed holds the objects that the installer owns, of both revisions.
 	Installed []*unstructured.Unstructured
+	// Releases holds the Helm releases of the control planes, the gateways and the node agents.
+	Releases []*HelmRelease
 }
 
 // planner builds a plan, and keeps a model of the cluster as the steps so far would leave it.
@@ -36,6 +38,9 @@ type planner struct {
 	settled     map[api.Object]bool
 	byNamespace map[string][]*mesh.Workload
 
+	// passed holds the tags that this plan hands from one Helm release to the other.
+	passed map[string]bool
+
 	// prepare runs before anything moves. Later stages add to it what they turn out to need.
 	prepare *Stage
 	// pins must keep their revision whatever happens to the tags and labels around them.
@@ -46,7 +51,7 @@ func newPlanner(in Input) *planner {
 	p := &planner{
 		Input: in, from: in.Record.FromRevision, to: in.Record.ToRevision, plan: &Plan{Held: in.Record.Held},
 		routing: in.Mesh.Routing.Clone(), changed: map[Target]metav1.Object{}, edited: map[Target]Edited{},
-		settled: map[api.Object]bool{}, byNamespace: map[string][]*mesh.Workload{},
+		settled: map[api.Object]bool{}, passed: map[string]bool{}, byNamespace: map[string][]*mesh.Workload{},
 	}
 	for _, edited := range in.Record.Edited {
 		p.edited[edited.Target] = edited

@@ -19,6 +19,10 @@ type Record struct {
 	Adopted bool     `json:"adopted,omitempty"`
 	Charts  string   `json:"charts,omitempty"`
 	Waivers []string `json:"waivers,omitempty"`
+	// Helm is set where Helm installed the old revision.
+	Helm *HelmReleases `json:"helm,omitempty"`
+	// Upgraded lists the releases of gateways and node agents that were given a new chart.
+	Upgraded []HelmUndo `json:"upgraded,omitempty"`
 	// Held namespaces stay on the old revision until they are named again.
 	Held []string `json:"held,omitempty"`
 	// Edited holds the earlier value of every field that was written, or was about to be.
@@ -93,6 +97,9 @@ func (r *Record) Begin(stage *Stage) {
 		}
 	}
 	for _, move := range Actions[Move](stage) {
+		if h := move.Helm; h != nil && h.Op == HelmUpgrade && !slices.ContainsFunc(r.Upgraded, func(u HelmUndo) bool { return u.ReleaseName == h.ReleaseName }) {
+			r.Upgraded = append(r.Upgraded, HelmUndo{h.ReleaseName, h.Number})
+		}
 		if move.Unhealthy {
 			r.Unhealthy = with(r.Unhealthy, move.Object)
 		}
@@ -119,7 +126,7 @@ func (r *Record) Forget(targets []Target) {
 
 // ClearUndo drops everything that only rollback needs.
 func (r *Record) ClearUndo() {
-	r.Held, r.Edited, r.Created, r.Unhealthy, r.Evicted, r.Wave = nil, nil, nil, nil, nil, nil
+	r.Held, r.Edited, r.Created, r.Unhealthy, r.Evicted, r.Upgraded, r.Wave = nil, nil, nil, nil, nil, nil, nil
 }
 
 // Remember adds the undo of the edits.

@@ -25,13 +25,14 @@ func Finalize(in Input) *Plan {
 	} else {
 		p.note("The mesh has no default validator, so Istio config without a revision label is not validated, now or afterwards.")
 	}
-	if objects := p.removable(p.from); len(objects) > 0 {
+	if p.isInstalled(p.from) {
 		before := p.stage("Check")
 		before.add("check", api.Object{}, "nothing depends on "+p.from, CheckUnused{p.from})
 		before.add("check", api.Object{}, proves, proof)
+		p.syncHelm()
 		remove := p.stage("Remove revision " + p.from)
 		remove.Phase = api.PhaseFinalizing
-		p.uninstall(remove, p.from, objects)
+		p.uninstall(remove, p.from)
 		p.note("After this there is no way back to %s.", p.from)
 	}
 	p.prepare = p.stage("Return the last borrowed labels")
@@ -47,11 +48,11 @@ func Finalize(in Input) *Plan {
 	return p.finish()
 }
 
-// removable returns the revision's objects. Tags, and the parts of a gateway that still runs, are never among them.
+// removable returns the revision's objects. Tags, and the parts of a gateway or node agent that still runs, are never among them.
 func (p *planner) removable(revision string) []*unstructured.Unstructured {
 	var gatewayParts []*unstructured.Unstructured
 	for _, w := range p.Mesh.Workloads {
-		if w.IsGateway() {
+		if w.Role != mesh.RoleApp {
 			gatewayParts = append(gatewayParts, partsOf(w, p.Installed)...)
 		}
 	}
@@ -63,7 +64,15 @@ func (p *planner) removable(revision string) []*unstructured.Unstructured {
 	})
 }
 
-func (p *planner) uninstall(stage *Stage, revision string, objects []*unstructured.Unstructured) {
+func (p *planner) isInstalled(revision string) bool {
+	return p.revisionRelease(revision) != nil || len(p.removable(revision)) > 0
+}
+
+func (p *planner) uninstall(stage *Stage, revision string) {
+	if p.uninstallRelease(stage, revision) {
+		return
+	}
+	objects := p.removable(revision)
 	// Webhooks go first: without their istiod they would reject requests.
 	rank := func(o *unstructured.Unstructured) int {
 		switch {

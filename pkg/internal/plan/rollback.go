@@ -50,12 +50,18 @@ func Rollback(in Input, options RollbackOptions) (*Plan, error) {
 	}
 	h := heading{revision: p.from, borrow: !options.Whole(), evict: options.Evict}
 	p.returnGateways(options, h)
+	for _, w := range slices.Backward(p.nodeAgents()) {
+		if options.covers(w.Ref) && len(options.Namespaces) == 0 {
+			p.returnNodeAgent(p.stage("Put back "+w.Ref.String()), w, options.Saved)
+		}
+	}
 	apps := p.stage("Restart what moved")
 	for _, w := range p.Mesh.Workloads {
 		if !w.IsGateway() && p.concerns(w) && options.covers(w.Ref) {
 			p.moveInjected(apps, w, h)
 		}
 	}
+	p.syncHelm()
 	tidy := p.stage("Remove the plugin's tags")
 	p.dropUnusedOwnTags(tidy)
 	p.dropDefaultGuard(tidy)
@@ -81,8 +87,10 @@ func (p *planner) revertRouting() {
 		}
 	}
 	for _, target := range p.Record.Created {
-		if target.Kind == snapshot.MutatingWebhooks.Kind {
-			p.delete(tags, target, "the upgrade created this tag")
+		if target == p.tagTarget(mesh.Default) {
+			for _, object := range p.tagObjects(mesh.Default) {
+				p.delete(tags, object, "the upgrade created this tag")
+			}
 		}
 	}
 	namespaces := p.stage("Put the namespace labels back")
@@ -145,7 +153,7 @@ func (p *planner) returnGateways(options RollbackOptions, h heading) {
 		switch {
 		case !options.covers(w.Ref):
 		case w.Role == mesh.RoleComponentGateway:
-			p.restoreComponentGateway(p.stage("Put back "+w.Ref.String()), w, options.Saved)
+			p.restoreComponent(p.stage("Put back "+w.Ref.String()), w, options.Saved)
 		case w.Role == mesh.RoleInjectedGateway && p.concerns(w):
 			p.moveInjected(p.stage("Put back "+w.Ref.String()), w, h)
 		}
@@ -169,10 +177,10 @@ func (p *planner) removeNewRevision(keep bool) {
 	case len(p.plan.LeftBehind) > 0:
 		p.note("Revision %s stays installed until nothing is left behind.", p.to)
 	default:
-		if objects := p.removable(p.to); len(objects) > 0 {
+		if p.isInstalled(p.to) {
 			stage := p.stage("Remove revision " + p.to)
 			stage.check("check", "nothing depends on "+p.to+" any more", CheckUnused{p.to})
-			p.uninstall(stage, p.to, objects)
+			p.uninstall(stage, p.to)
 		}
 	}
 }

@@ -89,13 +89,14 @@ var parked = &metav1.LabelSelector{MatchLabels: map[string]string{"istio.io/deac
 // activeDefaultInjector returns the injector of an old install without a revision, unless it is parked.
 func (p *planner) activeDefaultInjector() *admissionv1.MutatingWebhookConfiguration {
 	old := p.Mesh.Revision(p.from)
-	if p.from != mesh.Default || old == nil || old.Injector == nil {
+	if p.from != mesh.Default || old == nil || old.Injector == nil || isParked(old.Injector) {
 		return nil
 	}
-	if slices.ContainsFunc(old.Injector.Webhooks, func(w admissionv1.MutatingWebhook) bool { return ValueOf(w.NamespaceSelector) != ValueOf(parked) }) {
-		return old.Injector
-	}
-	return nil
+	return old.Injector
+}
+
+func isParked(injector *admissionv1.MutatingWebhookConfiguration) bool {
+	return !slices.ContainsFunc(injector.Webhooks, func(w admissionv1.MutatingWebhook) bool { return ValueOf(w.NamespaceSelector) != ValueOf(parked) })
 }
 
 // takeOverDefaultInjector gives the old injector's selectors to a default tag before parking it.
@@ -121,6 +122,10 @@ func (p *planner) takeOverDefaultInjector(stage *Stage) {
 	}
 	if edit := p.change(targetIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
 		stage.add("patch", edit.Object, "park the old injector, which the default tag replaces", *edit)
+		p.rememberOriginal(*edit)
+		if old := p.revisionRelease(p.from); old != nil {
+			p.note("Until finalize, do not run helm upgrade on %s: it would revive the parked injector, and two would then compete for each pod.", old.Name)
+		}
 	}
 }
 

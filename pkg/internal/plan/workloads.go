@@ -61,7 +61,15 @@ func (p *planner) moveInjected(stage *Stage, w *mesh.Workload, h heading) {
 	}
 	p.settled[w.Ref] = true
 	idle := w.Replicas == 0 && !stale
+	var chart *Helm
+	// While it borrows a tag of the plugin's, a release would put its own label back.
+	if w.IsGateway() && (!ownLabels || a.now().Equal(p.home(a, h.revision))) {
+		chart = p.chartMove(w, h.revision)
+	}
 	switch {
+	case chart != nil && obstacle == nil:
+		move := Move{Revision: h.revision, Method: method, Helm: chart, Edit: edit, Rehearsal: w.Sample(p.template(w))}
+		p.move(stage, w, move, chart.describe(p.Record.To))
 	case edit != nil && (idle || obstacle != nil && method != ByEviction):
 		stage.add("label", w.Ref, "pod template: "+relabelled, *edit)
 	case edit != nil:
@@ -168,7 +176,9 @@ func (p *planner) move(stage *Stage, w *mesh.Workload, move Move, description st
 		stage.Wave.Members = append(stage.Wave.Members, member)
 	}
 	verb := "restart"
-	if move.Method == ByEviction {
+	if move.Helm != nil {
+		verb = "helm"
+	} else if move.Method == ByEviction {
 		verb = "evict"
 	} else if move.Method == ByItself && move.Edit == nil {
 		verb = "wait"

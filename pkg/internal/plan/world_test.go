@@ -72,7 +72,7 @@ func (w *world) input() Input {
 
 func (w *world) forward(options ForwardOptions) *Plan {
 	w.Helper()
-	options.Gateways = w.rendered
+	options.Shared = w.rendered
 	p, err := Forward(w.input(), options)
 	if err != nil {
 		w.Fatalf("planning forward: %v", err)

@@ -43,16 +43,17 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 	}
 	var rendered []*unstructured.Unstructured
 	if install {
-		if istioctl, err = j.requireIstioctl(ctx, istioctl, u); err != nil {
+		tool, err := j.installerFor(ctx, u, istioctl)
+		if err != nil {
 			return err
 		}
 		if err := j.gateOnPrecheck(ctx, u, istioctl, stage); err != nil {
 			return err
 		}
-		if rendered, err = istioctl.Render(ctx, j.installRequest(u)); err != nil {
+		if rendered, err = tool.Render(ctx, j.installRequest(u)); err != nil {
 			return err
 		}
-		j.executor.Install = func(ctx context.Context) error { return j.install(ctx, istioctl, u) }
+		j.executor.Install = func(ctx context.Context) error { return j.install(ctx, tool, u) }
 	}
 	forward := options.forward(api.PhaseCanary)
 	if phase := j.record().Phase; phase == api.PhasePromoting || phase == api.PhasePromoted {
@@ -100,6 +101,7 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 func (j *job) startRecord(u upgrade) {
 	record := &plan.Record{
 		Upgrade: u.sides(), Phase: api.PhaseInstalling, Adopted: j.mesh.Revision(u.Revision) != nil, Charts: j.Charts, Waivers: u.Waivers,
+		Helm: helmReleases(j.mesh, u),
 	}
 	if earlier := j.record(); earlier != nil {
 		record.History = earlier.History
@@ -124,7 +126,7 @@ func (j *job) needsInstall(u upgrade, fresh bool) (bool, error) {
 	if revision != nil && record.Phase != api.PhaseInstalling && !overlayChanged {
 		return false, j.requireNewRevision()
 	}
-	if u.Overlay == nil {
+	if u.settings == nil {
 		return false, fmt.Errorf("pass the overlay that revision %s was installed with, as -f FILE; without it the new revision would lose your settings", u.FromRevision)
 	}
 	if record.Phase == api.PhaseInstalling || revision == nil {

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
 )
 
@@ -19,15 +21,16 @@ type MoveOptions struct {
 	WriteOptions
 	Target
 	plan.Scope
-	Waves     plan.Waves
-	Strategy  plan.Strategy
-	Step      bool
-	OnFailure OnFailure
-	Preview   xds.Options
+	Waves      plan.Waves
+	Strategy   plan.Strategy
+	Step       bool
+	NodeAgents bool
+	OnFailure  OnFailure
+	Preview    xds.Options
 }
 
 func (o MoveOptions) forward(phase api.Phase) plan.ForwardOptions {
-	return plan.ForwardOptions{Scope: o.Scope, Waves: o.Waves, Strategy: o.Strategy, Step: o.Step, Evict: o.Evict, Phase: phase}
+	return plan.ForwardOptions{Scope: o.Scope, Waves: o.Waves, Strategy: o.Strategy, Step: o.Step, NodeAgents: o.NodeAgents, Evict: o.Evict, Phase: phase}
 }
 
 // prepareMove works out the upgrade from the flags and the journal. The istioctl is nil if none is at hand.
@@ -42,16 +45,41 @@ func (j *job) prepareMove(ctx context.Context, target Target) (upgrade, *install
 	if err != nil {
 		return u, nil, err
 	}
-	if u.source.Installer != mesh.InstallerIstioctl {
-		return u, nil, fmt.Errorf("istioctl did not install revision %s, and installers must not be mixed; upgrade it with the tool that did", u.source.Name)
+	if u.source.Installer == mesh.InstallerUnknown && j.mesh.Revision(u.Revision) == nil {
+		return u, nil, fmt.Errorf("neither istioctl nor Helm installed revision %s; install revision %s the same way, then run canary to adopt it",
+			u.source.Name, u.Revision)
 	}
 	istioctl, err := j.optionalIstioctl(ctx, j.Istioctl, target)
-	if err != nil || istioctl == nil || !target.To.AnyPatch {
-		return u, istioctl, err
+	if err != nil {
+		return u, nil, err
 	}
-	target.To = istioctl.Version
-	u, err = target.resolve(j.mesh)
+	if target.To.AnyPatch {
+		if target.To, err = j.exactVersion(ctx, u, istioctl); err != nil {
+			return u, nil, err
+		}
+		if u, err = target.resolve(j.mesh); err != nil {
+			return u, nil, err
+		}
+	}
+	if adopted := j.mesh.Revision(u.Revision) != nil && (!j.record().Active() || j.record().Adopted); u.source.Installer == mesh.InstallerHelm && !adopted {
+		u.settings, err = j.helmValues(ctx, u)
+	}
 	return u, istioctl, err
+}
+
+// exactVersion takes the patch that was left out of --to from the installer.
+func (j *job) exactVersion(ctx context.Context, u upgrade, istioctl *installer.Istioctl) (release.Version, error) {
+	if u.source.Installer == mesh.InstallerHelm {
+		helm, err := j.findHelm(ctx, u.To)
+		if err != nil {
+			return u.To, err
+		}
+		return helm.ExactVersion(ctx)
+	}
+	if istioctl != nil {
+		return istioctl.Version, nil
+	}
+	return u.To, nil
 }
 
 // resume completes the target from the journal, and takes over the waivers and the overlay given now.
@@ -72,7 +100,7 @@ func (j *job) resume(ctx context.Context, target Target) (Target, error) {
 		private.Overlay, j.private = given, private
 	}
 	target, err = target.completedBy(record, private)
-	record.Waivers = target.Waivers
+	record.Waivers, record.Charts = target.Waivers, cmp.Or(j.Charts, record.Charts)
 	return target, err
 }
 
@@ -84,18 +112,19 @@ func (j *job) requireNewRevision() error {
 	return nil
 }
 
-// planForward gathers the planner's input, and renders istioctl's own gateways if any of them is to move.
+// planForward gathers the planner's input, and renders istioctl's own gateways and node agents if any of them is to move.
 func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Istioctl, options *plan.ForwardOptions) (plan.Input, error) {
 	toRender := slices.ContainsFunc(j.mesh.Workloads, func(w *mesh.Workload) bool {
 		inScope := options.Whole() && j.name == "promote" || slices.Contains(options.Namespaces, w.Ref.Namespace)
-		return inScope && w.Role == mesh.RoleComponentGateway && w.Object.GetLabels()[mesh.RevisionLabel] == u.FromRevision
+		agent := options.NodeAgents && w.Role == mesh.RoleNodeAgent && w.Object != nil && w.Object.GetLabels()[mesh.OwnerNamespaceLabel] != ""
+		return inScope && (agent || w.Role == mesh.RoleComponentGateway) && w.Object.GetLabels()[mesh.RevisionLabel] == u.FromRevision
 	})
-	if toRender && u.Overlay != nil {
+	if toRender && u.settings.IsOperator() {
 		istioctl, err := j.requireIstioctl(ctx, istioctl, u)
 		if err != nil {
 			return plan.Input{}, err
 		}
-		if options.Gateways, err = istioctl.RenderGateways(ctx, j.installRequest(u)); err != nil {
+		if options.Shared, err = istioctl.RenderShared(ctx, j.installRequest(u)); err != nil {
 			return plan.Input{}, err
 		}
 	}

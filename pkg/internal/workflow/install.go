@@ -24,14 +24,22 @@ func (j *job) requireIstioctl(ctx context.Context, found *installer.Istioctl, u 
 	return installer.FindIstioctl(ctx, j.Istioctl, u.To, j.Cluster)
 }
 
+// installerFor returns the tool that installed the old revision, as installers must not be mixed.
+func (j *job) installerFor(ctx context.Context, u upgrade, istioctl *installer.Istioctl) (installer.Installer, error) {
+	if u.source.Installer == mesh.InstallerHelm {
+		return j.findHelm(ctx, u.To)
+	}
+	return j.requireIstioctl(ctx, istioctl, u)
+}
+
 func (j *job) installRequest(u upgrade) installer.Request {
 	cni := slices.ContainsFunc(j.mesh.Workloads, (*mesh.Workload).IsCNI)
-	return installer.Request{Overlay: u.Overlay, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, CNI: cni}
+	return installer.Request{Overlay: u.settings, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, CNI: cni}
 }
 
 // install reads back what the installer did, because it can exit 0 having done too little or too much.
-func (j *job) install(ctx context.Context, istioctl *installer.Istioctl, u upgrade) error {
-	if err := istioctl.Install(ctx, j.installRequest(u), j.Timeout); err != nil {
+func (j *job) install(ctx context.Context, tool installer.Installer, u upgrade) error {
+	if err := tool.Install(ctx, j.installRequest(u), j.Timeout); err != nil {
 		return err
 	}
 	var pending string

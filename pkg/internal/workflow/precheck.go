@@ -41,6 +41,13 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 	if err != nil {
 		return nil, err
 	}
+	if u.source.Installer == mesh.InstallerHelm && u.Overlay != nil {
+		if values, err := s.helmValues(ctx, u); err == nil {
+			u.settings = values
+		} else {
+			s.info("judging the overlay without the old release's values: %v", err)
+		}
+	}
 	var istioctl *installer.Istioctl
 	if !target.SkipIstioctl {
 		if istioctl, err = s.optionalIstioctl(ctx, istioctlPath, target); err != nil {
@@ -98,7 +105,7 @@ func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, e
 		return nil, err
 	}
 	report := precheck.Run(precheck.Input{
-		Mesh: m, From: u.source, FromVersion: u.From, To: u.To, ToRevision: u.Revision, Overlay: u.Overlay, Extra: extra, Waivers: waivers,
+		Mesh: m, From: u.source, FromVersion: u.From, To: u.To, ToRevision: u.Revision, Overlay: u.settings, Extra: extra, Waivers: waivers,
 	})
 	again := plugin + " precheck --to " + u.To.String()
 	switch report.Verdict {

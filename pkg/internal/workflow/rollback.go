@@ -171,6 +171,9 @@ func (j *job) rollBackNow(ctx context.Context, options plan.RollbackOptions) (er
 	if err != nil {
 		return err
 	}
+	if err := j.requireHelm(ctx, p); err != nil {
+		return err
+	}
 	j.report.Rollback = p.Shown()
 	shown := &api.RunReport{TypeMeta: api.Type("RollbackReport"), Cluster: j.report.Cluster, Upgrade: j.report.Upgrade, Plan: j.report.Rollback}
 	if err := j.ShowPlan(shown); err != nil {

@@ -25,6 +25,8 @@ type upgrade struct {
 	Target
 	// source is nil only where a snapshot holds no control plane.
 	source *mesh.Revision
+	// settings are all that the new revision is installed with: the overlay, or what it is laid over.
+	settings *overlay.Overlay
 }
 
 func (u upgrade) sides() api.Upgrade {
@@ -77,7 +79,7 @@ func (t Target) resolve(m *mesh.Mesh) (upgrade, error) {
 	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
 		return upgrade{}, fmt.Errorf("revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision", source.Name, t.From)
 	}
-	return upgrade{t, source}, nil
+	return upgrade{t, source, t.Overlay}, nil
 }
 
 const oldestMinor = 14

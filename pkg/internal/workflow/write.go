@@ -50,6 +50,7 @@ type job struct {
 	// private is saved before the first write, if it is set.
 	private  *plan.Private
 	executor *execute.Executor
+	helm     *installer.Helm
 }
 
 // write reads the cluster and the journal, runs the command, and turns its end into a report.
@@ -70,6 +71,9 @@ func (s *Session) write(ctx context.Context, name string, options WriteOptions, 
 }
 
 func (j *job) open(ctx context.Context, kinds []*snapshot.Resource) (err error) {
+	if j.Charts, err = installer.ChartSource(j.Charts); err != nil {
+		return err
+	}
 	if j.mesh, err = j.read(ctx, kinds); err != nil {
 		return err
 	}
@@ -123,7 +127,11 @@ func (j *job) record() *plan.Record { return j.journal.Record }
 
 // planInput reads what the planners need beside the mesh.
 func (j *job) planInput(ctx context.Context) (plan.Input, error) {
-	in := plan.Input{Mesh: j.mesh, Record: j.record()}
+	releases, err := j.readReleases(ctx)
+	in := plan.Input{Mesh: j.mesh, Record: j.record(), Releases: releases}
+	if err != nil {
+		return in, err
+	}
 	for _, revision := range []string{in.Record.FromRevision, in.Record.ToRevision} {
 		objects, err := installer.Installed(ctx, j.Cluster, revision, j.mesh.IstioNamespace)
 		if err != nil {
@@ -140,6 +148,9 @@ func (j *job) carryOut(ctx context.Context, p *plan.Plan, run func(context.Conte
 		return err
 	}
 	if err := j.checkRights(ctx, p); err != nil {
+		return err
+	}
+	if err := j.requireHelm(ctx, p); err != nil {
 		return err
 	}
 	j.report.Upgrade, j.report.Plan = j.record().Upgrade, p.Shown()

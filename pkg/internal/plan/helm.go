@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+)
+
+// HelmRelease is a release as it was last deployed.
+type HelmRelease struct {
+	mesh.ReleaseName
+	// Chart is the chart's published name, such as istiod.
+	Chart   string
+	Version release.Version
+	// Number is what Helm calls the revision.
+	Number int
+	// Values are those that the user supplied.
+	Values  *overlay.Overlay
+	Objects []*unstructured.Unstructured
+}
+
+// HelmReleases names the releases of an upgrade. Base is zero where no release owns the CRDs.
+type HelmReleases struct {
+	Base mesh.ReleaseName `json:"base,omitzero"`
+	From mesh.ReleaseName `json:"from"`
+	To   mesh.ReleaseName `json:"to"`
+}
+
+// HelmUndo is the number that a gateway's or node agent's release had before it was upgraded.
+type HelmUndo struct {
+	mesh.ReleaseName
+	Number int `json:"number"`
+}
+
+func (p *planner) release(name mesh.ReleaseName) *HelmRelease {
+	if i := slices.IndexFunc(p.Releases, func(r *HelmRelease) bool { return r.ReleaseName == name }); i >= 0 {
+		return p.Releases[i]
+	}
+	return nil
+}
+
+func (r *HelmRelease) text(path ...string) string {
+	value, _ := r.Values.Get(path...)
+	text, _ := value.(string)
+	return text
+}
+
+var (
+	tagPaths   = [][]string{{"tag"}, {"global", "tag"}, {"pilot", "tag"}, {"cni", "tag"}}
+	imagePaths = [][]string{{"image"}, {"pilot", "image"}, {"cni", "image"}, {"global", "proxy", "image"}, {"global", "proxy_init", "image"}}
+)
+
+// Carried returns a release's values for another version: without what pins the present one.
+// A variant or a mirror in a pin is kept, with the version replaced.
+func (r *HelmRelease) Carried(to string) *overlay.Overlay {
+	values, from := r.Values, r.Version.String()
+	for _, path := range tagPaths {
+		if tag := r.text(path...); tag != from && strings.Contains(tag, from) && !strings.Contains(tag, "@") {
+			values = values.With(strings.Replace(tag, from, to, 1), path...)
+		} else if _, set := values.Get(path...); set {
+			values = values.With(nil, path...)
+		}
+	}
+	for _, path := range imagePaths {
+		image, _, _ := strings.Cut(r.text(path...), "@")
+		if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") && strings.Contains(image[colon:], from) {
+			values = values.With(image[:colon]+strings.Replace(image[colon:], from, to, 1), path...)
+		}
+	}
+	return values
+}
+
+// chartMove returns the change that takes the release of a gateway or a node agent to a revision's version, or nil.
+func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
+	if w.Object == nil {
+		return nil
+	}
+	r := p.release(mesh.ReleaseOf(w.Object))
+	if r == nil || !slices.Contains([]string{"gateway", "cni", "ztunnel"}, r.Chart) {
+		return nil
+	}
+	upgraded := r.Version.String() == p.Record.To
+	if revision == p.from {
+		i := slices.IndexFunc(p.Record.Upgraded, func(undo HelmUndo) bool { return undo.ReleaseName == r.ReleaseName })
+		if i < 0 || !p.differsFromUndo(r, w) {
+			return nil
+		}
+		return &Helm{ReleaseName: r.ReleaseName, Op: HelmRollback, Number: p.Record.Upgraded[i].Number}
+	}
+	values := r.Carried(p.Record.To)
+	// ztunnel finds istiod by the revision's own name, so it follows no tag.
+	renamed := r.text("revision") != p.to && (r.Chart == "ztunnel" || r.text("revision") == p.from && p.from != mesh.Default)
+	if renamed {
+		values = values.With(p.to, "revision")
+	} else if upgraded && !p.unfinished(r, w) {
+		return nil
+	}
+	return &Helm{ReleaseName: r.ReleaseName, Op: HelmUpgrade, Chart: r.Chart, Values: values, Number: r.Number}
+}
+
+// unfinished reports whether the workload is of another chart than its release, as after a Helm run that was cut short.
+func (p *planner) unfinished(r *HelmRelease, w *mesh.Workload) bool {
+	chart := w.Object.GetLabels()["helm.sh/chart"]
+	return chart != "" && !strings.HasSuffix(chart, "-"+r.Version.String())
+}
+
+func (p *planner) differsFromUndo(r *HelmRelease, w *mesh.Workload) bool {
+	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.text("revision") == p.to || p.unfinished(r, w)
+}
+
+func (h *Helm) describe(version string) string {
+	if h.Op == HelmRollback {
+		return fmt.Sprintf("helm rollback %s %d", h.Name, h.Number)
+	}
+	return fmt.Sprintf("helm upgrade %s to chart %s %s, with its values", h.Name, h.Chart, version)
+}
+
+// uninstallRelease is false where Helm does not own the revision.
+func (p *planner) uninstallRelease(stage *Stage, revision string) bool {
+	r := p.revisionRelease(revision)
+	if r == nil {
+		return false
+	}
+	step := stage.add("uninstall", r.Ref(), "helm uninstall, which deletes the objects of revision "+revision, Helm{ReleaseName: r.ReleaseName, Op: HelmUninstall})
+	for _, object := range r.Objects {
+		// Its tags have passed to the other release by then.
+		if target := TargetOf(object); object.GetLabels()[mesh.TagLabel] == "" || !p.passed[object.GetLabels()[mesh.TagLabel]] {
+			step.Objects = append(step.Objects, target.Object)
+			p.assume(target, nil)
+		}
+	}
+	slices.SortFunc(step.Objects, api.Object.Compare)
+	return true
+}
+
+func (p *planner) revisionRelease(revision string) *HelmRelease {
+	switch {
+	case p.Record.Helm == nil:
+		return nil
+	case revision == p.from:
+		return p.release(p.Record.Helm.From)
+	}
+	return p.release(p.Record.Helm.To)
+}
+
+// syncDefaultRevision keeps the base release from pointing the validator back at its next upgrade.
+func (p *planner) syncDefaultRevision(stage *Stage) {
+	base, validator := p.release(p.Record.Helm.Base), p.current(defaultValidator)
+	if base == nil || validator == nil || mesh.ReleaseOf(validator) != base.ReleaseName {
+		return
+	}
+	if now := revisionOf(validator); p.involves(now) && now != cmp.Or(base.text("defaultRevision"), mesh.Default) {
+		stage.add("helm", base.Ref(), "defaultRevision: "+now, Helm{ReleaseName: base.ReleaseName, Op: HelmUpgrade, Values: base.Values.With(now, "defaultRevision")})
+	}
+}
+
+func revisionOf(object metav1.Object) string { return object.GetLabels()[mesh.RevisionLabel] }
