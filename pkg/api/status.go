@@ -38,6 +38,7 @@ type StatusReport struct {
 	Tags       []TagStatus       `json:"tags"`
 	Namespaces []NamespaceStatus `json:"namespaces"`
 	Gateways   []GatewayStatus   `json:"gateways"`
+	NodeAgents []NodeAgentStatus `json:"nodeAgents,omitempty"`
 	History    []HistoryEntry    `json:"history,omitempty"`
 	// Unseen lists what could not be read; the tables may lack it.
 	Unseen []string `json:"unseen,omitempty"`
@@ -46,14 +47,16 @@ type StatusReport struct {
 
 // RevisionStatus is one control plane. Installed is false for a revision that only proxies still name.
 type RevisionStatus struct {
-	Name      string   `json:"name"`
-	Installed bool     `json:"installed"`
-	Version   string   `json:"version,omitempty"`
-	Installer string   `json:"installer,omitempty"`
-	Ready     int      `json:"ready"`
-	Replicas  int      `json:"replicas"`
-	Tags      []string `json:"tags"`
-	Proxies   int      `json:"proxies"`
+	Name      string `json:"name"`
+	Installed bool   `json:"installed"`
+	Version   string `json:"version,omitempty"`
+	Installer string `json:"installer,omitempty"`
+	// GitOwner names the Argo CD or Flux object that installed it.
+	GitOwner string   `json:"gitOwner,omitempty"`
+	Ready    int      `json:"ready"`
+	Replicas int      `json:"replicas"`
+	Tags     []string `json:"tags"`
+	Proxies  int      `json:"proxies"`
 }
 
 // TagStatus is one revision tag, with the number of namespaces that follow it.
@@ -70,6 +73,8 @@ type NamespaceStatus struct {
 	Labels []string `json:"labels"`
 	// Revision is the one that would inject a new pod.
 	Revision string `json:"revision,omitempty"`
+	// Ambient is set where its pods are in the mesh without a sidecar.
+	Ambient bool `json:"ambient,omitempty"`
 	// Proxies counts running proxies by revision.
 	Proxies map[string]int `json:"proxies"`
 }
@@ -81,6 +86,14 @@ type GatewayStatus struct {
 	Ready    int            `json:"ready"`
 	Replicas int            `json:"replicas"`
 	Proxies  map[string]int `json:"proxies"`
+}
+
+// NodeAgentStatus is istio-cni or ztunnel.
+type NodeAgentStatus struct {
+	Object
+	Version  string `json:"version"`
+	Ready    int    `json:"ready"`
+	Replicas int    `json:"replicas"`
 }
 
 // HistoryEntry records who ran what, and when. Outcome is empty if the command did not reach its end.

@@ -31,5 +31,6 @@ func (a *app) finalizeCommand() *cobra.Command {
 		},
 	}
 	flags.bind(cmd.Flags())
+	flags.waivers.bind(cmd.Flags())
 	return cmd
 }

@@ -48,6 +48,7 @@ func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workfl
 	if options.Target, err = f.target.target(stdin); err != nil {
 		return options, err
 	}
+	options.Waive = options.Waivers
 	if options.Waves, err = plan.ParseWaves(f.waves); err != nil {
 		return options, fmt.Errorf("--waves: %w", err)
 	}

@@ -19,7 +19,8 @@ import (
 // writeFlags are on every command that writes, so that a runbook can pass one set to all.
 type writeFlags struct {
 	workflow.WriteOptions
-	yes bool
+	yes     bool
+	waivers waiverFlags
 }
 
 func (f *writeFlags) bind(flags *pflag.FlagSet) {
@@ -58,7 +59,9 @@ func (f *writeFlags) options(cmd *cobra.Command) (workflow.WriteOptions, error) 
 		return f.WriteOptions, err
 	}
 	f.Command = commandForHistory(cmd)
-	return f.WriteOptions, nil
+	var err error
+	f.Waive, err = f.waivers.waivers(cmd.InOrStdin())
+	return f.WriteOptions, err
 }
 
 // rejectEmptyLists keeps --namespaces "$UNSET" from widening a command to the whole mesh.

@@ -33,6 +33,7 @@ It works from any machine, also after a crash, until finalize has run.`,
 		},
 	}
 	flags.bind(cmd.Flags())
+	flags.waivers.bind(cmd.Flags())
 	cmd.Flags().StringSliceVar(&options.Namespaces, "namespaces", nil, "Take back only these namespaces, and hold them on the old revision")
 	cmd.Flags().BoolVar(&options.KeepRevision, "keep-revision", false, "Leave the new control plane installed")
 	return cmd

@@ -79,7 +79,10 @@ func (r *run) checkUnused(ctx context.Context, revision string) error {
 			return err
 		}
 	}
-	return RemovalGate(m, revision, r.back)
+	if err := RemovalGate(m, revision, r.back); err != nil {
+		return err
+	}
+	return r.CheckRemoteUsers(ctx, m, revision)
 }
 
 // RemovalGate returns the Stop that keeps a revision installed, or nil if nothing depends on it.

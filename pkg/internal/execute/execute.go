@@ -32,6 +32,8 @@ type Executor struct {
 	IstioNamespace string
 
 	ReadMesh func(context.Context) (*mesh.Mesh, error)
+	// CheckRemoteUsers returns a Stop if something outside the cluster may use a revision.
+	CheckRemoteUsers func(context.Context, *mesh.Mesh, string) error
 	// Install, Helm and Preview carry out the actions of those names.
 	Helm    func(context.Context, plan.Helm) error
 	Install func(context.Context) error

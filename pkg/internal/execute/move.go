@@ -22,6 +22,7 @@ import (
 )
 
 const (
+	restartedAt = "kubectl.kubernetes.io/restartedAt"
 	// unhealthyGrace is how long a workload that was already unhealthy gets, as it may never be ready.
 	unhealthyGrace = 30 * time.Second
 	// rollGrace is how long istiod gets to begin rolling a gateway that stays on its revision.
@@ -154,14 +155,18 @@ func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, er
 		return move.Generation, nil
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, now)
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{%q:%q}}}}}`, restartedAt, now)
 	if move.Kind == snapshot.Rollouts.Kind {
 		// A change to a Rollout's template would start a release of the application.
 		// Argo replaces the pods made before restartAt, which has whole seconds, so it is rounded up.
 		patch = fmt.Appendf(nil, `{"spec":{"restartAt":%q}}`, time.Now().UTC().Add(time.Second).Format(time.RFC3339))
 	}
+	manager := cluster.FieldManager
+	if move.ByFlux {
+		manager = "flux-client-side-apply"
+	}
 	err = Write(ctx, func(ctx context.Context) error {
-		patched, err := r.Cluster.Patch(ctx, move.Target, patch, cluster.FieldManager)
+		patched, err := r.Cluster.Patch(ctx, move.Target, patch, manager)
 		if err == nil {
 			generation = patched.GetGeneration()
 		}
@@ -204,6 +209,13 @@ func current(w *mesh.Workload, move plan.Move) bool {
 	return w.Object == nil || w.Object.GetGeneration() >= move.Generation && w.Rollout().Observed
 }
 
+// revertedSince reports whether a later write has taken the restart out of the template, and the rollout has come to rest.
+func revertedSince(w *mesh.Workload, move plan.Move) bool {
+	rollout := w.Rollout()
+	return move.Method == plan.ByRestart && w.Object != nil && w.Object.GetGeneration() > move.Generation &&
+		w.Template.Annotations[restartedAt] == "" && rollout.Observed && !rollout.Replacing
+}
+
 func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 	timeout := r.Timeout
 	if move.Unhealthy {
@@ -211,6 +223,7 @@ func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 	}
 	var last *mesh.Workload
 	var shown mesh.Progress
+	var undone bool
 	moved, err := r.until(ctx, timeout, move, func(w *mesh.Workload) bool {
 		last = w
 		pods := w.Progress(move.Revision)
@@ -218,12 +231,18 @@ func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 			r.Report(progress.Event{Kind: progress.Count, Object: move.Object, Message: "pods ready on " + move.Revision, Done: pods.Ready, Total: pods.Wanted})
 		}
 		shown = pods
+		if undone = revertedSince(w, move) && !pods.Moved(); undone {
+			return true
+		}
 		if move.Unhealthy {
 			return pods.Stale == 0 && pods.Started >= pods.Wanted
 		}
 		return current(w, move) && pods.Moved() && (move.Method == plan.ByEviction || !w.Rollout().Replacing)
 	})
 	switch {
+	case undone:
+		return &shortfall{reason: "something put its pod template back before its pods were replaced",
+			fix: "have its controller ignore the annotation " + restartedAt + ", or restart it through that controller"}
 	case err != nil || moved:
 		return err
 	case move.Unhealthy:

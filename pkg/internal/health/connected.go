@@ -87,6 +87,12 @@ func (g *Gates) connections(ctx context.Context, revision string) (map[string]*c
 	return all, nil
 }
 
+// ConnectedProxies names, as pod.namespace, whatever is connected to a revision.
+func ConnectedProxies(ctx context.Context, c *cluster.Client, istioNamespace, revision string) ([]string, error) {
+	connections, err := (&Gates{Cluster: c, IstioNamespace: istioNamespace}).connections(ctx, revision)
+	return slices.Sorted(maps.Keys(connections)), err
+}
+
 func (g *Gates) measureRejections(ctx context.Context, wave *plan.Wave, revision string) {
 	connections, _ := g.connections(ctx, revision) // Without them, no earlier rejection excuses a later one.
 	for i, member := range wave.Members {

@@ -20,6 +20,11 @@ func SelectsOnInjection(selector *metav1.LabelSelector) bool {
 // InjectionLabelReader says what, besides the injectors, would notice if a namespace's injection labels changed.
 // It returns "" if nothing would.
 func (m *Mesh) InjectionLabelReader() string {
+	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
+		if owner := GitOwner(namespace); owner != "" && m.Routing.NamespaceInjector(namespace.Name).Revision != "" {
+			return owner + " owns namespace " + namespace.Name
+		}
+	}
 	for _, revision := range m.Revisions {
 		var config struct {
 			DiscoverySelectors []*metav1.LabelSelector `json:"discoverySelectors"`

@@ -3,6 +3,7 @@ package mesh
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,16 +16,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
-)
-
-// Installer says what owns a control plane.
-type Installer string
-
-// The installers that can be told apart.
-const (
-	InstallerIstioctl Installer = "istioctl"
-	InstallerHelm     Installer = "helm"
-	InstallerUnknown  Installer = "unknown"
 )
 
 // Revision is one control plane. Any of its objects but the Deployment may be missing.
@@ -42,8 +33,13 @@ type Revision struct {
 	MeshConfigMap, InjectorConfigMap, ValuesConfigMap *corev1.ConfigMap
 }
 
-// Ref names the revision's istiod Deployment.
-func (r *Revision) Ref() api.Object { return snapshot.Deployments.Ref(r.Deployment) }
+// Ref names the revision's istiod Deployment, or its injector if istiod runs elsewhere.
+func (r *Revision) Ref() api.Object {
+	if r.Remote() && r.Injector != nil {
+		return snapshot.MutatingWebhooks.Ref(r.Injector)
+	}
+	return snapshot.Deployments.Ref(r.Deployment)
+}
 
 // Istiod returns the istiod container.
 func (r *Revision) Istiod() *corev1.Container { return istiodContainer(r.Deployment) }
@@ -74,10 +70,9 @@ func isIstiod(deployment *appsv1.Deployment) bool {
 
 func (m *Mesh) findRevisions() []*Revision {
 	var revisions []*Revision
-	for _, deployment := range snapshot.Deployments.In(m.Snapshot) {
-		if deployment.Namespace != m.IstioNamespace || !isIstiod(deployment) {
-			continue
-		}
+	local := slices.DeleteFunc(snapshot.Deployments.In(m.Snapshot), func(d *appsv1.Deployment) bool { return d.Namespace != m.IstioNamespace || !isIstiod(d) })
+	remote := m.remoteIstiods(local)
+	for _, deployment := range slices.AppendSeq(local, maps.Keys(remote)) {
 		name := cmp.Or(deployment.Labels[RevisionLabel], Default)
 		configMap := func(base string) *corev1.ConfigMap {
 			return snapshot.ConfigMaps.Get(m.Snapshot, m.IstioNamespace, Suffixed(base, name))
@@ -85,7 +80,7 @@ func (m *Mesh) findRevisions() []*Revision {
 		revisions = append(revisions, &Revision{
 			Name:       name,
 			Version:    istiodVersion(deployment),
-			Installer:  installerOf(deployment),
+			Installer:  cmp.Or(remote[deployment], installerOf(deployment)),
 			Deployment: deployment,
 			Service:    snapshot.Services.Get(m.Snapshot, m.IstioNamespace, Suffixed("istiod", name)),
 			Injector: find(snapshot.MutatingWebhooks.In(m.Snapshot), func(w *admissionv1.MutatingWebhookConfiguration) bool {
@@ -97,6 +92,7 @@ func (m *Mesh) findRevisions() []*Revision {
 			ValuesConfigMap:   configMap("values"),
 		})
 	}
+	slices.SortFunc(revisions, func(a, b *Revision) int { return cmp.Compare(a.Deployment.Name, b.Deployment.Name) })
 	return revisions
 }
 
@@ -111,17 +107,6 @@ func istiodVersion(deployment *appsv1.Deployment) release.Version {
 		}
 	}
 	return release.Version{}
-}
-
-func installerOf(deployment *appsv1.Deployment) Installer {
-	switch {
-	case deployment.Labels["operator.istio.io/managed"] == "Reconcile":
-		return InstallerIstioctl
-	case ReleaseOf(deployment).Name != "":
-		return InstallerHelm
-	default:
-		return InstallerUnknown
-	}
 }
 
 // Select returns the unfinished pods of a namespace that carry all the given labels.

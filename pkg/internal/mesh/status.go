@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
@@ -29,12 +30,19 @@ func (m *Mesh) Status() *api.StatusReport {
 			report.Gateways = append(report.Gateways, api.GatewayStatus{Object: w.Ref, Type: string(w.Role), Ready: w.ReadyPods(), Replicas: w.Replicas, Proxies: counts})
 		}
 	}
+	for _, w := range m.Workloads {
+		if w.Role == RoleNodeAgent {
+			version := release.OfImage(w.Template.Spec.Containers[0].Image)
+			report.NodeAgents = append(report.NodeAgents, api.NodeAgentStatus{Object: w.Ref, Version: version.String(), Ready: w.ReadyPods(), Replicas: w.Replicas})
+		}
+	}
 	followers := map[string]int{}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
 		labels, injector := LabelsOf(namespace.Labels), m.Routing.NamespaceInjector(namespace.Name)
 		followers[injector.Tag]++
-		if counts, meshed := byNamespace[namespace.Name]; meshed || labels.Rev != nil || injector.Revision != "" {
+		if counts, meshed := byNamespace[namespace.Name]; meshed || labels.Rev != nil || injector.Revision != "" || namespace.Labels[DataplaneLabel] == Ambient {
 			status := api.NamespaceStatus{Name: namespace.Name, Labels: labels.Pairs(), Revision: injector.Revision, Proxies: map[string]int{}}
+			status.Ambient = namespace.Labels[DataplaneLabel] == Ambient
 			maps.Copy(status.Proxies, counts)
 			report.Namespaces = append(report.Namespaces, status)
 		}
@@ -60,6 +68,7 @@ func (m *Mesh) revisionStatuses(proxies map[string]int) []api.RevisionStatus {
 		status := api.RevisionStatus{Name: name, Tags: []string{}, Proxies: proxies[name]}
 		if revision := m.Revision(name); revision != nil {
 			status.Installed, status.Version, status.Installer = true, revision.Version.String(), string(revision.Installer)
+			status.GitOwner = GitOwner(revision.Deployment)
 			status.Ready, status.Replicas = len(revision.ReadyPods()), revision.Replicas()
 		}
 		for _, tag := range m.Tags {

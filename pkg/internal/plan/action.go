@@ -86,6 +86,8 @@ type Move struct {
 	// Rehearsal, if set, is the pod that must be admitted with a proxy of Revision before anything is touched.
 	Rehearsal *corev1.PodTemplateSpec
 	Replicas  int
+	// ByFlux is set where Flux applies the workload, and strips the changes of most field managers.
+	ByFlux bool
 	// Generation is the controller's when the plan was made.
 	Generation int64
 	// Unhealthy is set where the workload lacked ready pods before the upgrade touched it.

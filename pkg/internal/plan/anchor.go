@@ -207,6 +207,14 @@ func (p *planner) steer(a anchor, revision string, borrow bool) (*Edit, string) 
 	if !borrow || a.resolve(a.now()).revision == revision || p.drifted(a.Target) {
 		return nil, ""
 	}
+	return p.borrow(a, revision)
+}
+
+// borrow names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
+func (p *planner) borrow(a anchor, revision string) (*Edit, string) {
+	if p.fights(Edit{Target: a.Target, Fields: []Field{{Before: ValueOf(a.now().Rev), After: ValueOf(mesh.HoldTag)}}}) {
+		return p.relabel(a, mesh.Naming(revision))
+	}
 	return p.relabel(a, mesh.Naming(p.ownTag(revision)))
 }
 

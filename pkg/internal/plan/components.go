@@ -40,6 +40,10 @@ func (p *planner) upgradeComponent(stage *Stage, w *mesh.Workload, rendered []*u
 		}
 		return
 	}
+	if owner := p.gitOwner(workloadTarget(w)); owner != "" {
+		p.leave(w.Ref, owner+" owns it, and would undo a direct write", "commit its manifest as istioctl "+p.Record.To+" renders it with --revision "+p.to)
+		return
+	}
 	parts := partsOf(w, rendered)
 	main := slices.IndexFunc(parts, func(o *unstructured.Unstructured) bool { return TargetOf(o) == workloadTarget(w) })
 	if main < 0 {

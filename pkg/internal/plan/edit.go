@@ -3,7 +3,6 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -60,7 +59,7 @@ type DriftError struct {
 }
 
 func (e *DriftError) Error() string {
-	return fmt.Sprintf("someone else changed %s: it is %s, not %s", strings.Join(e.Path, "."), e.Found.shown(), e.Before.shown())
+	return fmt.Sprintf("someone else changed %s: it is %s, not %s", e.Path, e.Found.shown(), e.Before.shown())
 }
 
 func (v Value) shown() string {
@@ -107,7 +106,7 @@ func (p Path) set(object map[string]any, value Value) error {
 	}
 	parent, isMap := node.(map[string]any)
 	if !isMap {
-		return fmt.Errorf("it no longer has %s", strings.Join(p[:len(p)-1], "."))
+		return fmt.Errorf("it no longer has %s", p[:len(p)-1])
 	}
 	if value == "" {
 		delete(parent, p[len(p)-1])

@@ -34,6 +34,11 @@ func Forward(in Input, options ForwardOptions) (*Plan, error) {
 		return nil, err
 	}
 	whole.run()
+	if whole.unpinned {
+		whole.note("Nothing moves yet: something that must stay on its revision cannot be held there by the plugin, and would be carried along.")
+		whole.plan.Stages = nil
+		return whole.finish(), nil
+	}
 	if !options.Step || whole.waves <= 1 {
 		return whole.finish(), nil
 	}
@@ -86,6 +91,9 @@ func (m *mover) run() {
 	}
 	if !m.stopped() {
 		m.settleNamespaces()
+	}
+	// Gateways go last, also after what has yet to come from Git.
+	if !m.stopped() && len(m.plan.Proposed) == 0 {
 		m.moveNodeAgents()
 		m.moveGateways()
 		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))

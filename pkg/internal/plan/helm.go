@@ -88,6 +88,10 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
 	if r == nil || !slices.Contains([]string{"gateway", "cni", "ztunnel"}, r.Chart) {
 		return nil
 	}
+	if owner := p.gitOwner(workloadTarget(w)); owner != "" {
+		p.note("%s owns release %s, so its chart version is for you to commit.", owner, r.Name)
+		return nil
+	}
 	upgraded := r.Version.String() == p.Record.To
 	if revision == p.from {
 		i := slices.IndexFunc(p.Record.Upgraded, func(undo HelmUndo) bool { return undo.ReleaseName == r.ReleaseName })
@@ -155,7 +159,7 @@ func (p *planner) revisionRelease(revision string) *HelmRelease {
 // syncDefaultRevision keeps the base release from pointing the validator back at its next upgrade.
 func (p *planner) syncDefaultRevision(stage *Stage) {
 	base, validator := p.release(p.Record.Helm.Base), p.current(defaultValidator)
-	if base == nil || validator == nil || mesh.ReleaseOf(validator) != base.ReleaseName {
+	if base == nil || validator == nil || p.gitOwner(defaultValidator) != "" || mesh.ReleaseOf(validator) != base.ReleaseName {
 		return
 	}
 	if now := revisionOf(validator); p.involves(now) && now != cmp.Or(base.text("defaultRevision"), mesh.Default) {

@@ -35,8 +35,9 @@ func (p *planner) keepPins(namespace string) {
 		if namespace != "" && pin.Namespace != namespace || pin.resolve(pin.now()).revision == pin.revision {
 			continue
 		}
-		edit, description := p.relabel(pin.anchor, mesh.Naming(p.ownTag(pin.revision)))
+		edit, description := p.borrow(pin.anchor, pin.revision)
 		if edit == nil {
+			p.unpinned = true
 			continue
 		}
 		description += ", to stay on " + pin.revision

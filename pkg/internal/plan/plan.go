@@ -13,6 +13,8 @@ type Plan struct {
 	LeftBehind []api.Problem
 	// Held replaces the record's list of held namespaces.
 	Held []string
+	// Proposed edits are for a person to commit to Git. Their undo is saved like any other.
+	Proposed []Edit
 	// Forget lists objects that someone else has changed. Once that is reported, their change counts as the original.
 	Forget []Target
 	// Remaining counts the waves that were left for a later run.

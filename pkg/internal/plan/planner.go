@@ -22,6 +22,8 @@ type Input struct {
 	Installed []*unstructured.Unstructured
 	// Releases holds the Helm releases of the control planes, the gateways and the node agents.
 	Releases []*HelmRelease
+	// WriteAnyway, which may be nil, says that an object is to be written although Git owns it.
+	WriteAnyway func(api.Object) bool
 }
 
 // planner builds a plan, and keeps a model of the cluster as the steps so far would leave it.
@@ -45,6 +47,10 @@ type planner struct {
 	prepare *Stage
 	// pins must keep their revision whatever happens to the tags and labels around them.
 	pins []pin
+	// unpinned is set if one of them cannot be held until a person has acted.
+	unpinned bool
+	// trying is set while a proposed edit is taken as made.
+	trying bool
 }
 
 func newPlanner(in Input) *planner {
@@ -117,7 +123,8 @@ type want struct {
 	value Value
 }
 
-// change returns the edit that gives the fields those values, and takes it as made. It is nil if they have them.
+// change returns the edit that gives the fields those values, and takes it as made. It is nil if they have them,
+// or if the change must go through Git.
 func (p *planner) change(target Target, wants ...want) *Edit {
 	content := contentOf(p.current(target))
 	edit := Edit{Target: target}
@@ -132,6 +139,10 @@ func (p *planner) change(target Target, wants ...want) *Edit {
 	}
 	if _, err := edit.ApplyTo(content); err != nil {
 		p.leave(target.Object, err.Error(), "put it right by hand")
+		return nil
+	}
+	if p.fights(edit) {
+		p.propose(edit, content)
 		return nil
 	}
 	p.assume(target, convert(content, snapshot.Lookup(target.Group, target.Kind).New()))

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -170,7 +171,7 @@ func (p *planner) move(stage *Stage, w *mesh.Workload, move Move, description st
 	}
 	move.Target, move.Replicas, move.Unhealthy = workloadTarget(w), w.Replicas, member.Unhealthy
 	if w.Object != nil {
-		move.Generation = w.Object.GetGeneration()
+		move.Generation, move.ByFlux = w.Object.GetGeneration(), strings.HasPrefix(mesh.GitOwner(w.Object), "Flux")
 	}
 	if stage.Wave != nil {
 		stage.Wave.Members = append(stage.Wave.Members, member)

@@ -109,6 +109,9 @@ func (s Settings) IstiodEnv(name string) (Setting, bool) {
 	switch {
 	case name == s.check.deletedFlag:
 		return Setting{}, false
+	case s.revision != nil && s.revision.Remote():
+		s.check.CannotSee("the settings of istiod, which runs elsewhere", "Ask whoever runs the control plane about those rules.")
+		return Setting{}, false
 	case s.revision != nil:
 		value, set := mesh.Env(s.revision.Istiod(), name)
 		return Setting{s.revision.Ref(), value}, set

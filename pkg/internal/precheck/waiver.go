@@ -148,7 +148,8 @@ func (w Waivers) waivesRule(id string) bool {
 	return slices.ContainsFunc(w.list, func(one waiver) bool { return fits(one.rule, id) && one.object == anyObject })
 }
 
-func (w Waivers) waivesObject(id string, o api.Object) bool {
+// Waives reports whether a rule is waived for an object.
+func (w Waivers) Waives(id string, o api.Object) bool {
 	return slices.ContainsFunc(w.list, func(one waiver) bool {
 		return fits(one.rule, id) && fits(one.object.Kind, o.Kind) && fits(one.object.Namespace, o.Namespace) && fits(one.object.Name, o.Name)
 	})
@@ -161,7 +162,7 @@ func (w Waivers) apply(f api.Finding) []api.Finding {
 	open, waived := f, f
 	open.Objects, waived.Objects, waived.Waived = []api.Object{}, []api.Object{}, true
 	for _, object := range f.Objects {
-		if w.waivesObject(f.Rule, object) {
+		if w.Waives(f.Rule, object) {
 			waived.Objects = append(waived.Objects, object)
 		} else {
 			open.Objects = append(open.Objects, object)

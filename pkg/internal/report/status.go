@@ -25,6 +25,7 @@ func (p *Printer) Status(r *api.StatusReport) error {
 		g.tags(r.Tags)
 		g.namespaces(r.Namespaces)
 		g.gateways(r.Gateways)
+		g.nodeAgents(r.NodeAgents)
 		g.history(r.History)
 		g.gap()
 		for _, unseen := range r.Unseen {
@@ -46,7 +47,7 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 		if r.Installed {
 			ready = g.ready(r.Ready, r.Replicas)
 		}
-		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(r.Installer), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
+		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(r.Installer + labelled(" (", strings.SplitN(r.GitOwner, " ", 2)[0], ")")), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
 	}
 	g.table([]string{"REVISION", "VERSION", "INSTALLER", "READY", "PROXIES", "TAGS"}, rows)
 }
@@ -63,13 +64,13 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 	var rows [][]string
 	if g.wide || len(namespaces) <= rowsListed {
 		for _, n := range namespaces {
-			rows = append(rows, []string{cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(n.Revision), proxies(n.Proxies)})
+			rows = append(rows, []string{cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(newPods(n)), proxies(n.Proxies)})
 		}
 		g.table([]string{"NAMESPACE", "LABELS", "NEW PODS", "PROXIES"}, rows)
 		return
 	}
 	state := func(n api.NamespaceStatus) [3]string {
-		return [3]string{strings.Join(n.Labels, ","), n.Revision, strings.Join(running(n.Proxies), ",")}
+		return [3]string{strings.Join(n.Labels, ","), newPods(n), strings.Join(running(n.Proxies), ",")}
 	}
 	g.gap()
 	g.paragraph("", plural(len(namespaces), "namespace")+", grouped by state (-o wide lists all):")
@@ -84,7 +85,7 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 		if len(group) > 1 {
 			name += " " + andMore(len(group)-1)
 		}
-		rows = append(rows, []string{cell(name), cell(state(group[0])[0]), cell(group[0].Revision), proxies(total)})
+		rows = append(rows, []string{cell(name), cell(state(group[0])[0]), cell(newPods(group[0])), proxies(total)})
 	}
 	g.table([]string{"NAMESPACES", "LABELS", "NEW PODS", "PROXIES"}, rows)
 }
@@ -95,6 +96,21 @@ func (g *page) gateways(gateways []api.GatewayStatus) {
 		rows = append(rows, []string{cell(labelled("", w.Namespace, "/") + w.Name), cell(w.Type), g.ready(w.Ready, w.Replicas), proxies(w.Proxies)})
 	}
 	g.table([]string{"GATEWAY", "TYPE", "READY", "PROXIES"}, rows)
+}
+
+func newPods(n api.NamespaceStatus) string {
+	if n.Ambient && n.Revision == "" {
+		return "ambient"
+	}
+	return n.Revision
+}
+
+func (g *page) nodeAgents(agents []api.NodeAgentStatus) {
+	var rows [][]string
+	for _, w := range agents {
+		rows = append(rows, []string{cell(w.Namespace + "/" + w.Name), cell(w.Version), g.ready(w.Ready, w.Replicas)})
+	}
+	g.table([]string{"NODE AGENT", "VERSION", "READY"}, rows)
 }
 
 func (g *page) history(history []api.HistoryEntry) {

@@ -53,7 +53,12 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 		if rendered, err = tool.Render(ctx, j.installRequest(u)); err != nil {
 			return err
 		}
-		j.executor.Install = func(ctx context.Context) error { return j.install(ctx, tool, u) }
+		j.executor.Install = func(ctx context.Context) error {
+			if err := j.install(ctx, tool, u); err != nil {
+				return err
+			}
+			return j.gateOnLosses(ctx, u)
+		}
 	}
 	forward := options.forward(api.PhaseCanary)
 	if phase := j.record().Phase; phase == api.PhasePromoting || phase == api.PhasePromoted {
@@ -101,7 +106,9 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 func (j *job) startRecord(u upgrade) {
 	record := &plan.Record{
 		Upgrade: u.sides(), Phase: api.PhaseInstalling, Adopted: j.mesh.Revision(u.Revision) != nil, Charts: j.Charts, Waivers: u.Waivers,
-		Helm: helmReleases(j.mesh, u),
+	}
+	if j.gitOwner(u.source) == "" {
+		record.Helm = helmReleases(j.mesh, u)
 	}
 	if earlier := j.record(); earlier != nil {
 		record.History = earlier.History

@@ -28,13 +28,19 @@ func (s *Session) Finalize(ctx context.Context, options WriteOptions) (*api.RunR
 		if err := j.requireNewRevision(); err != nil {
 			return err
 		}
+		j.report.Next = "see to those, then run: " + plugin + " finalize"
+		if err := j.checkRemoteUsers(ctx, j.mesh, record.FromRevision); err != nil {
+			return err
+		}
+		if err := j.refuseOthersRemoval(); err != nil {
+			return err
+		}
 		in, err := j.planInput(ctx)
 		if err != nil {
 			return err
 		}
 		p := plan.Finalize(in)
 		return j.carryOut(ctx, p, func(ctx context.Context) error {
-			j.report.Next = "see to those, then run: " + plugin + " finalize"
 			if _, err := j.executor.Run(ctx, p); err != nil {
 				return err
 			}

@@ -45,9 +45,8 @@ func (j *job) prepareMove(ctx context.Context, target Target) (upgrade, *install
 	if err != nil {
 		return u, nil, err
 	}
-	if u.source.Installer == mesh.InstallerUnknown && j.mesh.Revision(u.Revision) == nil {
-		return u, nil, fmt.Errorf("neither istioctl nor Helm installed revision %s; install revision %s the same way, then run canary to adopt it",
-			u.source.Name, u.Revision)
+	if err := j.refuseOthersInstall(u); err != nil {
+		return u, nil, err
 	}
 	istioctl, err := j.optionalIstioctl(ctx, j.Istioctl, target)
 	if err != nil {
@@ -134,7 +133,7 @@ func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Is
 // nothingToDo reports whether neither the cluster nor the journal would change.
 func (j *job) nothingToDo(p *plan.Plan, phase api.Phase) bool {
 	record := j.record()
-	return p.Empty() && record.Phase == phase && slices.Equal(p.Held, record.Held) && len(p.Forget) == 0 && j.private == nil
+	return p.Empty() && record.Phase == phase && slices.Equal(p.Held, record.Held) && len(p.Forget) == 0 && record.Knows(p.Proposed) && j.private == nil
 }
 
 // runForward returns what stayed behind. If a gate fails, it does what onFailure asks.

@@ -150,3 +150,22 @@ func (j *job) gateOnPrecheck(ctx context.Context, u upgrade, istioctl *installer
 func mergeWaivers(saved, given []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(saved, given))))
 }
+
+// gateOnLosses compares the two revisions as they really are, which the overlay could only predict.
+func (j *job) gateOnLosses(ctx context.Context, u upgrade) error {
+	m, err := j.read(ctx, snapshot.Usual())
+	if err != nil {
+		return err
+	}
+	if u.source = m.Revision(u.FromRevision); u.source == nil {
+		return nil
+	}
+	u.SkipIstioctl = true
+	report, err := j.precheck(ctx, m, u, nil)
+	if err != nil || !precheck.LosesSettings(report, u.recovered) {
+		return err
+	}
+	j.report.Precheck, report.Next = report, ""
+	j.report.Next = "run canary again with a better -f or with --waive, or: " + plugin + " rollback"
+	return &execute.Stop{Outcome: api.OutcomeBlocked, Summary: "Revision " + u.Revision + " is installed, but lacks settings of " + u.FromRevision + ". Nothing was moved."}
+}

@@ -27,6 +27,8 @@ type upgrade struct {
 	source *mesh.Revision
 	// settings are all that the new revision is installed with: the overlay, or what it is laid over.
 	settings *overlay.Overlay
+	// recovered is set where they were worked out from the running revision.
+	recovered bool
 }
 
 func (u upgrade) sides() api.Upgrade {
@@ -79,7 +81,7 @@ func (t Target) resolve(m *mesh.Mesh) (upgrade, error) {
 	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
 		return upgrade{}, fmt.Errorf("revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision", source.Name, t.From)
 	}
-	return upgrade{t, source, t.Overlay}, nil
+	return upgrade{Target: t, source: source, settings: t.Overlay}, nil
 }
 
 const oldestMinor = 14

@@ -16,6 +16,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
@@ -28,6 +29,8 @@ type WriteOptions struct {
 	Health        health.Options
 	Istioctl      string
 	Charts        string
+	// Waive holds the waivers given to this run.
+	Waive []string
 	// Command is how the journal's history names this run. It must hold no credential.
 	Command string
 }
@@ -94,7 +97,7 @@ func (j *job) open(ctx context.Context, kinds []*snapshot.Resource) (err error) 
 		j.report.Upgrade, j.report.Phase = record.Upgrade, record.Phase
 	}
 	j.executor = &execute.Executor{
-		Cluster: j.Cluster, Journal: j.journal, Report: j.Report, ReadMesh: j.readMesh,
+		Cluster: j.Cluster, Journal: j.journal, Report: j.Report, ReadMesh: j.readMesh, CheckRemoteUsers: j.checkRemoteUsers,
 		Timeout: j.Timeout, MaxConcurrent: j.MaxConcurrent, Health: j.Health, IstioNamespace: j.mesh.IstioNamespace,
 	}
 	return nil
@@ -129,6 +132,7 @@ func (j *job) record() *plan.Record { return j.journal.Record }
 func (j *job) planInput(ctx context.Context) (plan.Input, error) {
 	releases, err := j.readReleases(ctx)
 	in := plan.Input{Mesh: j.mesh, Record: j.record(), Releases: releases}
+	in.WriteAnyway = func(object api.Object) bool { return j.waives(precheck.GitOpsOwned, object) }
 	if err != nil {
 		return in, err
 	}
@@ -192,6 +196,7 @@ func (j *job) begin(ctx context.Context, p *plan.Plan, user string) error {
 	}
 	record.Held = p.Held
 	record.Forget(p.Forget)
+	record.Remember(p.Proposed...)
 	record.History = append(record.History, api.HistoryEntry{Time: time.Now().UTC().Truncate(time.Second), User: user, Command: j.Command})
 	record.History = record.History[max(0, len(record.History)-historyLimit):]
 	if err := execute.Write(ctx, j.journal.Save); err != nil || j.private == nil {
