@@ -50,6 +50,9 @@ func (f *targetFlags) target(stdin io.Reader) (target workflow.Target, err error
 			return target, err
 		}
 	}
+	if len(files) == 0 {
+		target.Sets = f.sets
+	}
 	target.Overlay, err = overlay.Parse(files, f.sets)
 	return target, err
 }

@@ -61,7 +61,7 @@ func (p *planner) upgradeComponent(stage *Stage, w *mesh.Workload, rendered []*u
 		case owner == "":
 			stage.add("create", target.Object, "new in "+p.Record.To, Create{part, true})
 		case owner == p.from:
-			stage.add("apply", target.Object, "as istioctl "+p.Record.To+" renders it", Replace{part})
+			stage.add("apply", target.Object, "for Istio "+p.Record.To, Replace{part})
 		}
 	}
 	p.move(stage, w, Move{Revision: proxyRevision(w, p.to), Rolls: true}, "until its pods are ready on "+p.to)

@@ -59,21 +59,25 @@ var (
 	imagePaths = [][]string{{"image"}, {"pilot", "image"}, {"cni", "image"}, {"global", "proxy", "image"}, {"global", "proxy_init", "image"}}
 )
 
-// Carried returns a release's values for another version: without what pins the present one.
-// A variant or a mirror in a pin is kept, with the version replaced.
+// Carried returns a release's values for another version.
 func (r *HelmRelease) Carried(to string) *overlay.Overlay {
-	values, from := r.Values, r.Version.String()
+	return Unpinned(r.Values, r.Version.String(), to)
+}
+
+// Unpinned returns values without what ties them to version from. A variant or a mirror in a pin is kept, with the version replaced.
+func Unpinned(values *overlay.Overlay, from, to string) *overlay.Overlay {
 	for _, path := range tagPaths {
-		if tag := r.text(path...); tag != from && strings.Contains(tag, from) && !strings.Contains(tag, "@") {
+		value, set := values.Get(path...)
+		if tag, _ := value.(string); tag != from && strings.Contains(tag, from) && !strings.Contains(tag, "@") {
 			values = values.With(strings.Replace(tag, from, to, 1), path...)
-		} else if _, set := values.Get(path...); set {
+		} else if set {
 			values = values.With(nil, path...)
 		}
 	}
 	for _, path := range imagePaths {
-		image, _, _ := strings.Cut(r.text(path...), "@")
-		if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") && strings.Contains(image[colon:], from) {
-			values = values.With(image[:colon]+strings.Replace(image[colon:], from, to, 1), path...)
+		value, _ := values.Get(path...)
+		if image, ok := value.(string); ok {
+			values = values.With(withVersion(image, from, to), path...)
 		}
 	}
 	return values

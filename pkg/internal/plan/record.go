@@ -16,9 +16,11 @@ type Record struct {
 	api.Upgrade
 	Phase api.Phase `json:"phase"`
 	// Adopted is set where the new revision was there before canary, so rollback leaves it installed.
-	Adopted bool     `json:"adopted,omitempty"`
-	Charts  string   `json:"charts,omitempty"`
-	Waivers []string `json:"waivers,omitempty"`
+	Adopted bool `json:"adopted,omitempty"`
+	// Recovered is set where the overlay was worked out from the old revision, and so describes no gateway.
+	Recovered bool     `json:"recovered,omitempty"`
+	Charts    string   `json:"charts,omitempty"`
+	Waivers   []string `json:"waivers,omitempty"`
 	// Helm is set where Helm installed the old revision.
 	Helm *HelmReleases `json:"helm,omitempty"`
 	// Upgraded lists the releases of gateways and node agents that were given a new chart.

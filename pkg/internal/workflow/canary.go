@@ -105,7 +105,7 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 // startRecord begins a new upgrade in memory. The history of earlier ones is kept.
 func (j *job) startRecord(u upgrade) {
 	record := &plan.Record{
-		Upgrade: u.sides(), Phase: api.PhaseInstalling, Adopted: j.mesh.Revision(u.Revision) != nil, Charts: j.Charts, Waivers: u.Waivers,
+		Upgrade: u.sides(), Phase: api.PhaseInstalling, Adopted: j.mesh.Revision(u.Revision) != nil, Recovered: u.recovered, Charts: j.Charts, Waivers: u.Waivers,
 	}
 	if j.gitOwner(u.source) == "" {
 		record.Helm = helmReleases(j.mesh, u)
@@ -115,6 +115,9 @@ func (j *job) startRecord(u upgrade) {
 	}
 	j.journal.Record = record
 	j.private = &plan.Private{Overlay: string(u.Overlay.YAML())}
+	if u.recovered {
+		j.private.Overlay = string(u.settings.YAML())
+	}
 }
 
 // needsInstall is also true for an install that was cut short, and for one whose overlay has changed.
@@ -132,9 +135,6 @@ func (j *job) needsInstall(u upgrade, fresh bool) (bool, error) {
 	overlayChanged := !fresh && j.private != nil
 	if revision != nil && record.Phase != api.PhaseInstalling && !overlayChanged {
 		return false, j.requireNewRevision()
-	}
-	if u.settings == nil {
-		return false, fmt.Errorf("pass the overlay that revision %s was installed with, as -f FILE; without it the new revision would lose your settings", u.FromRevision)
 	}
 	if record.Phase == api.PhaseInstalling || revision == nil {
 		return true, nil

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
@@ -60,9 +63,10 @@ func (j *job) prepareMove(ctx context.Context, target Target) (upgrade, *install
 			return u, nil, err
 		}
 	}
-	if adopted := j.mesh.Revision(u.Revision) != nil && (!j.record().Active() || j.record().Adopted); u.source.Installer == mesh.InstallerHelm && !adopted {
-		u.settings, err = j.helmValues(ctx, u)
+	if adopted := j.mesh.Revision(u.Revision) != nil && (!j.record().Active() || j.record().Adopted); !adopted {
+		j.notes, err = j.withSettings(ctx, j.mesh, &u)
 	}
+	u.recovered = u.recovered || j.record().Active() && j.record().Recovered
 	return u, istioctl, err
 }
 
@@ -95,10 +99,11 @@ func (j *job) resume(ctx context.Context, target Target) (Target, error) {
 	if err != nil {
 		return target, err
 	}
-	if given := string(target.Overlay.YAML()); target.Overlay != nil && given != private.Overlay {
-		private.Overlay, j.private = given, private
-	}
+	record.Recovered = record.Recovered && (target.Overlay == nil || len(target.Sets) > 0)
 	target, err = target.completedBy(record, private)
+	if now := string(target.Overlay.YAML()); target.Overlay != nil && now != private.Overlay {
+		private.Overlay, j.private = now, private
+	}
 	record.Waivers, record.Charts = target.Waivers, cmp.Or(j.Charts, record.Charts)
 	return target, err
 }
@@ -127,7 +132,15 @@ func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Is
 			return plan.Input{}, err
 		}
 	}
-	return j.planInput(ctx)
+	in, err := j.planInput(ctx)
+	if toRender && (u.recovered || u.settings == nil) {
+		options.Shared = slices.DeleteFunc(options.Shared, func(o *unstructured.Unstructured) bool {
+			return strings.HasSuffix(o.GetLabels()[mesh.ComponentLabel], "Gateways")
+		})
+		options.Shared = append(options.Shared, plan.CarriedGateways(in)...)
+		j.notes = append(j.notes, "Without an overlay, istioctl's gateways keep their manifests, and only their image and revision change. To get the new chart's, pass -f.")
+	}
+	return in, err
 }
 
 // nothingToDo reports whether neither the cluster nor the journal would change.

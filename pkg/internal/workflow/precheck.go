@@ -41,11 +41,10 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 	if err != nil {
 		return nil, err
 	}
-	if u.source.Installer == mesh.InstallerHelm && u.Overlay != nil {
-		if values, err := s.helmValues(ctx, u); err == nil {
-			u.settings = values
-		} else {
-			s.info("judging the overlay without the old release's values: %v", err)
+	if u.Overlay != nil {
+		if _, err := s.withSettings(ctx, m, &u); err != nil {
+			u.settings = u.Overlay
+			s.info("judging the overlay without the old revision's settings: %v", err)
 		}
 	}
 	var istioctl *installer.Istioctl
@@ -166,6 +165,10 @@ func (j *job) gateOnLosses(ctx context.Context, u upgrade) error {
 		return err
 	}
 	j.report.Precheck, report.Next = report, ""
+	if u.recovered {
+		// No later precheck would stop at a mere warning, so the install stays open.
+		j.record().Phase = api.PhaseInstalling
+	}
 	j.report.Next = "run canary again with a better -f or with --waive, or: " + plugin + " rollback"
 	return &execute.Stop{Outcome: api.OutcomeBlocked, Summary: "Revision " + u.Revision + " is installed, but lacks settings of " + u.FromRevision + ". Nothing was moved."}
 }

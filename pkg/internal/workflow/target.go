@@ -16,8 +16,10 @@ type Target struct {
 	From, To               release.Version
 	FromRevision, Revision string
 	Overlay                *overlay.Overlay
-	Waivers                []string
-	SkipIstioctl           bool
+	// Sets are the --set flags, where no file came with them. Overlay then holds only those.
+	Sets         []string
+	Waivers      []string
+	SkipIstioctl bool
 }
 
 // upgrade is a target with every part known.
@@ -50,8 +52,9 @@ func (t Target) completedBy(record *plan.Record, private *plan.Private) (Target,
 	}
 	t.FromRevision, t.Revision = record.FromRevision, record.ToRevision
 	t.Waivers = mergeWaivers(record.Waivers, t.Waivers)
-	if t.Overlay == nil && private.Overlay != "" {
-		t.Overlay, err = overlay.Parse([]overlay.File{{Name: "the journal's overlay", Data: []byte(private.Overlay)}}, nil)
+	if (t.Overlay == nil || len(t.Sets) > 0) && private.Overlay != "" {
+		t.Overlay, err = overlay.Parse([]overlay.File{{Name: "the journal's overlay", Data: []byte(private.Overlay)}}, t.Sets)
+		t.Sets = nil
 	}
 	return t, err
 }

@@ -53,7 +53,9 @@ type job struct {
 	// private is saved before the first write, if it is set.
 	private  *plan.Private
 	executor *execute.Executor
-	helm     *installer.Helm
+	// notes go before the plan's own.
+	notes []string
+	helm  *installer.Helm
 }
 
 // write reads the cluster and the journal, runs the command, and turns its end into a report.
@@ -148,6 +150,7 @@ func (j *job) planInput(ctx context.Context) (plan.Input, error) {
 
 // carryOut shows a plan, asks, and calls run while holding the lock. The journal's history gets its outcome.
 func (j *job) carryOut(ctx context.Context, p *plan.Plan, run func(context.Context) error) error {
+	p.Notes = slices.Concat(j.notes, p.Notes)
 	if err := j.Health.CheckPrometheus(ctx); err != nil {
 		return err
 	}

@@ -1,0 +1,134 @@
+package installer
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+)
+
+// chartEnv are the variables that the chart derives from the revision or the platform.
+var chartEnv = []string{"REVISION", "KUBECONFIG", "PLATFORM", "ISTIOD_ADDR", "POD_NAME", "POD_NAMESPACE", "SERVICE_ACCOUNT", "GOMAXPROCS", "GOMEMLIMIT"}
+
+// Recover works out an IstioOperator for version to from what a revision keeps in the cluster. It also says what it could not.
+func Recover(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gaps []string, err error) {
+	values, whole := documentIn(r.ValuesConfigMap, "original-values"), true
+	if values == nil {
+		values, whole = documentIn(r.InjectorConfigMap, "values"), false
+		gaps = append(gaps, "the values that the injector does not keep, as Istio stores all of them only from 1.26")
+	}
+	meshConfig := documentIn(r.MeshConfigMap, "mesh")
+	if values == nil || meshConfig == nil {
+		return nil, nil, fmt.Errorf("the ConfigMaps of revision %s do not tell its settings; pass the overlay that it was installed with, as -f FILE", r.Name)
+	}
+	values = plan.Unpinned(values, r.Version.String(), to)
+	for _, key := range []string{"revision", "revisionTags", "defaultRevision", "meshConfig", "gateways"} {
+		values = values.With(nil, key)
+	}
+	if networks, _ := documentIn(r.MeshConfigMap, "meshNetworks").Get("networks"); networks != nil {
+		values = values.With(networks, "global", "meshNetworks")
+	}
+	if address := []string{"defaultConfig", "discoveryAddress"}; strings.HasPrefix(textAt(meshConfig, address...), mesh.Suffixed("istiod", r.Name)+".") {
+		meshConfig = meshConfig.With(nil, address...)
+	}
+	o = o.With("install.istio.io/v1alpha1", "apiVersion").With("IstioOperator", "kind")
+	if hub := textAt(values, "global", "hub"); hub != "" && !ownHub(hub) {
+		o = o.With(hub, "spec", "hub")
+	}
+	if tag := textAt(values, "global", "tag"); tag != "" {
+		o = o.With(tag, "spec", "tag")
+	}
+	// Before 1.26 the values include the old chart's defaults, which the new one may not know.
+	section := map[bool]string{true: "values", false: "unvalidatedValues"}[whole]
+	o = o.With(content(values.With(nil, "global", "hub").With(nil, "global", "tag")), "spec", section).With(content(meshConfig), "spec", "meshConfig")
+	for _, w := range m.Workloads {
+		if w.Role == mesh.RoleNodeAgent && w.Object != nil && w.Object.GetLabels()[mesh.OwnerNamespaceLabel] != "" {
+			component := strings.ToLower(w.Object.GetLabels()[mesh.ComponentLabel])
+			o = o.With(map[string]any{"enabled": true, "namespace": w.Ref.Namespace}, "spec", "components", component)
+			gaps = append(gaps, "the k8s settings of "+w.Ref.String())
+		}
+	}
+	gaps = append(gaps, "k8s overlays, and istiod's volumes, annotations, Service, autoscaler and disruption budget")
+	return o.With(podSettings(r), "spec", "components", "pilot", "k8s"), gaps, nil
+}
+
+// ownHub reports whether a hub is one of Istio's defaults, which istioctl copies into the values unasked.
+func ownHub(hub string) bool { return hub == "docker.io/istio" || hub == "registry.istio.io/release" }
+
+func documentIn(configMap *corev1.ConfigMap, key string) *overlay.Overlay {
+	if configMap == nil {
+		return nil
+	}
+	document, _ := overlay.Parse([]overlay.File{{Name: key, Data: []byte(configMap.Data[key])}}, nil) // Unreadable is as good as absent.
+	return document
+}
+
+func content(o *overlay.Overlay) any {
+	root, _ := o.Get()
+	return root
+}
+
+// istiodSettings is the part of an IstioOperator's k8s section that can be read off a Deployment.
+type istiodSettings struct {
+	Env               []corev1.EnvVar             `json:"env,omitempty"`
+	Resources         corev1.ResourceRequirements `json:"resources"`
+	NodeSelector      map[string]string           `json:"nodeSelector,omitempty"`
+	Tolerations       []corev1.Toleration         `json:"tolerations,omitempty"`
+	Affinity          *corev1.Affinity            `json:"affinity,omitempty"`
+	PriorityClassName string                      `json:"priorityClassName,omitempty"`
+	HPA               map[string]int              `json:"hpaSpec,omitempty"`
+	ReplicaCount      int                         `json:"replicaCount,omitempty"`
+}
+
+func podSettings(r *mesh.Revision) istiodSettings {
+	pod := r.Deployment.Spec.Template.Spec
+	settings := istiodSettings{
+		Env:       slices.DeleteFunc(slices.Clone(r.Istiod().Env), func(e corev1.EnvVar) bool { return slices.Contains(chartEnv, e.Name) }),
+		Resources: r.Istiod().Resources, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity, PriorityClassName: pod.PriorityClassName,
+	}
+	// The new revision will carry the same load.
+	if replicas := r.Replicas(); replicas > 1 {
+		settings.ReplicaCount, settings.HPA = replicas, map[string]int{"minReplicas": replicas, "maxReplicas": max(replicas, 5)}
+	}
+	return settings
+}
+
+var harmlessValue = regexp.MustCompile(`^(true|false|[\d.]+[a-zA-Z]{0,2}|[A-Z_]{1,24}|/dev/\w+)$`)
+
+// Settings lists an overlay's settings by path. A value is only shown where it cannot be a credential.
+func Settings(o *overlay.Overlay) []string {
+	var lines []string
+	var walk func(path string, node any)
+	walk = func(path string, node any) {
+		switch value := node.(type) {
+		case map[string]any:
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				walk(path+"."+key, value[key])
+			}
+		case []any:
+			var names []string
+			for _, item := range value {
+				if entry, ok := item.(map[string]any); ok && entry["name"] != nil {
+					names = append(names, fmt.Sprint(entry["name"]))
+				}
+			}
+			lines = append(lines, strings.TrimSuffix(path[1:]+"["+strings.Join(names, " ")+"]", "[]"))
+		default:
+			text := fmt.Sprint(value)
+			if public := slices.Contains([]string{".hub", ".values.profile", ".meshConfig.trustDomain"}, path); public || len(text) < 16 && harmlessValue.MatchString(text) {
+				path += "=" + text
+			}
+			lines = append(lines, path[1:])
+		}
+	}
+	spec, _ := o.Get("spec")
+	walk("", spec)
+	return lines
+}
