@@ -37,7 +37,8 @@ func ChartSource(source string) (string, error) {
 		return filepath.Abs(source)
 	}
 	if source != "" && !repositoryAlias.MatchString(source) {
-		return "", fmt.Errorf("--charts %s is no folder; give a repository, an oci:// prefix, a folder of charts or an unpacked Istio release", source)
+		// The value is not repeated, as it may be an address with a password but no scheme.
+		return "", errors.New("--charts names no folder; give a repository, an oci:// prefix, a folder of charts or an unpacked Istio release")
 	}
 	return source, nil
 }
@@ -54,11 +55,24 @@ func locate(source, chart string, want release.Version) ([]string, error) {
 	case strings.HasPrefix(source, "oci://"), repositoryAlias.MatchString(source):
 		return []string{source + "/" + chart, version}, nil
 	}
-	for _, name := range []string{chart, chart + "-" + want.String() + ".tgz", "manifests/charts/" + releaseFolders[chart], releaseFolders[chart]} {
+	for _, name := range []string{chart, newestPackage(source, chart, want), "manifests/charts/" + releaseFolders[chart], releaseFolders[chart]} {
 		path := filepath.Join(source, filepath.FromSlash(name))
-		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) {
+		if _, err := os.Stat(path); err == nil && name != "" {
 			return []string{path}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s holds no chart %s; pass --charts with the place of Istio %s's charts", source, chart, want)
+}
+
+// newestPackage names the file that helm pull would have left in dir for the wanted version, or is "".
+func newestPackage(dir, chart string, want release.Version) (name string) {
+	files, _ := os.ReadDir(dir) // An unreadable folder holds no chart.
+	var newest release.Version
+	for _, file := range files {
+		text, packaged := strings.CutSuffix(strings.TrimPrefix(file.Name(), chart+"-"), ".tgz")
+		if version, err := release.Parse(text); packaged && err == nil && want.Admits(version) && version.Compare(newest) >= 0 {
+			name, newest = file.Name(), version
+		}
+	}
+	return name
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -59,7 +60,9 @@ func (h *Helm) run(ctx context.Context, values *overlay.Overlay, args ...string)
 	if values != nil {
 		args = append(args, "--values=-")
 	}
-	return runProgram(ctx, h.cluster, program{name: name, path: h.path, args: args, stdin: values.YAML()})
+	// Despite --repo, Helm 3 takes a folder in the working directory, such as Kustomize's base, for the chart of that name.
+	apart := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--repo=") })
+	return runProgram(ctx, h.cluster, program{name: name, path: h.path, args: args, stdin: values.YAML(), apart: apart})
 }
 
 // chart returns the arguments that name a chart, having checked that it is of the wanted version, which is then exact.
@@ -93,6 +96,13 @@ func (h *Helm) installs(ctx context.Context, request Request) ([]plan.Helm, erro
 	if request.Overlay.IsOperator() {
 		return nil, errors.New("the overlay is an IstioOperator, but Helm installed this mesh; pass Helm values with -f, or none to carry the old ones over")
 	}
+	taken, err := ReadRelease(ctx, h.cluster, h.Releases.To)
+	if err != nil {
+		return nil, err
+	}
+	if taken != nil && (taken.Chart != "istiod" || taken.Text("revision") != request.Revision) {
+		return nil, fmt.Errorf("%s exists, and is not revision %s; choose another name with --revision", taken.Ref(), request.Revision)
+	}
 	values := request.Overlay.With(request.Revision, "revision").With([]string{}, "revisionTags")
 	steps := []plan.Helm{{ReleaseName: h.Releases.To, Op: plan.HelmUpgrade, Chart: "istiod", Values: values}}
 	if h.Releases.Base.Name == "" {
@@ -102,7 +112,34 @@ func (h *Helm) installs(ctx context.Context, request Request) ([]plan.Helm, erro
 	if err != nil || base == nil || base.Chart != "base" || base.Version.Compare(h.Version) >= 0 {
 		return steps, err
 	}
-	return slices.Insert(steps, 0, plan.Helm{ReleaseName: base.ReleaseName, Op: plan.HelmUpgrade, Chart: "base", Values: base.Carried(h.Version.String())}), nil
+	values, err = h.baseValues(ctx, base)
+	return slices.Insert(steps, 0, plan.Helm{ReleaseName: base.ReleaseName, Op: plan.HelmUpgrade, Chart: "base", Values: values}), err
+}
+
+// baseValues leave the default validator where it is, also if it was moved behind Helm's back.
+func (h *Helm) baseValues(ctx context.Context, base *plan.HelmRelease) (*overlay.Overlay, error) {
+	values := base.Carried(h.Version.String())
+	validator, err := h.cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, mesh.DefaultValidator, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return values, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading the default validator: %w", err)
+	}
+	if now := mesh.ValidatorRevision(validator); now != "" && base.DefaultRevision() != "" && now != base.DefaultRevision() {
+		values = values.With(now, "defaultRevision")
+	}
+	return values, nil
+}
+
+// Planned returns the releases as Install will leave them, for planning what follows it in the same run.
+func (h *Helm) Planned(ctx context.Context, request Request) ([]*plan.HelmRelease, error) {
+	steps, err := h.installs(ctx, request)
+	var releases []*plan.HelmRelease
+	for _, step := range steps {
+		releases = append(releases, &plan.HelmRelease{ReleaseName: step.ReleaseName, Chart: step.Chart, Version: h.Version, Values: step.Values})
+	}
+	return releases, err
 }
 
 func (h *Helm) template(ctx context.Context, step plan.Helm) ([]*unstructured.Unstructured, error) {
@@ -175,15 +212,16 @@ func (h *Helm) Do(ctx context.Context, step plan.Helm) error {
 	}
 	// No record may be pruned, as rollback needs the one from before the upgrade.
 	args = append(args, "--history-max=0")
-	if h.serverSide {
-		// istiod owns fields of its webhooks at run time.
-		args = append(args, "--force-conflicts")
+	record, err := deployedRecord(ctx, h.cluster, step.ReleaseName)
+	if err != nil {
+		return err
 	}
+	args = append(args, h.applyFlags(record)...)
 	if step.Op == plan.HelmRollback {
 		_, err := h.run(ctx, nil, append([]string{"rollback", step.Name, strconv.Itoa(step.Number)}, args...)...)
 		return err
 	}
-	chart, cleanUp, err := h.chartFor(ctx, step)
+	chart, cleanUp, err := h.chartFor(ctx, step, record)
 	if err != nil {
 		return err
 	}
@@ -192,15 +230,26 @@ func (h *Helm) Do(ctx context.Context, step plan.Helm) error {
 	return err
 }
 
+// applyFlags keep a release's way of applying. On the server's side conflicts are forced, as istiod and the plugin
+// own fields of the webhooks by then. Helm 4 refuses that for a release that is applied on the client's side.
+func (h *Helm) applyFlags(record *helmRecord) []string {
+	switch {
+	case !h.serverSide:
+		return nil
+	case record != nil && record.ApplyMethod != "ssa":
+		return []string{"--server-side=false"}
+	}
+	return []string{"--server-side=true", "--force-conflicts"}
+}
+
 // chartFor takes the chart from the release's own record where the step names none.
-func (h *Helm) chartFor(ctx context.Context, step plan.Helm) (args []string, cleanUp func(), err error) {
+func (h *Helm) chartFor(ctx context.Context, step plan.Helm, record *helmRecord) (args []string, cleanUp func(), err error) {
 	if step.Chart != "" {
 		args, err = h.chart(ctx, step.Chart)
 		return args, func() {}, err
 	}
-	record, err := deployedRecord(ctx, h.cluster, step.ReleaseName)
 	if record == nil {
-		return nil, nil, errors.Join(fmt.Errorf("Helm has no usable record of %s", step.Ref()), err)
+		return nil, nil, fmt.Errorf("Helm has no record of %s", step.Ref())
 	}
 	dir, err := os.MkdirTemp("", "meshupgrade-chart-")
 	if err != nil {

@@ -37,6 +37,8 @@ type helmRecord struct {
 	} `json:"chart"`
 	Values   json.RawMessage `json:"config"`
 	Manifest string          `json:"manifest"`
+	// ApplyMethod is "ssa" for server-side apply. Helm 3 records none.
+	ApplyMethod string `json:"apply_method"`
 }
 
 type chartFile struct {
@@ -78,11 +80,19 @@ func deployedRecord(ctx context.Context, c *cluster.Client, name mesh.ReleaseNam
 	}
 	secret := secrets[max(0, slices.IndexFunc(secrets, func(s corev1.Secret) bool { return s.Labels["status"] == "deployed" }))]
 	record := &helmRecord{}
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])))
-	if err != nil || json.NewDecoder(io.LimitReader(unzipped, maxRecord)).Decode(record) != nil {
+	if text, err := unpack(secret.Data["release"]); err != nil || json.Unmarshal(text, record) != nil {
 		return nil, fmt.Errorf("Secret %s/%s is not a Helm release record; check it with: helm status %s -n %[1]s", secret.Namespace, secret.Name, name.Name)
 	}
 	return record, nil
+}
+
+// unpack reads to the end, where the checksum is.
+func unpack(data []byte) ([]byte, error) {
+	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data)))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(unzipped, maxRecord))
 }
 
 // ReadRelease returns a release as it was last deployed, or nil if Helm has no record of it.
@@ -92,15 +102,13 @@ func ReadRelease(ctx context.Context, c *cluster.Client, name mesh.ReleaseName) 
 		return nil, err
 	}
 	var chart chartMetadata
-	if err := json.Unmarshal(record.Chart.Metadata, &chart); err != nil {
-		return nil, fmt.Errorf("the record of %s names no chart: %w", name.Ref(), err)
+	if json.Unmarshal(record.Chart.Metadata, &chart) != nil || chart.Name == "" {
+		return nil, fmt.Errorf("the record of %s names no chart; check it with: helm status %s -n %s", name.Ref(), name.Name, name.Namespace)
 	}
 	r := &plan.HelmRelease{ReleaseName: name, Chart: chart.Name, Number: record.Number}
 	r.Version, _ = release.Parse(chart.Version) // Another product's chart may be numbered any way.
-	if len(record.Values) > len("null") {
-		if r.Values, err = overlay.Parse([]overlay.File{{Name: "the values of " + name.Ref().String(), Data: record.Values}}, nil); err != nil {
-			return nil, err
-		}
+	if r.Values, err = overlay.OfRelease(record.Values); err != nil {
+		return nil, fmt.Errorf("the record of %s: %w", name.Ref(), err)
 	}
 	// The base chart is never uninstalled, and its CRDs are slow to parse.
 	if chart.Name == "istiod" {

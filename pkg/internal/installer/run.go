@@ -33,6 +33,8 @@ type program struct {
 	name, path string
 	args       []string
 	stdin      []byte
+	// apart runs the program outside the user's working directory.
+	apart bool
 }
 
 // runProgram returns what the program printed on stdout, also when it fails.
@@ -55,6 +57,9 @@ func runProgram(ctx context.Context, c *cluster.Client, p program) ([]byte, erro
 	command := exec.CommandContext(ctx, p.path, p.args...)
 	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
 	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(p.stdin), &stdout, &stderr
+	if p.apart {
+		command.Dir = dir
+	}
 	command.WaitDelay = pipeGrace
 	err = runTied(command)
 	if ctx.Err() != nil {
@@ -72,7 +77,7 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 		return nil, err
 	}
 	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-	return runProgram(ctx, i.cluster, program{"istioctl " + strings.Join(words, " "), i.path, slices.Concat(args, identity), stdin})
+	return runProgram(ctx, i.cluster, program{name: "istioctl " + strings.Join(words, " "), path: i.path, args: slices.Concat(args, identity), stdin: stdin})
 }
 
 // impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and

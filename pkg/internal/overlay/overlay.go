@@ -5,6 +5,7 @@ package overlay
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"go.yaml.in/yaml/v2"
@@ -59,6 +60,18 @@ func Parse(files []File, sets []string) (*Overlay, error) {
 		}
 	}
 	return merged, nil
+}
+
+// OfRelease reads the values that Helm keeps for a release, as JSON. Unlike in a file, a key such as kind is a value like any other.
+func OfRelease(values []byte) (*Overlay, error) {
+	var root map[string]any
+	if len(values) > 0 && utiljson.Unmarshal(values, &root) != nil {
+		return nil, errors.New("the values are not a map")
+	}
+	if len(root) == 0 {
+		return nil, nil
+	}
+	return &Overlay{root}, nil
 }
 
 func empty(operator bool) *Overlay {

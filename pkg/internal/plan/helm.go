@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,39 +47,15 @@ func (p *planner) release(name mesh.ReleaseName) *HelmRelease {
 	return nil
 }
 
-func (r *HelmRelease) text(path ...string) string {
-	value, _ := r.Values.Get(path...)
-	text, _ := value.(string)
-	return text
-}
+// Text returns the value at a path, or "" if it is no string.
+func (r *HelmRelease) Text(path ...string) string { return textAt(r.Values, path...) }
 
-var (
-	tagPaths   = [][]string{{"tag"}, {"global", "tag"}, {"pilot", "tag"}, {"cni", "tag"}}
-	imagePaths = [][]string{{"image"}, {"pilot", "image"}, {"cni", "image"}, {"global", "proxy", "image"}, {"global", "proxy_init", "image"}}
-)
-
-// Carried returns a release's values for another version.
-func (r *HelmRelease) Carried(to string) *overlay.Overlay {
-	return Unpinned(r.Values, r.Version.String(), to)
-}
-
-// Unpinned returns values without what ties them to version from. A variant or a mirror in a pin is kept, with the version replaced.
-func Unpinned(values *overlay.Overlay, from, to string) *overlay.Overlay {
-	for _, path := range tagPaths {
-		value, set := values.Get(path...)
-		if tag, _ := value.(string); tag != from && strings.Contains(tag, from) && !strings.Contains(tag, "@") {
-			values = values.With(strings.Replace(tag, from, to, 1), path...)
-		} else if set {
-			values = values.With(nil, path...)
-		}
+// DefaultRevision returns where a base release points the default validator, or "" if it renders none.
+func (r *HelmRelease) DefaultRevision() string {
+	if _, set := r.Values.Get("defaultRevision"); !set {
+		return mesh.Default
 	}
-	for _, path := range imagePaths {
-		value, _ := values.Get(path...)
-		if image, ok := value.(string); ok {
-			values = values.With(withVersion(image, from, to), path...)
-		}
-	}
-	return values
+	return r.Text("defaultRevision")
 }
 
 // chartMove returns the change that takes the release of a gateway or a node agent to a revision's version, or nil.
@@ -96,7 +71,6 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
 		p.note("%s owns release %s, so its chart version is for you to commit.", owner, r.Name)
 		return nil
 	}
-	upgraded := r.Version.String() == p.Record.To
 	if revision == p.from {
 		i := slices.IndexFunc(p.Record.Upgraded, func(undo HelmUndo) bool { return undo.ReleaseName == r.ReleaseName })
 		if i < 0 || !p.differsFromUndo(r, w) {
@@ -104,15 +78,22 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
 		}
 		return &Helm{ReleaseName: r.ReleaseName, Op: HelmRollback, Number: p.Record.Upgraded[i].Number}
 	}
-	values := r.Carried(p.Record.To)
+	move := &Helm{ReleaseName: r.ReleaseName, Op: HelmUpgrade, Chart: r.Chart, Values: r.Carried(p.Record.To), Number: r.Number}
+	version, _ := release.Parse(p.Record.To) // It was checked when the upgrade began.
+	if r.Version.Compare(version) > 0 {
+		move.Chart, move.Values = "", r.Values
+	}
+	move.Values = Readdressed(move.Values, p.from, p.to)
 	// ztunnel finds istiod by the revision's own name, so it follows no tag.
-	renamed := r.text("revision") != p.to && (r.Chart == "ztunnel" || r.text("revision") == p.from && p.from != mesh.Default)
+	renamed := r.Text("revision") != p.to && (r.Chart == "ztunnel" || r.Text("revision") == p.from && p.from != mesh.Default)
 	if renamed {
-		values = values.With(p.to, "revision")
-	} else if upgraded && !p.unfinished(r, w) {
+		move.Values = move.Values.With(p.to, "revision")
+	}
+	current := r.Version.String() == p.Record.To || move.Chart == ""
+	if current && !renamed && !p.unfinished(r, w) {
 		return nil
 	}
-	return &Helm{ReleaseName: r.ReleaseName, Op: HelmUpgrade, Chart: r.Chart, Values: values, Number: r.Number}
+	return move
 }
 
 // unfinished reports whether the workload is of another chart than its release, as after a Helm run that was cut short.
@@ -122,12 +103,15 @@ func (p *planner) unfinished(r *HelmRelease, w *mesh.Workload) bool {
 }
 
 func (p *planner) differsFromUndo(r *HelmRelease, w *mesh.Workload) bool {
-	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.text("revision") == p.to || p.unfinished(r, w)
+	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.Text("revision") == p.to || p.unfinished(r, w)
 }
 
 func (h *Helm) describe(version string) string {
-	if h.Op == HelmRollback {
+	switch {
+	case h.Op == HelmRollback:
 		return fmt.Sprintf("helm rollback %s %d", h.Name, h.Number)
+	case h.Chart == "":
+		return fmt.Sprintf("helm upgrade %s to the new revision, keeping its newer chart", h.Name)
 	}
 	return fmt.Sprintf("helm upgrade %s to chart %s %s, with its values", h.Name, h.Chart, version)
 }
@@ -166,7 +150,7 @@ func (p *planner) syncDefaultRevision(stage *Stage) {
 	if base == nil || validator == nil || p.gitOwner(defaultValidator) != "" || mesh.ReleaseOf(validator) != base.ReleaseName {
 		return
 	}
-	if now := revisionOf(validator); p.involves(now) && now != cmp.Or(base.text("defaultRevision"), mesh.Default) {
+	if now := revisionOf(validator); p.involves(now) && now != base.DefaultRevision() {
 		stage.add("helm", base.Ref(), "defaultRevision: "+now, Helm{ReleaseName: base.ReleaseName, Op: HelmUpgrade, Values: base.Values.With(now, "defaultRevision")})
 	}
 }

@@ -43,18 +43,15 @@ func (p *planner) syncHelm() {
 	holders := map[string]*HelmRelease{p.from: older, p.to: newer}
 	wanted := map[*HelmRelease][]string{older: older.tags(), newer: newer.tags()}
 	tags := slices.Concat(older.tags(), newer.tags())
-	createdDefault := p.createdTag(mesh.Default)
-	if createdDefault {
+	if p.createdTag(mesh.Default) {
 		tags = append(tags, mesh.Default)
 	}
 	tags = slices.Compact(slices.Sorted(slices.Values(tags)))
 	for _, tag := range tags {
+		// A tag that was deleted, or moved to a third revision, has no holder. Listing it would bring it back.
 		var holder *HelmRelease
 		if injector := p.current(p.tagTarget(tag)); injector != nil {
 			holder = holders[revisionOf(injector)]
-		}
-		if holder == nil && (tag != mesh.Default || !createdDefault) {
-			continue
 		}
 		for r, listed := range wanted {
 			if wanted[r] = slices.DeleteFunc(slices.Clone(listed), func(t string) bool { return t == tag && r != holder }); r == holder {
@@ -62,11 +59,15 @@ func (p *planner) syncHelm() {
 			}
 			p.passed[tag] = p.passed[tag] || len(wanted[r]) != len(listed)
 		}
-		if p.passed[tag] && holder != nil {
+		// A run that was cut short may have begun to hand the tag the other way.
+		if p.passed[tag] || p.inPassing(tag) {
 			p.handOver(stage, tag, holder)
 		}
 	}
 	p.setTags(stage, wanted, older, newer)
+	for _, tag := range p.Mesh.Tags {
+		tags = with(tags, tag.Name)
+	}
 	for _, tag := range tags {
 		p.endHandOver(stage, tag)
 	}
@@ -93,53 +94,83 @@ func (p *planner) setTags(stage *Stage, wanted map[*HelmRelease][]string, older,
 		stage.add("helm", r.Ref(), "revisionTags: ["+strings.Join(wanted[r], ", ")+"]",
 			Helm{ReleaseName: r.ReleaseName, Op: HelmUpgrade, Values: r.Values.With(wanted[r], "revisionTags")})
 		if r == older {
-			p.parkAgain(stage)
+			p.parkAgain(stage, older)
 		}
 	}
 }
 
 // parkAgain follows an upgrade of the old release, which puts its injector's selectors back.
-func (p *planner) parkAgain(stage *Stage) {
-	old := p.Mesh.Revision(p.from)
-	if p.from != mesh.Default || old == nil || old.Injector == nil {
+func (p *planner) parkAgain(stage *Stage, older *HelmRelease) {
+	for _, object := range older.Objects {
+		target := TargetOf(object)
+		now, _ := p.current(target).(*admissionv1.MutatingWebhookConfiguration)
+		if now == nil || !isParked(now) {
+			continue
+		}
+		edit := Edit{Target: target, Derived: true}
+		for _, entry := range now.Webhooks {
+			for _, selector := range []string{"namespaceSelector", "objectSelector"} {
+				path := Path{"webhooks", entry.Name, selector}
+				edit.Fields = append(edit.Fields, Field{path, path.get(object.Object), ValueOf(parked)})
+			}
+		}
+		stage.add("patch", target.Object, "park the old injector again, which Helm has just revived", edit)
+	}
+}
+
+// dropAddedTagServices is for going back to a chart before 1.28, whose tags have no Service.
+// One that the new release added would keep the tag's Gateways with the new istiod.
+func (p *planner) dropAddedTagServices(stage *Stage) {
+	newer := p.revisionRelease(p.to)
+	if newer == nil {
 		return
 	}
-	target := targetIn(snapshot.MutatingWebhooks.Resource, old.Injector)
-	if now, _ := p.current(target).(*admissionv1.MutatingWebhookConfiguration); now == nil || !isParked(now) {
-		return
+	for _, tag := range newer.tags() {
+		injector, service := p.current(p.tagTarget(tag)), p.tagService(tag)
+		if _, edited := p.edited[service]; !edited && injector != nil && revisionOf(injector) == p.from &&
+			p.current(service) != nil && revisionOf(p.current(service)) == p.to {
+			p.delete(stage, service, "the new release added it to tag "+tag)
+		}
 	}
-	edit := Edit{Target: target}
-	for _, field := range p.edited[target].Fields {
-		edit.Fields = append(edit.Fields, Field{field.Path, field.Original, ValueOf(parked)})
-	}
-	stage.add("patch", target.Object, "park the old injector again, which Helm has just revived", edit)
+}
+
+func (p *planner) tagService(name string) Target {
+	return Target{Object: api.Object{Kind: snapshot.Services.Kind, Namespace: p.Mesh.IstioNamespace, Name: "istiod-revision-tag-" + name}}
 }
 
 func (p *planner) tagObjects(name string) []Target {
-	targets := []Target{p.tagTarget(name), {Object: api.Object{Kind: snapshot.Services.Kind, Namespace: p.Mesh.IstioNamespace, Name: "istiod-revision-tag-" + name}}}
-	return slices.DeleteFunc(targets, func(t Target) bool { return p.current(t) == nil })
+	return slices.DeleteFunc([]Target{p.tagTarget(name), p.tagService(name)}, func(t Target) bool { return p.current(t) == nil })
+}
+
+func (p *planner) inPassing(tag string) bool {
+	return slices.ContainsFunc(p.tagObjects(tag), func(t Target) bool { return p.current(t).GetAnnotations()[passingAnnotation] != "" })
 }
 
 func annotation(key string) Path { return Path{"metadata", "annotations", key} }
 
 func (p *planner) handOver(stage *Stage, tag string, holder *HelmRelease) {
 	for _, target := range p.tagObjects(tag) {
-		wants := []want{
-			{annotation(mesh.ReleaseNameAnnotation), ValueOf(holder.Name)},
-			{annotation(mesh.ReleaseNamespaceAnnotation), ValueOf(holder.Namespace)},
-			{Path{"metadata", "labels", "app.kubernetes.io/managed-by"}, ValueOf("Helm")},
+		var wants []want
+		description := "keep Helm from deleting it"
+		if holder != nil {
+			description = "let release " + holder.Name + " adopt it, and keep the other from deleting it"
+			wants = []want{
+				{annotation(mesh.ReleaseNameAnnotation), ValueOf(holder.Name)},
+				{annotation(mesh.ReleaseNamespaceAnnotation), ValueOf(holder.Namespace)},
+				{Path{"metadata", "labels", "app.kubernetes.io/managed-by"}, ValueOf("Helm")},
+			}
 		}
 		if p.current(target).GetAnnotations()[keepAnnotation] == "" {
 			wants = append(wants, want{annotation(keepAnnotation), ValueOf("keep")}, want{annotation(passingAnnotation), ValueOf("true")})
 		}
-		p.passingEdit(stage, target, "let release "+holder.Name+" adopt it, and keep the other from deleting it", wants...)
+		p.passingEdit(stage, target, description, wants...)
 	}
 }
 
 func (p *planner) endHandOver(stage *Stage, tag string) {
 	for _, target := range p.tagObjects(tag) {
 		if p.current(target).GetAnnotations()[passingAnnotation] != "" {
-			p.passingEdit(stage, target, "it has passed to its new release", want{annotation(keepAnnotation), ""}, want{annotation(passingAnnotation), ""})
+			p.passingEdit(stage, target, "its old release has let go of it", want{annotation(keepAnnotation), ""}, want{annotation(passingAnnotation), ""})
 		}
 	}
 }

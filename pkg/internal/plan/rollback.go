@@ -93,6 +93,7 @@ func (p *planner) revertRouting() {
 			}
 		}
 	}
+	p.dropAddedTagServices(tags)
 	namespaces := p.stage("Put the namespace labels back")
 	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
 		a := p.namespaceAnchor(namespace.Name)

@@ -65,6 +65,9 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 		forward.Phase = phase
 	}
 	in, err := j.planForward(ctx, u, istioctl, &forward)
+	if err == nil && install {
+		in.Releases, err = j.withPlannedReleases(ctx, u, in.Releases)
+	}
 	if err != nil {
 		return err
 	}

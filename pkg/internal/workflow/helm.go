@@ -47,11 +47,7 @@ func (s *Session) helmValues(ctx context.Context, u upgrade) (*overlay.Overlay, 
 		return nil, fmt.Errorf("%s is not a release of Istio's istiod chart, or Helm keeps no Secret for it; "+
 			"install revision %s the way that one was, then run canary to adopt it", name.Ref(), u.Revision)
 	}
-	carried := old.Carried(u.To.String()).With(u.Revision, "revision")
-	address := []string{"meshConfig", "defaultConfig", "discoveryAddress"}
-	if text, _ := carried.Get(address...); strings.HasPrefix(fmt.Sprint(text), mesh.Suffixed("istiod", u.FromRevision)+".") {
-		carried = carried.With(nil, address...)
-	}
+	carried := plan.Readdressed(old.Carried(u.To.String()), u.FromRevision, u.Revision).With(u.Revision, "revision")
 	files := []overlay.File{{Name: "the values of " + name.Ref().String(), Data: carried.YAML()}}
 	if u.Overlay != nil {
 		files = append(files, overlay.File{Name: "the overlay", Data: u.Overlay.YAML()})
@@ -84,6 +80,16 @@ func (j *job) readReleases(ctx context.Context) ([]*plan.HelmRelease, error) {
 		}
 	}
 	return releases, nil
+}
+
+// withPlannedReleases lets the tags that canary moves right after its install pass to the new release.
+func (j *job) withPlannedReleases(ctx context.Context, u upgrade, releases []*plan.HelmRelease) ([]*plan.HelmRelease, error) {
+	if j.record().Helm == nil {
+		return releases, nil
+	}
+	planned, err := j.helm.Planned(ctx, j.installRequest(u))
+	// The first of a name counts.
+	return slices.Concat(planned, releases), err
 }
 
 // findHelm returns the job's helm, set to the charts of a version.

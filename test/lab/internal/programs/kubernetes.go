@@ -1,6 +1,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -10,6 +11,9 @@ import (
 )
 
 const condaKubernetes = "1.34.3"
+
+// envHelm holds the absolute path of a helm to use instead of the lab's own.
+const envHelm = "MESHUPGRADE_LAB_HELM"
 
 var condaPackages = []string{
 	"kubernetes-server=" + condaKubernetes,
@@ -43,7 +47,7 @@ func (b *builder) kubernetes(ctx context.Context, p *Programs) error {
 	p.ControllerManager = filepath.Join(kubeDir, "kube-controller-manager")
 	p.Kubectl = filepath.Join(kubeDir, "kubectl")
 	p.Etcd = filepath.Join(etcdDir, "etcd")
-	p.Helm = filepath.Join(helmDir, "helm")
+	p.Helm = cmp.Or(os.Getenv(envHelm), filepath.Join(helmDir, "helm"))
 	return nil
 }
 
