@@ -40,7 +40,6 @@ func TestBadInput(t *testing.T) {
 	refuses("overlay of another kind", canary("-f", tempFile(t, "pod.yaml", "apiVersion: v1\nkind: Pod\n")), "pod.yaml", "IstioOperator")
 	refuses("overlay with an unknown field", canary("-f", tempFile(t, "typo.yaml",
 		"apiVersion: install.istio.io/v1alpha1\nkind: IstioOperator\nspec:\n  meshConfg: {}\n")), "meshConfg")
-	refuses("no overlay", bare("canary", "--to", version), "overlay", "-f FILE")
 	refuses("missing istioctl", canary("--istioctl", missing), missing, "--istioctl")
 	refuses("istioctl of the old version", canary("--istioctl", c.Programs.IstioctlOld), c.Programs.VersionOld, version, "--istioctl")
 	refuses("another program as istioctl", canary("--istioctl", c.Programs.Helm), "--istioctl")
@@ -53,6 +52,9 @@ func TestBadInput(t *testing.T) {
 	refuses("promote before canary", bare("promote"), "no upgrade", "canary")
 	refuses("finalize before canary", bare("finalize"), "no upgrade", "canary")
 	refuses("rollback before canary", bare("rollback"), "no upgrade", "--context")
+
+	c.Kubectl(t, "patch", "configmap", "istio-"+oldRevision, "-n", istioNamespace, "--type", "json", "-p", `[{"op": "remove", "path": "/data/mesh"}]`)
+	refuses("no overlay, and settings that cannot be recovered", bare("canary", "--to", version), "overlay", "-f FILE")
 
 	t.Run("no cluster", func(t *testing.T) {
 		kubeconfig := tempFile(t, "kubeconfig", c.Kubectl(t, "config", "view", "--raw"))

@@ -2,8 +2,6 @@ package installer
 
 import (
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -32,7 +30,8 @@ func Recover(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gap
 	for _, key := range []string{"revision", "revisionTags", "defaultRevision", "meshConfig", "gateways"} {
 		values = values.With(nil, key)
 	}
-	if networks, _ := documentIn(r.MeshConfigMap, "meshNetworks").Get("networks"); networks != nil {
+	listed, _ := documentIn(r.MeshConfigMap, "meshNetworks").Get("networks")
+	if networks, _ := listed.(map[string]any); len(networks) > 0 {
 		values = values.With(networks, "global", "meshNetworks")
 	}
 	if address := []string{"defaultConfig", "discoveryAddress"}; strings.HasPrefix(textAt(meshConfig, address...), mesh.Suffixed("istiod", r.Name)+".") {
@@ -51,12 +50,12 @@ func Recover(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gap
 	for _, w := range m.Workloads {
 		if w.Role == mesh.RoleNodeAgent && w.Object != nil && w.Object.GetLabels()[mesh.OwnerNamespaceLabel] != "" {
 			component := strings.ToLower(w.Object.GetLabels()[mesh.ComponentLabel])
-			o = o.With(map[string]any{"enabled": true, "namespace": w.Ref.Namespace}, "spec", "components", component)
-			gaps = append(gaps, "the k8s settings of "+w.Ref.String())
+			o = o.With(componentSettings{true, w.Ref.Namespace, placement(&w.Template.Spec, &w.Template.Spec.Containers[0])}, "spec", "components", component)
+			gaps = append(gaps, "variables added to "+w.Ref.String()+", and its values if it has a file of its own")
 		}
 	}
 	gaps = append(gaps, "k8s overlays, and istiod's volumes, annotations, Service, autoscaler and disruption budget")
-	return o.With(podSettings(r), "spec", "components", "pilot", "k8s"), gaps, nil
+	return o.With(istiodSettings(r), "spec", "components", "pilot", "k8s"), gaps, nil
 }
 
 // ownHub reports whether a hub is one of Istio's defaults, which istioctl copies into the values unasked.
@@ -75,8 +74,14 @@ func content(o *overlay.Overlay) any {
 	return root
 }
 
-// istiodSettings is the part of an IstioOperator's k8s section that can be read off a Deployment.
-type istiodSettings struct {
+type componentSettings struct {
+	Enabled   bool        `json:"enabled"`
+	Namespace string      `json:"namespace"`
+	K8s       k8sSettings `json:"k8s"`
+}
+
+// k8sSettings is the part of an IstioOperator's k8s section that can be read off a workload.
+type k8sSettings struct {
 	Env               []corev1.EnvVar             `json:"env,omitempty"`
 	Resources         corev1.ResourceRequirements `json:"resources"`
 	NodeSelector      map[string]string           `json:"nodeSelector,omitempty"`
@@ -87,48 +92,18 @@ type istiodSettings struct {
 	ReplicaCount      int                         `json:"replicaCount,omitempty"`
 }
 
-func podSettings(r *mesh.Revision) istiodSettings {
-	pod := r.Deployment.Spec.Template.Spec
-	settings := istiodSettings{
-		Env:       slices.DeleteFunc(slices.Clone(r.Istiod().Env), func(e corev1.EnvVar) bool { return slices.Contains(chartEnv, e.Name) }),
-		Resources: r.Istiod().Resources, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity, PriorityClassName: pod.PriorityClassName,
+func placement(pod *corev1.PodSpec, container *corev1.Container) k8sSettings {
+	return k8sSettings{
+		Resources: container.Resources, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity, PriorityClassName: pod.PriorityClassName,
 	}
+}
+
+func istiodSettings(r *mesh.Revision) k8sSettings {
+	settings := placement(&r.Deployment.Spec.Template.Spec, r.Istiod())
+	settings.Env = slices.DeleteFunc(slices.Clone(r.Istiod().Env), func(e corev1.EnvVar) bool { return slices.Contains(chartEnv, e.Name) })
 	// The new revision will carry the same load.
 	if replicas := r.Replicas(); replicas > 1 {
 		settings.ReplicaCount, settings.HPA = replicas, map[string]int{"minReplicas": replicas, "maxReplicas": max(replicas, 5)}
 	}
 	return settings
-}
-
-var harmlessValue = regexp.MustCompile(`^(true|false|[\d.]+[a-zA-Z]{0,2}|[A-Z_]{1,24}|/dev/\w+)$`)
-
-// Settings lists an overlay's settings by path. A value is only shown where it cannot be a credential.
-func Settings(o *overlay.Overlay) []string {
-	var lines []string
-	var walk func(path string, node any)
-	walk = func(path string, node any) {
-		switch value := node.(type) {
-		case map[string]any:
-			for _, key := range slices.Sorted(maps.Keys(value)) {
-				walk(path+"."+key, value[key])
-			}
-		case []any:
-			var names []string
-			for _, item := range value {
-				if entry, ok := item.(map[string]any); ok && entry["name"] != nil {
-					names = append(names, fmt.Sprint(entry["name"]))
-				}
-			}
-			lines = append(lines, strings.TrimSuffix(path[1:]+"["+strings.Join(names, " ")+"]", "[]"))
-		default:
-			text := fmt.Sprint(value)
-			if public := slices.Contains([]string{".hub", ".values.profile", ".meshConfig.trustDomain"}, path); public || len(text) < 16 && harmlessValue.MatchString(text) {
-				path += "=" + text
-			}
-			lines = append(lines, path[1:])
-		}
-	}
-	spec, _ := o.Get("spec")
-	walk("", spec)
-	return lines
 }

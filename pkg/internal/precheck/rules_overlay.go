@@ -31,8 +31,9 @@ var _ = register(
 	},
 	Rule{
 		ID: "overlay-setting-changed", Severity: api.SeverityWarning, Source: canaryGuide, Fix: carryOver,
-		Summary: "The new revision drops or changes a mesh setting, an injector value or an istiod flag. Revisions inherit nothing from each other.",
-		Match:   reportDrift("Workloads get the difference as they move."),
+		Summary: "The new revision drops or changes a mesh setting, an injector value or an istiod flag. Revisions inherit nothing from each other. " +
+			"Where the settings were recovered, for want of -f, a loss blocks.",
+		Match: reportDrift("Workloads get the difference as they move."),
 	},
 )
 
@@ -73,23 +74,49 @@ func (d drift) judge() (rule string) {
 func reportDrift(effect string) func(*Check) {
 	return func(c *Check) {
 		next, drifts := c.drifts()
-		keys := map[string][]string{}
-		for _, d := range drifts {
-			if d.judge() == c.rule.ID {
-				keys[d.how] = append(keys[d.how], d.key)
+		drifts = slices.DeleteFunc(drifts, func(d drift) bool { return d.judge() != c.rule.ID })
+		report := func(severity api.Severity, drifts []drift) {
+			if len(drifts) > 0 {
+				c.Report(Hit{Severity: severity, Objects: []api.Object{next.ref()}, Candidate: next.isPatched(),
+					Summary: fmt.Sprintf("Against revision %s, the new one %s. %s", c.From().Name, describeDrifts(drifts), effect)})
 			}
 		}
-		var parts []string
-		for _, how := range []string{"drops", "changes", "adds"} {
-			if len(keys[how]) > 0 {
-				parts = append(parts, how+" "+list(keys[how]))
-			}
-		}
-		if len(parts) > 0 {
-			c.Report(Hit{Objects: []api.Object{next.ref()}, Candidate: next.isPatched(),
-				Summary: fmt.Sprintf("Against revision %s, the new one %s. %s", c.From().Name, strings.Join(parts, "; it "), effect)})
+		lost, others := next.lostInRecovery(drifts)
+		report(api.SeverityBlocker, lost)
+		report(c.rule.Severity, others)
+	}
+}
+
+func describeDrifts(drifts []drift) string {
+	keys := map[string][]string{}
+	for _, d := range drifts {
+		keys[d.how] = append(keys[d.how], d.key)
+	}
+	var parts []string
+	for _, how := range []string{"drops", "changes", "adds"} {
+		if len(keys[how]) > 0 {
+			parts = append(parts, how+" "+list(keys[how]))
 		}
 	}
+	return strings.Join(parts, "; it ")
+}
+
+// lostInRecovery picks the drifts of an installed revision that nobody can have meant: its settings were recovered, and no --set explains them.
+func (s Settings) lostInRecovery(drifts []drift) (lost, others []drift) {
+	if s.revision == nil || s.check.in.Recovered == nil {
+		return nil, drifts
+	}
+	withoutSets := *s.check
+	withoutSets.in.Overlay = s.check.in.Recovered
+	recovered, asked := withoutSets.Planned().flatten(), s.check.Planned().flatten()
+	for _, d := range drifts {
+		if recovered[d.key] == asked[d.key] {
+			lost = append(lost, d)
+		} else {
+			others = append(others, d)
+		}
+	}
+	return lost, others
 }
 
 // isPatched reports whether the overlay edits the rendered objects, which may put back what seems lost.

@@ -57,6 +57,45 @@ var _ = cases("overlay-setting-changed",
 	overlaid(misses("an addition"), "meshConfig: {accessLogFile: b}"),
 )
 
+func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {
+	const recovered = "spec: {meshConfig: {accessLogFile: a}}"
+	installed := func(mesh string, changes ...func(builder)) func(builder) {
+		return fires("", "", "", append(changes, meshConfig("accessLogFile: a"), installedWith("istio", "mesh", mesh))...).given
+	}
+	for name, c := range map[string]struct {
+		scenario
+		withFile bool
+		want     string
+	}{
+		"all arrived":        {scenario: scenario{overlay: recovered, given: installed("accessLogFile: a")}},
+		"mesh config":        {scenario: scenario{overlay: recovered, given: installed("{}")}, want: "blocker: drops meshConfig.accessLogFile"},
+		"variable":           {scenario: scenario{overlay: recovered, given: installed("accessLogFile: a", istiodEnv("A", "1"))}, want: "blocker: drops istiod variable A"},
+		"changed by --set":   {scenario: scenario{overlay: "spec: {meshConfig: {accessLogFile: b}}", given: installed("accessLogFile: b")}, want: "warning: changes meshConfig.accessLogFile"},
+		"left out of a file": {scenario: scenario{overlay: emptyOperator, given: installed("{}")}, withFile: true, want: "warning: drops meshConfig.accessLogFile"},
+		"not yet installed":  {scenario: scenario{overlay: emptyOperator, given: istiodEnv("A", "1")}, want: "warning: drops istiod variable A"},
+		"injector value": {want: "blocker: drops values.global.proxy.logLevel",
+			scenario: scenario{overlay: recovered, given: installed("accessLogFile: a", injectorValues(`{"global": {"proxy": {"logLevel": "debug"}}}`))}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := c.input(t)
+			if !c.withFile {
+				in.Recovered = scenario{overlay: recovered}.input(t).Overlay
+			}
+			report := Run(in)
+			var got []string
+			for _, f := range report.Findings {
+				if _, rest, drifts := strings.Cut(f.Summary, "the new one "); drifts {
+					what, _, _ := strings.Cut(rest, ". ")
+					got = append(got, string(f.Severity)+": "+what)
+				}
+			}
+			if strings.Join(got, "; ") != c.want || LosesSettings(report) != strings.HasPrefix(c.want, "blocker") {
+				t.Errorf("got %q and a loss: %t, want %q", got, LosesSettings(report), c.want)
+			}
+		})
+	}
+}
+
 func TestDriftShowsNoValue(t *testing.T) {
 	report := Run(scenario{overlay: "{env: {TOKEN: hunter3}, meshConfig: {connectTimeout: hunter4}}", given: istiodEnv("TOKEN", "hunter2")}.input(t))
 	if text := fmt.Sprint(report); !strings.Contains(text, "TOKEN") || !strings.Contains(text, "connectTimeout") || strings.Contains(text, "hunter") {

@@ -25,6 +25,8 @@ type Input struct {
 	ToRevision      string
 	// Overlay is nil if the user gave none; the new revision is then taken to keep today's settings.
 	Overlay *overlay.Overlay
+	// Recovered is set where Overlay was worked out from the old revision. It holds that result, without any --set.
+	Recovered *overlay.Overlay
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
 	Extra   []api.Finding
 	Waivers Waivers

@@ -70,13 +70,8 @@ func judge(r *api.PrecheckReport, failOn api.Severity, applies func(api.Finding)
 }
 
 // LosesSettings reports whether the new revision lacks something of the old one's that stops a move.
-// With strict, for settings that nobody wrote down, every loss counts and is raised to a blocker.
-func LosesSettings(r *api.PrecheckReport, strict bool) bool {
-	loses := false
-	for i, f := range r.Findings {
-		if strings.HasPrefix(f.Rule, "overlay-") && !f.Waived && (f.Severity == api.SeverityBlocker || strict && f.Severity == api.SeverityWarning) {
-			r.Findings[i].Severity, r.Findings[i].Blocks, r.Verdict, loses = api.SeverityBlocker, api.BlocksMove, api.VerdictBlocked, true
-		}
-	}
-	return loses
+func LosesSettings(r *api.PrecheckReport) bool {
+	return slices.ContainsFunc(r.Findings, func(f api.Finding) bool {
+		return strings.HasPrefix(f.Rule, "overlay-") && !f.Waived && f.Severity == api.SeverityBlocker
+	})
 }

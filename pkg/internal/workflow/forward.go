@@ -99,7 +99,7 @@ func (j *job) resume(ctx context.Context, target Target) (Target, error) {
 	if err != nil {
 		return target, err
 	}
-	record.Recovered = record.Recovered && (target.Overlay == nil || len(target.Sets) > 0)
+	record.Recovered = record.Recovered && !target.hasFile()
 	target, err = target.completedBy(record, private)
 	if now := string(target.Overlay.YAML()); target.Overlay != nil && now != private.Overlay {
 		private.Overlay, j.private = now, private
@@ -137,8 +137,10 @@ func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Is
 		options.Shared = slices.DeleteFunc(options.Shared, func(o *unstructured.Unstructured) bool {
 			return strings.HasSuffix(o.GetLabels()[mesh.ComponentLabel], "Gateways")
 		})
-		options.Shared = append(options.Shared, plan.CarriedGateways(in)...)
-		j.notes = append(j.notes, "Without an overlay, istioctl's gateways keep their manifests, and only their image and revision change. To get the new chart's, pass -f.")
+		if carried := plan.CarriedGateways(in); len(carried) > 0 {
+			options.Shared = append(options.Shared, carried...)
+			j.notes = append(j.notes, "Without an overlay, istioctl's gateways keep their manifests, and only their image and revision change. To get the new chart's, pass -f.")
+		}
 	}
 	return in, err
 }

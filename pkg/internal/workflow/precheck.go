@@ -27,6 +27,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 		return nil, err
 	}
 	underWay := err == nil && journal.Record.Active() && target.continues(journal.Record)
+	recovered := underWay && journal.Record.Recovered && !target.hasFile()
 	if underWay {
 		private, err := journal.Private(ctx)
 		if err != nil {
@@ -47,6 +48,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 			s.info("judging the overlay without the old revision's settings: %v", err)
 		}
 	}
+	u.recovered = u.recovered || recovered
 	var istioctl *installer.Istioctl
 	if !target.SkipIstioctl {
 		if istioctl, err = s.optionalIstioctl(ctx, istioctlPath, target); err != nil {
@@ -105,6 +107,7 @@ func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, e
 	}
 	report := precheck.Run(precheck.Input{
 		Mesh: m, From: u.source, FromVersion: u.From, To: u.To, ToRevision: u.Revision, Overlay: u.settings, Extra: extra, Waivers: waivers,
+		Recovered: u.asRecovered(m),
 	})
 	again := plugin + " precheck --to " + u.To.String()
 	switch report.Verdict {
@@ -161,12 +164,12 @@ func (j *job) gateOnLosses(ctx context.Context, u upgrade) error {
 	}
 	u.SkipIstioctl = true
 	report, err := j.precheck(ctx, m, u, nil)
-	if err != nil || !precheck.LosesSettings(report, u.recovered) {
+	if err != nil || !precheck.LosesSettings(report) {
 		return err
 	}
 	j.report.Precheck, report.Next = report, ""
 	if u.recovered {
-		// No later precheck would stop at a mere warning, so the install stays open.
+		// The install stays open, so that the next canary repeats it with what was added.
 		j.record().Phase = api.PhaseInstalling
 	}
 	j.report.Next = "run canary again with a better -f or with --waive, or: " + plugin + " rollback"

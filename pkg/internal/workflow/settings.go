@@ -16,7 +16,7 @@ func (s *Session) withSettings(ctx context.Context, m *mesh.Mesh, u *upgrade) (n
 	case u.source.Installer == mesh.InstallerHelm:
 		u.settings, err = s.helmValues(ctx, *u)
 		return nil, err
-	case u.source.Installer != mesh.InstallerIstioctl || u.Overlay != nil && len(u.Sets) == 0:
+	case u.source.Installer != mesh.InstallerIstioctl || u.hasFile():
 		return nil, nil
 	}
 	recovered, gaps, err := installer.Recover(m, u.source, u.To.String())
@@ -24,11 +24,23 @@ func (s *Session) withSettings(ctx context.Context, m *mesh.Mesh, u *upgrade) (n
 		return nil, err
 	}
 	u.recovered = true
-	if u.settings, err = overlay.Parse([]overlay.File{{Name: "the recovered settings", Data: recovered.YAML()}}, u.Sets); err != nil {
+	if u.settings, err = installer.WithSets(recovered, u.Sets); err != nil {
 		return nil, err
 	}
 	return []string{
 		"Without -f, these settings were recovered from revision " + u.FromRevision + ": " + strings.Join(installer.Settings(recovered), ", ") + ".",
 		"Not recovered: " + strings.Join(gaps, "; ") + ". If you set any of those, pass your overlay with -f.",
 	}, nil
+}
+
+// asRecovered returns recovered settings without the --set flags, and nil for any others.
+func (u upgrade) asRecovered(m *mesh.Mesh) *overlay.Overlay {
+	if !u.recovered || u.source == nil {
+		return nil
+	}
+	recovered, _, err := installer.Recover(m, u.source, u.To.String())
+	if err != nil {
+		return u.settings // Every difference then counts as a loss.
+	}
+	return recovered
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
@@ -52,12 +53,19 @@ func (t Target) completedBy(record *plan.Record, private *plan.Private) (Target,
 	}
 	t.FromRevision, t.Revision = record.FromRevision, record.ToRevision
 	t.Waivers = mergeWaivers(record.Waivers, t.Waivers)
-	if (t.Overlay == nil || len(t.Sets) > 0) && private.Overlay != "" {
-		t.Overlay, err = overlay.Parse([]overlay.File{{Name: "the journal's overlay", Data: []byte(private.Overlay)}}, t.Sets)
-		t.Sets = nil
+	if t.hasFile() || private.Overlay == "" {
+		return t, nil
 	}
+	saved := []overlay.File{{Name: "the journal's overlay", Data: []byte(private.Overlay)}}
+	if t.Overlay, err = overlay.Parse(saved, t.Sets); err == nil && record.Recovered {
+		t.Overlay, err = installer.WithSets(t.Overlay, t.Sets)
+	}
+	t.Sets = nil
 	return t, err
 }
+
+// hasFile reports whether the overlay is a whole one, and not only --set flags.
+func (t Target) hasFile() bool { return t.Overlay != nil && len(t.Sets) == 0 }
 
 // resolve finds the revision to upgrade from, and refuses what is no upgrade.
 func (t Target) resolve(m *mesh.Mesh) (upgrade, error) {
