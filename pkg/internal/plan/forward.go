@@ -204,16 +204,19 @@ func (m *mover) moveTags() {
 
 // moveNodeAgents comes before the gateways, as waypoints must not lead ztunnel.
 func (m *mover) moveNodeAgents() {
+	cniStays := false
 	for _, w := range m.nodeAgents() {
 		switch {
 		case !m.options.Whole() || !m.agentTrails(w) && m.openMember(w) == nil:
 		case !m.options.NodeAgents:
 			m.leave(w.Ref, "a node agent has no canary, so it is only upgraded when you ask", "run: kubectl meshupgrade promote --node-agents")
+		case cniStays && w.IsZtunnel():
+			m.leave(w.Ref, "it must not be upgraded before istio-cni", "see to istio-cni, then run: kubectl meshupgrade promote --node-agents")
 		default:
 			stage := m.stage("Upgrade " + w.Ref.String())
 			stage.Wave = &Wave{}
 			if m.upgradeNodeAgent(stage, w, m.options.Shared); len(stage.Wave.Members) == 0 {
-				stage.Wave = nil
+				stage.Wave, cniStays = nil, cniStays || w.IsCNI() && m.settled[w.Ref]
 				continue
 			}
 			stage.check("gate", "its pods stay ready", Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true})

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
@@ -48,6 +50,8 @@ func (p *planner) upgradeNodeAgent(stage *Stage, w *mesh.Workload, rendered []*u
 	switch chart := p.chartMove(w, p.to); {
 	case chart != nil:
 		p.move(stage, w, Move{Revision: proxyRevision(w, p.to), Helm: chart}, chart.describe(p.Record.To))
+	case p.Record.Recovered && losesHostPath(w, rendered):
+		p.leave(w.Ref, "the recovered settings would take a folder of the node away from it", "run promote --node-agents again with -f and the overlay that installed it")
 	case p.installedWith(workloadTarget(w)) != "":
 		p.upgradeComponent(stage, w, rendered)
 	case p.awaitsGate(w, p.to):
@@ -55,6 +59,18 @@ func (p *planner) upgradeNodeAgent(stage *Stage, w *mesh.Workload, rendered []*u
 	case p.agentTrails(w):
 		p.leave(w.Ref, "neither istioctl nor a Helm release that can be read installed this node agent", "upgrade it with the tool that did")
 	}
+}
+
+// losesHostPath catches an agent that was installed with values of its own: with the default folders, istio-cni would serve no pod.
+func losesHostPath(w *mesh.Workload, rendered []*unstructured.Unstructured) bool {
+	i := slices.IndexFunc(rendered, func(o *unstructured.Unstructured) bool { return TargetOf(o) == workloadTarget(w) })
+	if i < 0 {
+		return false
+	}
+	volumes := convert(rendered[i], &appsv1.DaemonSet{}).Spec.Template.Spec.Volumes
+	return slices.ContainsFunc(w.Template.Spec.Volumes, func(live corev1.Volume) bool {
+		return live.HostPath != nil && !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.HostPath != nil && v.HostPath.Path == live.HostPath.Path })
+	})
 }
 
 func (p *planner) returnNodeAgent(stage *Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
