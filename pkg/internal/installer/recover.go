@@ -17,9 +17,9 @@ var chartEnv = []string{"REVISION", "KUBECONFIG", "PLATFORM", "ISTIOD_ADDR", "PO
 
 // Recover works out an IstioOperator for version to from what a revision keeps in the cluster. It also says what it could not.
 func Recover(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gaps []string, err error) {
-	values, whole := documentIn(r.ValuesConfigMap, "original-values"), true
+	values := documentIn(r.ValuesConfigMap, "original-values")
 	if values == nil {
-		values, whole = documentIn(r.InjectorConfigMap, "values"), false
+		values = documentIn(r.InjectorConfigMap, "values")
 		gaps = append(gaps, "the values that the injector does not keep, as Istio stores all of them only from 1.26")
 	}
 	meshConfig := documentIn(r.MeshConfigMap, "mesh")
@@ -44,9 +44,8 @@ func Recover(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gap
 	if tag := textAt(values, "global", "tag"); tag != "" {
 		o = o.With(tag, "spec", "tag")
 	}
-	// Before 1.26 the values include the old chart's defaults, which the new one may not know.
-	section := map[bool]string{true: "values", false: "unvalidatedValues"}[whole]
-	o = o.With(content(values.With(nil, "global", "hub").With(nil, "global", "tag")), "spec", section).With(content(meshConfig), "spec", "meshConfig")
+	// The values can hold what istioctl's schema rejects: unvalidated ones, and before 1.26 the old chart's defaults.
+	o = o.With(content(values.With(nil, "global", "hub").With(nil, "global", "tag")), "spec", "unvalidatedValues").With(content(meshConfig), "spec", "meshConfig")
 	for _, w := range m.Workloads {
 		if w.Role == mesh.RoleNodeAgent && w.Object != nil && w.Object.GetLabels()[mesh.OwnerNamespaceLabel] != "" {
 			component := strings.ToLower(w.Object.GetLabels()[mesh.ComponentLabel])

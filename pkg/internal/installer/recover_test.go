@@ -39,7 +39,7 @@ func TestRecover(t *testing.T) {
 	}{
 		"what ties it to the old revision is dropped": {
 			values: `{"global":{"hub":"docker.io/istio","tag":"1.31.0","network":"east"},"revision":"1-31-0","revisionTags":["prod"]}`,
-			want: map[string]string{"hub": absent, "tag": absent, "values": "map[global:map[network:east]]", "meshConfig.trustDomain": "cluster.local",
+			want: map[string]string{"hub": absent, "tag": absent, "unvalidatedValues": "map[global:map[network:east]]", "meshConfig.trustDomain": "cluster.local",
 				"meshConfig.defaultConfig.discoveryAddress": absent, env: "[map[name:A value:1] map[name:PILOT_TRACE_SAMPLING value:2]]"},
 		},
 		"a private hub":    {values: `{"global":{"hub":"mirror.example/istio"}}`, want: map[string]string{"hub": "mirror.example/istio"}},
@@ -48,6 +48,8 @@ func TestRecover(t *testing.T) {
 			want: map[string]string{"values": absent, "unvalidatedValues.global.network": "east"}},
 		"--set wins over istiod's variables": {values: `{"pilot":{"env":{"A":"1"}}}`, sets: []string{"values.pilot.env.A=x", "values.pilot.traceSampling=5"},
 			want: map[string]string{"values.pilot.env": "map[A:x]", env: "[]"}},
+		"--set wins over the compatibility version": {values: `{"compatibilityVersion":"1.30"}`, sets: []string{"compatibilityVersion=1.31"},
+			want: map[string]string{"compatibilityVersion": "1.31", "unvalidatedValues.compatibilityVersion": absent}},
 		"--set wins before 1.26": {values: `{"global":{"network":"east","meshID":"m"}}`, before126: true, sets: []string{"values.global.network=west"},
 			want: map[string]string{"values.global.network": "west", "unvalidatedValues.global": "map[meshID:m]"}},
 	} {

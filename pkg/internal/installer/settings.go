@@ -26,7 +26,7 @@ func WithSets(recovered *overlay.Overlay, sets []string) (*overlay.Overlay, erro
 	for _, set := range sets {
 		key, _, _ := strings.Cut(set, "=")
 		key, isValue := strings.CutPrefix(strings.TrimPrefix(key, "spec."), "values.")
-		if !isValue {
+		if !isValue && key != "compatibilityVersion" {
 			continue
 		}
 		o = o.With(nil, inSpec("unvalidatedValues", strings.Split(key, "."))...)
@@ -61,7 +61,7 @@ var (
 )
 
 func showable(path, text string) bool {
-	return text == "true" || text == "false" || slices.Contains([]string{".hub", ".values.profile", ".meshConfig.trustDomain"}, path) ||
+	return text == "true" || text == "false" || slices.Contains([]string{".hub", ".unvalidatedValues.profile", ".meshConfig.trustDomain"}, path) ||
 		len(text) < 16 && harmlessValue.MatchString(text) && !privatePath.MatchString(path)
 }
 
