@@ -51,6 +51,8 @@ type RevisionStatus struct {
 	Installed bool   `json:"installed"`
 	Version   string `json:"version,omitempty"`
 	Installer string `json:"installer,omitempty"`
+	// Remote is set where its istiod runs outside the cluster, so that its pods cannot be counted.
+	Remote bool `json:"remote,omitempty"`
 	// GitOwner names the Argo CD or Flux object that installed it.
 	GitOwner string   `json:"gitOwner,omitempty"`
 	Ready    int      `json:"ready"`

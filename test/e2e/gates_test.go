@@ -119,7 +119,8 @@ func TestGates(t *testing.T) {
 			}
 			return nil
 		})
-		promote(t, "stuck", "--timeout", "8s").exits(api.ExitGateFailed).gated("ready", api.GateFailed).blames("stuck/", "0 of 1 pods are ready")
+		promote(t, "stuck", "--timeout", "8s").exits(api.ExitGateFailed).gated("ready", api.GateFailed).
+			blames("stuck/app", "0 of 1 pods are ready").blames("stuck/db", "0 of 1 pods are ready")
 		wantOnlyWaveBack(t, "stuck")
 	})
 	t.Run("a crash-looping proxy ends the soak", func(t *testing.T) {

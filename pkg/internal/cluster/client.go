@@ -28,6 +28,9 @@ import (
 // FieldManager is the name under which the plugin's own writes are recorded.
 const FieldManager = plan.FieldManager
 
+// FluxFieldManager is the name whose fields Flux leaves on the objects that it applies.
+const FluxFieldManager = "flux-client-side-apply"
+
 const (
 	requestsPerSecond = 100
 	requestBurst      = 200

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 )
 
@@ -113,7 +114,11 @@ func (c *Client) Edit(ctx context.Context, edit plan.Edit) (changed bool, err er
 		}
 		// A conflict can be with this very patch, if its first answer was lost.
 		changed = true
-		_, err = c.Patch(ctx, edit.Target, patch, FieldManager)
+		manager := FieldManager
+		if mesh.AppliedByFlux(live) {
+			manager = FluxFieldManager
+		}
+		_, err = c.Patch(ctx, edit.Target, patch, manager)
 		return err
 	})
 	return changed && err == nil, err

@@ -79,19 +79,19 @@ func (r *run) checkUnused(ctx context.Context, revision string) error {
 			return err
 		}
 	}
-	if err := RemovalGate(m, revision, r.back); err != nil {
+	if err := RemovalGate(m, revision, r.back, r.Journal.Record.Held); err != nil {
 		return err
 	}
 	return r.CheckRemoteUsers(ctx, m, revision)
 }
 
 // RemovalGate returns the Stop that keeps a revision installed, or nil if nothing depends on it.
-func RemovalGate(m *mesh.Mesh, revision string, rollingBack bool) error {
+func RemovalGate(m *mesh.Mesh, revision string, rollingBack bool, held []string) error {
 	command, outcome := "promote", api.OutcomeBlocked
 	if rollingBack {
 		command, outcome = "rollback", api.OutcomeNeedsPerson
 	}
-	if dependents := m.Dependents(revision, "kubectl meshupgrade "+command); len(dependents) > 0 {
+	if dependents := m.Dependents(revision, "kubectl meshupgrade "+command, held...); len(dependents) > 0 {
 		return &Stop{outcome, "Revision " + revision + " is still in use, so it stays installed.", dependents}
 	}
 	if unseen := m.Unseen(); len(unseen) > 0 {

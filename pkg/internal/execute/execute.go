@@ -65,6 +65,8 @@ type run struct {
 	mu     sync.Mutex
 	result Result
 	moved  []plan.Move
+	// edits are those that were made.
+	edits []plan.Edit
 }
 
 // Run carries out a plan, and stops at the first gate that fails.
@@ -89,10 +91,32 @@ func (r *run) all(ctx context.Context, p *plan.Plan) (Result, error) {
 	for i, stage := range p.Stages {
 		r.Report(progress.Event{Kind: progress.Stage, Message: stage.Title, Done: i, Total: len(p.Stages)})
 		if err := r.stage(ctx, stage); err != nil {
+			if stop := (*Stop)(nil); errors.As(err, &stop) {
+				_ = r.noticeReverts(ctx) // It can only explain the stop, which matters more.
+			}
 			return r.result, err
 		}
 	}
-	return r.result, r.awaitDepartures(ctx)
+	if err := r.awaitDepartures(ctx); err != nil {
+		return r.result, err
+	}
+	err := r.noticeReverts(ctx)
+	return r.result, err
+}
+
+// noticeReverts reads back what was written, as a reconciler may have undone it since.
+func (r *run) noticeReverts(ctx context.Context) error {
+	if len(r.edits) == 0 {
+		return nil
+	}
+	m, err := r.ReadMesh(ctx)
+	if err != nil {
+		return err
+	}
+	for _, problem := range plan.Reverted(m.Snapshot, r.edits) {
+		r.skip(problem)
+	}
+	return nil
 }
 
 func (r *run) stage(ctx context.Context, stage *plan.Stage) error {
@@ -219,8 +243,13 @@ func (r *run) do(ctx context.Context, stage *plan.Stage, action plan.Action) err
 
 func (r *run) edit(ctx context.Context, edit plan.Edit) error {
 	return Write(ctx, func(ctx context.Context) error {
-		_, err := r.Cluster.Edit(ctx, edit)
-		return err
+		if _, err := r.Cluster.Edit(ctx, edit); err != nil {
+			return err
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.edits = append(r.edits, edit)
+		return nil
 	})
 }
 

@@ -34,6 +34,8 @@ type shortfall struct {
 	reason, fix string
 	// unready is set where its pods were replaced but did not become ready, which fails the wave.
 	unready bool
+	// of names the unready workload, as its error also ends the moves beside it.
+	of api.Object
 }
 
 func (s *shortfall) Error() string { return s.reason }
@@ -43,14 +45,17 @@ func (r *run) moveAll(ctx context.Context, stage *plan.Stage, steps []plan.Step)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(r.MaxConcurrent)
 	var done atomic.Int64
-	for _, step := range steps {
+	// unready holds, for each step, why its workload was not ready when it gave up or was stopped.
+	unready := make([]*api.Problem, len(steps))
+	for i, step := range steps {
 		group.Go(func() error {
 			if groupCtx.Err() != nil {
 				return context.Cause(groupCtx)
 			}
 			move, _ := step.Do.(plan.Move)
 			r.Report(progress.Event{Kind: progress.Started, Object: move.Object, Message: step.Action + ": " + step.Description})
-			if err := r.settle(stage, move, r.move(groupCtx, move)); err != nil {
+			if err := r.settle(move, r.move(groupCtx, move)); err != nil {
+				unready[i] = r.evidence(move, err)
 				return err
 			}
 			if len(steps) > 1 {
@@ -59,11 +64,43 @@ func (r *run) moveAll(ctx context.Context, stage *plan.Stage, steps []plan.Step)
 			return nil
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	if short := (*shortfall)(nil); !errors.As(err, &short) {
+		return err
+	}
+	var problems []api.Problem
+	for _, problem := range unready {
+		if problem != nil {
+			problems = append(problems, *problem)
+		}
+	}
+	if stage.Wave == nil {
+		return &Stop{api.OutcomeNeedsPerson, "A gateway did not become ready again on its own revision.", problems}
+	}
+	return r.judge(stage, []api.GateCheck{{Gate: health.GateReady, Result: api.GateFailed, Summary: "pods did not become ready in time", Problems: problems}})
+}
+
+// evidence describes a move that ran out of time, or that was still waiting when another did. It is nil for any other.
+func (r *run) evidence(move plan.Move, err error) *api.Problem {
+	problem := &api.Problem{Object: move.Object, Fix: lookAtPods(move)}
+	var short *shortfall
+	switch w := r.watcher.Workload(move.Object); {
+	case errors.As(err, &short) && short.of == move.Object:
+		problem.Reason = short.reason
+	case w == nil || move.Unhealthy || w.Progress(move.Revision).Moved():
+		return nil
+	default:
+		problem.Reason = "when the wave was stopped, " + health.Unreadiness(w, move.Revision)
+	}
+	return problem
+}
+
+func lookAtPods(move plan.Move) string {
+	return "look at its pods: kubectl describe pods -n " + move.Namespace
 }
 
 // settle turns the end of one move into progress, a skipped workload or the end of the run.
-func (r *run) settle(stage *plan.Stage, move plan.Move, err error) error {
+func (r *run) settle(move plan.Move, err error) error {
 	var short *shortfall
 	var drift *plan.DriftError
 	switch {
@@ -73,22 +110,18 @@ func (r *run) settle(stage *plan.Stage, move plan.Move, err error) error {
 		defer r.mu.Unlock()
 		r.moved = append(r.moved, move)
 		return nil
+	case errors.As(err, &short) && short.unready && short.of != move.Object:
+		return err // Another workload's failure has stopped this one.
 	case errors.As(err, &drift):
 		short = &shortfall{reason: drift.Error(), fix: "decide which is right, then run the command again"}
 	case !errors.As(err, &short):
 		return fmt.Errorf("moving %s: %w", move.Object, err)
 	}
-	problem := api.Problem{Object: move.Object, Reason: short.reason, Fix: short.fix}
 	if !short.unready || r.back || move.Unhealthy {
-		r.skip(problem)
+		r.skip(api.Problem{Object: move.Object, Reason: short.reason, Fix: short.fix})
 		return nil
 	}
-	if stage.Wave == nil {
-		return &Stop{api.OutcomeNeedsPerson, "A gateway did not become ready again on its own revision.", []api.Problem{problem}}
-	}
-	return r.judge(stage, []api.GateCheck{{
-		Gate: health.GateReady, Result: api.GateFailed, Summary: "pods did not become ready in time", Problems: []api.Problem{problem},
-	}})
+	return short
 }
 
 func (r *run) move(ctx context.Context, move plan.Move) error {
@@ -163,7 +196,7 @@ func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, er
 	}
 	manager := cluster.FieldManager
 	if move.ByFlux {
-		manager = "flux-client-side-apply"
+		manager = cluster.FluxFieldManager
 	}
 	err = Write(ctx, func(ctx context.Context) error {
 		patched, err := r.Cluster.Patch(ctx, move.Target, patch, manager)
@@ -209,11 +242,11 @@ func current(w *mesh.Workload, move plan.Move) bool {
 	return w.Object == nil || w.Object.GetGeneration() >= move.Generation && w.Rollout().Observed
 }
 
-// revertedSince reports whether a later write has taken the restart out of the template, and the rollout has come to rest.
+// revertedSince reports whether a later write has taken the restart out of the template, and the rollout has come to rest with old pods.
 func revertedSince(w *mesh.Workload, move plan.Move) bool {
 	rollout := w.Rollout()
 	return move.Method == plan.ByRestart && w.Object != nil && w.Object.GetGeneration() > move.Generation &&
-		w.Template.Annotations[restartedAt] == "" && rollout.Observed && !rollout.Replacing
+		w.Template.Annotations[restartedAt] == "" && rollout.Observed && !rollout.Replacing && w.Progress(move.Revision).Stale > 0
 }
 
 func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
@@ -231,7 +264,7 @@ func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 			r.Report(progress.Event{Kind: progress.Count, Object: move.Object, Message: "pods ready on " + move.Revision, Done: pods.Ready, Total: pods.Wanted})
 		}
 		shown = pods
-		if undone = revertedSince(w, move) && !pods.Moved(); undone {
+		if undone = revertedSince(w, move); undone {
 			return true
 		}
 		if move.Unhealthy {
@@ -251,8 +284,8 @@ func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 	}
 	return &shortfall{
 		reason:  fmt.Sprintf("after %s, %s", timeout, health.Unreadiness(last, move.Revision)),
-		fix:     fmt.Sprintf("look at its pods: kubectl describe pods -n %s", move.Namespace),
-		unready: true,
+		fix:     lookAtPods(move),
+		unready: true, of: move.Object,
 	}
 }
 

@@ -153,7 +153,8 @@ func checkControlPlane(objects []*unstructured.Unstructured, namespace string, v
 	if image == "" {
 		return errors.New("the overlay installs no istiod; pass the overlay of the control plane, with components.pilot enabled")
 	}
-	if release.OfImage(image).Compare(version) != 0 {
+	// A digest tells no version. The precheck refuses the one that the old revision runs.
+	if tagged := release.OfImage(image); tagged.Compare(version) != 0 && (tagged.Known() || !strings.Contains(image, "@")) {
 		return fmt.Errorf("the overlay pins istiod to the image %s, which is not tagged %s; remove its tag or image setting, or pass --set tag=%s", image, version, version)
 	}
 	return nil

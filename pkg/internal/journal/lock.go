@@ -131,6 +131,13 @@ func (l *Lock) Acquire(ctx context.Context, holder string) (held context.Context
 	}), nil
 }
 
+// Clear removes the lease that a killed run left, if this run has not taken it over. If that fails, the next run tries again.
+func (l *Lock) Clear(ctx context.Context) {
+	if l.lease != nil && !l.owns(l.lease) && l.take(ctx, "a run that clears an abandoned lock") == nil {
+		l.drop(context.WithoutCancel(ctx))
+	}
+}
+
 func (l *Lock) take(ctx context.Context, holder string) error {
 	now := metav1.NowMicro()
 	wanted := &coordinationv1.Lease{ObjectMeta: newHeader(l.namespace), Spec: coordinationv1.LeaseSpec{

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,17 +9,27 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 // Dependents lists everything that would break if the revision were removed. Move is the command
-// that takes things off it, for use in the fixes.
-func (m *Mesh) Dependents(revision, move string) []api.Problem {
+// that takes things off it, for use in the fixes; it leaves the held namespaces alone until they are named.
+func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 	var problems []api.Problem
-	run := "run: " + move
+	run := func(namespace string) string {
+		if slices.Contains(held, namespace) {
+			return "its namespace is held; run: " + move + " --namespaces " + namespace
+		}
+		return "run: " + move
+	}
 	for _, tag := range m.Tags {
 		if tag.Touches(revision) {
-			problems = append(problems, api.Problem{Object: tag.Ref(), Reason: fmt.Sprintf("tag %s points at %s", tag.Name, revision), Fix: run})
+			fix := run("")
+			if tag.Name == HoldTag && len(held) > 0 {
+				fix += " --namespaces " + strings.Join(held, ",")
+			}
+			problems = append(problems, api.Problem{Object: tag.Ref(), Reason: fmt.Sprintf("tag %s points at %s", tag.Name, revision), Fix: fix})
 		}
 	}
 	for _, webhook := range m.Webhooks() {
@@ -31,16 +42,16 @@ func (m *Mesh) Dependents(revision, move string) []api.Problem {
 		labels := LabelsOf(namespace.Labels)
 		if labels.Name() == revision && m.Tag(revision) == nil || m.Routing.NamespaceInjector(namespace.Name).Revision == revision {
 			reason := fmt.Sprintf("it is on %s (%s)", revision, labels)
-			problems = append(problems, api.Problem{Object: snapshot.Namespaces.Ref(namespace), Reason: reason, Fix: run})
+			problems = append(problems, api.Problem{Object: snapshot.Namespaces.Ref(namespace), Reason: reason, Fix: run(namespace.Name)})
 		}
 	}
 	for _, gateway := range m.Gateways {
 		if gateway.Owner == revision {
-			problems = append(problems, api.Problem{Object: gateway.Ref(), Reason: "revision " + revision + " programs it", Fix: run})
+			problems = append(problems, api.Problem{Object: gateway.Ref(), Reason: "revision " + revision + " programs it", Fix: run(gateway.Namespace)})
 		}
 	}
 	for _, w := range m.Workloads {
-		if reason, fix := m.dependency(w, revision, run); reason != "" {
+		if reason, fix := m.dependency(w, revision, run(w.Ref.Namespace)); reason != "" {
 			problems = append(problems, api.Problem{Object: w.Ref, Reason: reason, Fix: fix})
 		}
 	}
@@ -59,14 +70,33 @@ func (m *Mesh) dependency(w *Workload, revision, run string) (reason, fix string
 		return "its pods on " + revision + " are still terminating", "wait for them to end"
 	case pods > 0:
 		reason = fmt.Sprintf("%d of its %d pods run a proxy of %s", pods, len(w.Pods), revision)
-		if obstacle := w.RestartObstacle(); obstacle != nil {
+		if obstacle := cmp.Or(m.templateObstacle(w, revision), w.RestartObstacle()); obstacle != nil {
 			return reason + ", and " + obstacle.Reason, obstacle.Fix
 		}
 		return reason, run
 	case w.Injection.Revision == revision && m.Routing.NamespaceInjector(w.Ref.Namespace).Revision != revision:
-		return "its pod template asks for " + revision, run
+		reason = "its pod template asks for " + revision
+		if obstacle := m.templateObstacle(w, revision); obstacle != nil {
+			return reason + ", and " + obstacle.Reason, obstacle.Fix
+		}
+		return reason, run
 	}
 	return "", ""
+}
+
+// templateObstacle says what in a workload's own spec keeps it on a revision, whatever the plugin does.
+func (m *Mesh) templateObstacle(w *Workload, revision string) *Obstacle {
+	if image := w.PinnedImage(); image != "" {
+		pinned := release.OfImage(image)
+		if !slices.ContainsFunc(m.Revisions, func(r *Revision) bool { return r.Name != revision && r.Version.Compare(pinned) == 0 }) {
+			return &Obstacle{Reason: "its template pins the proxy image " + image, Fix: "remove the pin, or change it to the version that stays"}
+		}
+	}
+	chooses := w.Injection.Revision == revision && w.Injection.Tag == "" && m.Routing.NamespaceInjector(w.Ref.Namespace).Revision == ""
+	if chooses && w.Template.Labels[RevisionLabel] == revision && SelectsOnInjection(w.Selector()) {
+		return &Obstacle{Reason: "its revision label is part of its selector, which cannot be changed", Fix: "recreate it with " + RevisionLabel + " naming the revision that stays"}
+	}
+	return nil
 }
 
 // Webhook is a mutating or validating webhook configuration.

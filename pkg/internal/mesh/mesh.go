@@ -92,6 +92,15 @@ func istiodNamespaces(s *snapshot.Snapshot) []string {
 			namespaces = append(namespaces, deployment.Namespace)
 		}
 	}
+	if len(namespaces) == 0 {
+		// A remote cluster runs no istiod, and its injector calls a Service that stands for one.
+		for _, w := range snapshot.MutatingWebhooks.In(s) {
+			if IsInjector(w) && w.Webhooks[0].ClientConfig.Service != nil && leavesCluster(s, w.Webhooks[0].ClientConfig) {
+				namespaces = append(namespaces, w.Webhooks[0].ClientConfig.Service.Namespace)
+			}
+		}
+		slices.Sort(namespaces)
+	}
 	return slices.Compact(namespaces)
 }
 

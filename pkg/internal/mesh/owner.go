@@ -29,14 +29,14 @@ const (
 )
 
 // VendorStep says how to upgrade a control plane that is not the plugin's to drive, or returns "".
-func (i Installer) VendorStep(to string) string {
+func (i Installer) VendorStep() string {
 	switch i {
 	case InstallerSail:
-		return "set spec.version to v" + to + " in the Istio resource, with spec.updateStrategy.type RevisionBased"
+		return "set the new spec.version in the Istio resource, with spec.updateStrategy.type RevisionBased"
 	case InstallerAKS:
 		return "run az aks mesh upgrade start, move the workloads, and only then run az aks mesh upgrade complete"
 	case InstallerGoogle:
-		return "Google upgrades its managed control plane by release channel; change the channel or the maintenance window there"
+		return "wait for Google, which upgrades its managed control plane by release channel and maintenance window"
 	case InstallerExternal:
 		return "upgrade the control plane on the cluster where its istiod runs"
 	}
@@ -68,7 +68,7 @@ func (m *Mesh) remoteIstiods(local []*appsv1.Deployment) map[*appsv1.Deployment]
 	for _, w := range snapshot.MutatingWebhooks.In(m.Snapshot) {
 		name := cmp.Or(w.Labels[RevisionLabel], Default)
 		known := slices.ContainsFunc(local, func(d *appsv1.Deployment) bool { return cmp.Or(d.Labels[RevisionLabel], Default) == name })
-		if known || !IsInjector(w) || w.Labels[TagLabel] != "" || !m.isOurs(w) || !m.leavesCluster(w.Webhooks[0].ClientConfig) {
+		if known || !IsInjector(w) || w.Labels[TagLabel] != "" || !m.isOurs(w) || !leavesCluster(m.Snapshot, w.Webhooks[0].ClientConfig) {
 			continue
 		}
 		standIn := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{
@@ -84,11 +84,11 @@ func (m *Mesh) remoteIstiods(local []*appsv1.Deployment) map[*appsv1.Deployment]
 	return remote
 }
 
-func (m *Mesh) leavesCluster(client admissionv1.WebhookClientConfig) bool {
+func leavesCluster(s *snapshot.Snapshot, client admissionv1.WebhookClientConfig) bool {
 	if client.Service == nil {
 		return true
 	}
-	service := snapshot.Services.Get(m.Snapshot, client.Service.Namespace, client.Service.Name)
+	service := snapshot.Services.Get(s, client.Service.Namespace, client.Service.Name)
 	return service != nil && len(service.Spec.Selector) == 0
 }
 
@@ -106,7 +106,11 @@ func (m *Mesh) newestProxy(revision string) release.Version {
 // GitOwner names the Argo CD or Flux object that keeps this one as Git has it, or returns "".
 func GitOwner(object metav1.Object) string {
 	labels := object.GetLabels()
-	application, _, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
+	application, tracked, _ := strings.Cut(object.GetAnnotations()["argocd.argoproj.io/tracking-id"], ":")
+	if !strings.HasSuffix(tracked, "/"+object.GetName()) {
+		// Argo CD ignores an id that was copied from another object, as istioctl tag set copies them.
+		application = ""
+	}
 	if application = cmp.Or(application, labels["argocd.argoproj.io/instance"]); application != "" {
 		return "Argo CD application " + application
 	}
@@ -121,4 +125,15 @@ func GitOwner(object metav1.Object) string {
 		return strings.TrimSpace("Argo CD application " + labels["app.kubernetes.io/instance"])
 	}
 	return ""
+}
+
+// AppliedByFlux reports whether Flux owns an object, and so strips what any field manager named kubectl* adds to it.
+func AppliedByFlux(object metav1.Object) bool { return strings.HasPrefix(GitOwner(object), "Flux") }
+
+// GitOwner names the Argo CD or Flux object that installed the revision. A vendor's own use of those does not count.
+func (r *Revision) GitOwner() string {
+	if r.Installer.VendorStep() != "" {
+		return ""
+	}
+	return GitOwner(r.Deployment)
 }

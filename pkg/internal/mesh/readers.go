@@ -3,6 +3,7 @@ package mesh
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -15,6 +16,19 @@ func SelectsOnInjection(selector *metav1.LabelSelector) bool {
 		slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
 			return r.Key == RevisionLabel || r.Key == InjectionLabel
 		}))
+}
+
+// Selector returns the immutable selector of a Deployment, StatefulSet or DaemonSet, and nil for other workloads.
+func (w *Workload) Selector() *metav1.LabelSelector {
+	switch o := w.Object.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Selector
+	case *appsv1.StatefulSet:
+		return o.Spec.Selector
+	case *appsv1.DaemonSet:
+		return o.Spec.Selector
+	}
+	return nil
 }
 
 // InjectionLabelReader says what, besides the injectors, would notice if a namespace's injection labels changed.

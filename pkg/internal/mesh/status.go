@@ -68,7 +68,7 @@ func (m *Mesh) revisionStatuses(proxies map[string]int) []api.RevisionStatus {
 		status := api.RevisionStatus{Name: name, Tags: []string{}, Proxies: proxies[name]}
 		if revision := m.Revision(name); revision != nil {
 			status.Installed, status.Version, status.Installer = true, revision.Version.String(), string(revision.Installer)
-			status.GitOwner = GitOwner(revision.Deployment)
+			status.GitOwner, status.Remote = revision.GitOwner(), revision.Remote()
 			status.Ready, status.Replicas = len(revision.ReadyPods()), revision.Replicas()
 		}
 		for _, tag := range m.Tags {

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
@@ -85,16 +83,8 @@ func (p *planner) templateAnchor(w *mesh.Workload) (anchor, bool) {
 
 // frozenTemplate says why a workload's revision label cannot be changed, or "".
 func frozenTemplate(w *mesh.Workload) string {
-	var selector *metav1.LabelSelector
-	switch o := w.Object.(type) {
-	case *appsv1.Deployment:
-		selector = o.Spec.Selector
-	case *appsv1.StatefulSet:
-		selector = o.Spec.Selector
-	case *appsv1.DaemonSet:
-		selector = o.Spec.Selector
-	case *batchv1.CronJob:
-	default:
+	selector := w.Selector()
+	if _, cron := w.Object.(*batchv1.CronJob); selector == nil && !cron {
 		return "the plugin does not edit the template of a " + w.Ref.Kind
 	}
 	if mesh.SelectsOnInjection(selector) {

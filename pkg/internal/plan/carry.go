@@ -23,6 +23,9 @@ func CarriedGateways(in Input) []*unstructured.Unstructured {
 		object := live.DeepCopy()
 		if object.GetKind() == snapshot.Deployments.Kind {
 			deployment := convert(live, &appsv1.Deployment{})
+			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To && withVersion(proxy.Image, r.From, r.To) == proxy.Image {
+				continue // An image such as a bare digest would stay the old one, under the new revision's name.
+			}
 			r.carryTemplate(&deployment.Spec.Template)
 			object.Object = contentOf(deployment)
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")

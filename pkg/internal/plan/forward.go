@@ -93,7 +93,9 @@ func (m *mover) run() {
 		m.settleNamespaces()
 	}
 	// Gateways go last, also after what has yet to come from Git.
-	if !m.stopped() && len(m.plan.Proposed) == 0 {
+	if len(m.plan.Proposed) > 0 {
+		m.note("Gateways and node agents go last, so they wait until Git has synced.")
+	} else if !m.stopped() {
 		m.moveNodeAgents()
 		m.moveGateways()
 		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))
@@ -158,7 +160,8 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 		stage.Wave = &Wave{Namespaces: namespaces}
 		for _, name := range namespaces {
 			if m.coversNamespace(m.selection, name) {
-				m.steerNamespace(stage, name, m.to, beforeTags || m.named(name))
+				// A loan that the tags' move ends within this plan is not worth two commits.
+				m.steerNamespace(stage, name, m.to, beforeTags && m.gitOwner(namespaceTarget(name)) == "" || m.named(name))
 			}
 		}
 		for _, name := range namespaces {
@@ -283,8 +286,7 @@ func (m *mover) exposed() []api.Object {
 	}
 	var exposed []api.Object
 	for _, w := range m.Mesh.Workloads {
-		rerouted := w.Injected() && w.Injection.Revision == m.from && m.routing.Inject(w.Ref.Namespace, m.template(w)).Revision == m.to
-		if rerouted || moved[w.Ref] && w.HasProxy() && w.Runs(m.from) {
+		if m.reroutes(w) || m.exposedByGit[w.Ref] || moved[w.Ref] && w.HasProxy() && w.Runs(m.from) {
 			exposed = append(exposed, w.Ref)
 		}
 	}

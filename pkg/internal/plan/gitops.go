@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
@@ -28,23 +31,7 @@ func (p *planner) fights(edit Edit) bool {
 
 // propose leaves an edit for a person to commit. What it would carry along is held now, as the sync can come at any time.
 func (p *planner) propose(edit Edit, edited map[string]any) {
-	var changes []string
-	for _, field := range edit.Fields {
-		switch path := field.Path.String(); {
-		case field.Before == field.After:
-		case field.After == "":
-			changes = append(changes, "remove "+path)
-		default:
-			changes = append(changes, "set "+path+" to "+string(field.After))
-		}
-	}
-	fix := "commit this, and run the command again once it has synced: " + strings.Join(changes, "; ")
-	if tag := p.current(edit.Target).GetLabels()[mesh.TagLabel]; tag != "" {
-		fix += " (with Istio's chart, move " + tag + " to the other istiod's revisionTags)"
-	} else if edit.Target == defaultValidator {
-		fix += " (with Istio's chart, set the base chart's defaultRevision)"
-	}
-	p.leave(edit.Object, p.gitOwner(edit.Target)+" owns it, and would undo a direct write", fix)
+	p.leave(edit.Object, p.gitOwner(edit.Target)+" owns it, and would undo a direct write", "commit this: "+edit.describe()+p.chartHint(edit))
 	if slices.ContainsFunc(p.plan.Proposed, func(other Edit) bool { return other.Target == edit.Target }) {
 		return
 	}
@@ -54,9 +41,80 @@ func (p *planner) propose(edit Edit, edited map[string]any) {
 		p.trying = true
 		p.assume(edit.Target, convert(edited, snapshot.Lookup(edit.Group, edit.Kind).New()))
 		p.keepPins("")
+		p.noteExposure(edit)
 		p.assume(edit.Target, actual)
 		p.trying = false
 	}
+}
+
+// chartHint says how to make an edit where Git holds values, not manifests.
+func (p *planner) chartHint(edit Edit) string {
+	switch tag := p.current(edit.Target).GetLabels()[mesh.TagLabel]; {
+	case edit.Target == defaultValidator:
+		return " (with Istio's chart, set the base chart's defaultRevision)"
+	case tag != "":
+		return " (with Istio's chart, move " + tag + " to the other istiod's revisionTags)"
+	case edit.Kind != snapshot.MutatingWebhooks.Kind:
+		return ""
+	case edit.Fields[0].After == ValueOf(parked):
+		return "; and in the same commit, add default to the revisionTags of istiod " + p.to
+	}
+	return "; and in the same commit, take default out of the revisionTags of istiod " + p.to
+}
+
+// noteExposure has the workloads that a proposed edit would reroute previewed, before it is first asked for.
+func (p *planner) noteExposure(edit Edit) {
+	if p.Record.Knows([]Edit{edit}) {
+		return
+	}
+	for _, w := range p.Mesh.Workloads {
+		p.exposedByGit[w.Ref] = p.exposedByGit[w.Ref] || p.reroutes(w)
+	}
+}
+
+// reroutes reports whether the steps so far give a workload's next pod the new revision in place of the old.
+func (p *planner) reroutes(w *mesh.Workload) bool {
+	return w.Injected() && w.Injection.Revision == p.from && p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision == p.to
+}
+
+// Reverted lists the objects that hold again what the edits, made in that order, replaced.
+func Reverted(s *snapshot.Snapshot, edits []Edit) []api.Problem {
+	var problems []api.Problem
+	seen := map[Target]bool{}
+	for _, edit := range slices.Backward(edits) {
+		if edit.Derived || seen[edit.Target] {
+			continue
+		}
+		seen[edit.Target] = true
+		object := s.Find(snapshot.Lookup(edit.Group, edit.Kind), edit.Namespace, edit.Name)
+		if object == nil {
+			continue
+		}
+		content := contentOf(object)
+		if i := slices.IndexFunc(edit.Fields, func(f Field) bool { return f.Before != f.After && f.Path.get(content) == f.Before }); i >= 0 {
+			problems = append(problems, api.Problem{
+				Object: edit.Object,
+				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"), edit.Fields[i].Path, edit.Fields[i].Before.shown()),
+				Fix:    "pause what reconciles it, or make the change at its source: " + edit.describe(),
+			})
+		}
+	}
+	slices.Reverse(problems)
+	return problems
+}
+
+func (e Edit) describe() string {
+	var changes []string
+	for _, field := range e.Fields {
+		switch path := field.Path.String(); {
+		case field.Before == field.After:
+		case field.After == "":
+			changes = append(changes, "remove "+path)
+		default:
+			changes = append(changes, "set "+path+" to "+string(field.After))
+		}
+	}
+	return strings.Join(changes, "; ")
 }
 
 // String gives the path as kubectl's JSONPath would, with brackets around a key that holds a dot.

@@ -51,13 +51,15 @@ type planner struct {
 	unpinned bool
 	// trying is set while a proposed edit is taken as made.
 	trying bool
+	// exposedByGit holds the workloads that a newly proposed edit would reroute.
+	exposedByGit map[api.Object]bool
 }
 
 func newPlanner(in Input) *planner {
 	p := &planner{
 		Input: in, from: in.Record.FromRevision, to: in.Record.ToRevision, plan: &Plan{Held: in.Record.Held},
 		routing: in.Mesh.Routing.Clone(), changed: map[Target]metav1.Object{}, edited: map[Target]Edited{},
-		settled: map[api.Object]bool{}, passed: map[string]bool{}, byNamespace: map[string][]*mesh.Workload{},
+		settled: map[api.Object]bool{}, exposedByGit: map[api.Object]bool{}, passed: map[string]bool{}, byNamespace: map[string][]*mesh.Workload{},
 	}
 	for _, edited := range in.Record.Edited {
 		p.edited[edited.Target] = edited

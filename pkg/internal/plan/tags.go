@@ -112,7 +112,14 @@ func (p *planner) takeOverDefaultInjector(stage *Stage) {
 			entry.ClientConfig = p.injectorEntry(p.to).ClientConfig
 			webhook.Webhooks = append(webhook.Webhooks, entry)
 		}
-		p.create(stage, webhook, "tag default -> "+p.to, true)
+		if p.gitOwner(targetIn(snapshot.MutatingWebhooks.Resource, injector)) == "" {
+			p.create(stage, webhook, "tag default -> "+p.to, true)
+		} else {
+			// The tag comes with the commit that parks the injector, or the two would overlap until then.
+			target := p.tagTarget(mesh.Default)
+			p.assume(target, webhook)
+			defer p.assume(target, nil)
+		}
 	}
 	var wants []want
 	for _, entry := range injector.Webhooks {

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -171,7 +170,7 @@ func (p *planner) move(stage *Stage, w *mesh.Workload, move Move, description st
 	}
 	move.Target, move.Replicas, move.Unhealthy = workloadTarget(w), w.Replicas, member.Unhealthy
 	if w.Object != nil {
-		move.Generation, move.ByFlux = w.Object.GetGeneration(), strings.HasPrefix(mesh.GitOwner(w.Object), "Flux")
+		move.Generation, move.ByFlux = w.Object.GetGeneration(), mesh.AppliedByFlux(w.Object)
 	}
 	if stage.Wave != nil {
 		stage.Wave.Members = append(stage.Wave.Members, member)

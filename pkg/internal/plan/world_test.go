@@ -33,6 +33,8 @@ type world struct {
 	rendered []*unstructured.Unstructured
 	// afterStep, if set, looks at the cluster between any two writes.
 	afterStep func(Step)
+	// writeAnyway stands for --waive gitops-owned.
+	writeAnyway func(api.Object) bool
 }
 
 // newWorld installs the new revision beside from.
@@ -67,7 +69,7 @@ func loose(r *snapshot.Resource, object metav1.Object) *unstructured.Unstructure
 // input passes the record through JSON, as every command gets it from the journal.
 func (w *world) input() Input {
 	w.record = convert(w.record, &Record{})
-	return Input{Mesh: w.Mesh(), Record: w.record, Installed: w.installed()}
+	return Input{Mesh: w.Mesh(), Record: w.record, Installed: w.installed(), WriteAnyway: w.writeAnyway}
 }
 
 func (w *world) forward(options ForwardOptions) *Plan {
@@ -99,6 +101,7 @@ func (w *world) run(p *Plan) *Plan {
 func (w *world) runUpTo(p *Plan, steps int) {
 	w.record.Held = p.Held
 	w.record.Forget(p.Forget)
+	w.record.Remember(p.Proposed...)
 	for _, stage := range p.Stages {
 		w.record.Begin(stage)
 		for _, step := range stage.Steps {

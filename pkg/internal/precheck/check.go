@@ -1,8 +1,8 @@
 package precheck
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
@@ -29,7 +29,7 @@ type Check struct {
 }
 
 // gap is something that a rule could not look at.
-type gap struct{ what, fix string }
+type gap struct{ what, why, fix string }
 
 func newCheck(in Input, rule Rule, rules []Rule) *Check {
 	c := &Check{
@@ -50,14 +50,16 @@ func (c *Check) Found(objects ...api.Object) { c.Report(Hit{Objects: objects}) }
 func (c *Check) Advise() { c.advised = true }
 
 // CannotSee records that the rule lacks something. What is a noun phrase, and fix a sentence.
-func (c *Check) CannotSee(what, fix string) { c.gaps[gap{what, fix}] = true }
+func (c *Check) CannotSee(what, fix string) { c.gaps[gap{what: what, fix: fix}] = true }
 
 // Sees reports whether the kinds were all read. A rule must ask before it concludes that an object is missing.
 func (c *Check) Sees(kinds ...*snapshot.Resource) bool {
 	all := true
 	for _, r := range kinds {
 		if reason := c.Snapshot.Unseen(r); reason != "" {
-			c.CannotSee(fmt.Sprintf("%s (%s)", r, reason), "Get permission to list those kinds, or add them to the snapshot.")
+			// Without the kind's own name in it, one reason fits many kinds.
+			why := strings.Replace(reason, "list "+r.String(), "list them", 1)
+			c.gaps[gap{r.String(), why, "Get permission to list those kinds, or add them to the snapshot."}] = true
 			all = false
 		}
 	}

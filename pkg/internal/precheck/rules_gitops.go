@@ -34,8 +34,8 @@ var _ = register(Rule{
 				owned(snapshot.MutatingWebhooks.Resource, webhook)
 			}
 		}
-		if from := c.in.From; from != nil {
-			owned(snapshot.Deployments.Resource, from.Deployment)
+		if from := c.in.From; from != nil && from.GitOwner() != "" {
+			c.Found(from.Ref())
 		}
 	},
 })

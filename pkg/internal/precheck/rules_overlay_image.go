@@ -6,8 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
 const imageGuide = "https://istio.io/latest/docs/ops/configuration/security/harden-docker-images/"
@@ -44,14 +48,19 @@ func overlayTagPinned(c *Check) {
 		return
 	}
 	values := c.Planned().fromOverlay()
-	for _, path := range []string{"global.tag", "pilot.tag", "pilot.image"} {
+	for _, path := range []string{"global.tag", "pilot.tag", "pilot.image", "global.proxy.image"} {
 		image := chartText(values, path)
-		if path != "pilot.image" && image != "" {
+		if strings.HasSuffix(path, ".tag") && image != "" {
 			image = "istio/pilot:" + fmt.Sprint(chartValue(values, path))
 		}
 		hit := Hit{Objects: []api.Object{values.Ref}}
 		switch version := release.OfImage(image); {
 		case !strings.Contains(image, "/") || version.Known() && c.To.Admits(version):
+			continue
+		case runsDigest(c, image) && !c.To.Admits(c.FromVersion):
+			hit.Summary = fmt.Sprintf("The overlay fixes %s at the digest that runs today, so the new revision would not run %s.", path, c.To)
+			hit.Fix = "Set it to the digest of the target's image."
+		case path == "global.proxy.image":
 			continue
 		case version.Known():
 			hit.Summary = fmt.Sprintf("The overlay fixes %s at %s, so the new revision would run that and not %s.", path, version, c.To)
@@ -61,6 +70,20 @@ func overlayTagPinned(c *Check) {
 		}
 		c.Report(hit)
 	}
+}
+
+// runsDigest reports whether the old revision's istiod, or one of its proxies, runs the digest that an image names.
+func runsDigest(c *Check, image string) bool {
+	_, digest, pinned := strings.Cut(image, "@")
+	if !pinned || c.in.From == nil {
+		return false
+	}
+	runs := func(container *corev1.Container) bool {
+		return container != nil && strings.HasSuffix(container.Image, "@"+digest)
+	}
+	return runs(c.in.From.Istiod()) || slices.ContainsFunc(snapshot.Pods.In(c.Snapshot), func(pod *corev1.Pod) bool {
+		return mesh.RevisionOf(pod) == c.in.From.Name && runs(mesh.Proxy(&pod.Spec))
+	})
 }
 
 // isIstiosHub reports whether a hub is one that a release names by itself.

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/meshtest"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
@@ -107,8 +110,18 @@ var _ = cases("overlay-tag-pinned",
 	overlaid(fires("old", blocker, theOverlay), "spec: {tag: 1.31.0}"),
 	overlaid(fires("whole image", blocker, theOverlay), "pilot: {image: example.com/pilot:1.31.0}"),
 	overlaid(fires("no version", warning, theOverlay), "global: {tag: latest}"),
+	worded(overlaid(fires("today's istiod digest", blocker, theOverlay, byDigest), "pilot: {image: mirror.example/pilot@sha256:01}"), "runs today"),
+	worded(overlaid(fires("today's proxy digest", blocker, theOverlay, byDigest), "global: {proxy: {image: example.com/proxyv2@sha256:02}}"), "runs today"),
+	overlaid(fires("another digest", warning, theOverlay, byDigest), "pilot: {image: example.com/pilot@sha256:03}"),
 	overlaid(misses("the target's"), "{global: {tag: 1.32.0-distroless}, pilot: {image: pilot}}"),
 )
+
+func byDigest(b builder) {
+	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
+		d.Spec.Template.Spec.Containers[0].Image = "example.com/pilot@sha256:01"
+	})
+	b.Deployment("shop", "web", meshtest.PodAnnotations("sidecar.istio.io/proxyImage=example.com/proxyv2@sha256:02"))
+}
 
 var mirrored = injectorValues(`{"global": {"hub": "example.com/istio", "variant": "distroless"}}`)
 

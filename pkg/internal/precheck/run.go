@@ -159,8 +159,17 @@ func notSeen(blind []*Check) api.Finding {
 			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
 		}
 	}
+	byReason := map[string][]string{}
 	for g := range gaps {
-		what, fixes = append(what, g.what), append(fixes, g.fix)
+		if fixes = append(fixes, g.fix); g.why == "" {
+			what = append(what, g.what)
+		} else {
+			byReason[g.why] = append(byReason[g.why], g.what)
+		}
+	}
+	for why, kinds := range byReason {
+		slices.Sort(kinds)
+		what = append(what, strings.Join(kinds, ", ")+" ("+why+")")
 	}
 	slices.Sort(what)
 	slices.Sort(fixes)

@@ -102,6 +102,14 @@ func TestNothingUnseenPasses(t *testing.T) {
 	}
 }
 
+func TestNotSeenGivesEachReasonOnce(t *testing.T) {
+	in := given(func(b builder) { b.Unseen(snapshot.Sidecars.Resource).Unseen(snapshot.VirtualServices.Resource) }).input(t)
+	want := fmt.Sprintf("Could not see %s, %s (forbidden).", snapshot.Sidecars, snapshot.VirtualServices)
+	if found := findingsOf(Run(in), notSeenRule); len(found) != 1 || !strings.HasPrefix(found[0].Summary, want) {
+		t.Errorf("got %+v, want %q", found, want)
+	}
+}
+
 func TestWaivedRuleLeavesNothingOpen(t *testing.T) {
 	in := given(func(b builder) { b.Unseen(snapshot.Sidecars.Resource) }).input(t)
 	if code := ExitCode(Run(in), blocker); code != api.ExitNeedsPerson {

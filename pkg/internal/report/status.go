@@ -44,10 +44,15 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 	var rows [][]string
 	for _, r := range revisions {
 		ready := g.paint(bad, "not installed")
-		if r.Installed {
+		switch {
+		case r.Remote:
+			ready = "elsewhere"
+		case r.Installed:
 			ready = g.ready(r.Ready, r.Replicas)
 		}
-		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(r.Installer + labelled(" (", strings.SplitN(r.GitOwner, " ", 2)[0], ")")), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
+		tool, _, _ := strings.Cut(r.GitOwner, " ")
+		installer := r.Installer + labelled(" (", strings.Replace(tool, "Argo", "Argo CD", 1), ")")
+		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(installer), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
 	}
 	g.table([]string{"REVISION", "VERSION", "INSTALLER", "READY", "PROXIES", "TAGS"}, rows)
 }

@@ -83,6 +83,7 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 	if j.nothingToDo(p, forward.Phase) {
 		j.end(api.OutcomeUnchanged, fmt.Sprintf("Revision %s is installed, and nothing more had to move.", u.Revision), nextCommand(j.record()))
 		j.leftBehind(p.LeftBehind, "Not everything can move.")
+		j.awaitsCommit(p, p.LeftBehind)
 		return nil
 	}
 	if !install {
@@ -101,6 +102,7 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 		j.record().Phase = forward.Phase
 		j.end(api.OutcomeDone, done, next)
 		j.leftBehind(skipped, "Not everything has moved.")
+		j.awaitsCommit(p, skipped)
 		return nil
 	})
 }

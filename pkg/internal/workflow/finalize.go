@@ -21,7 +21,7 @@ func (s *Session) Finalize(ctx context.Context, options WriteOptions) (*api.RunR
 		case !record.Active():
 			return fmt.Errorf("there is no upgrade to finalize; begin one with: %s canary --to VERSION", plugin)
 		}
-		if err := execute.RemovalGate(j.mesh, record.FromRevision, false); err != nil {
+		if err := execute.RemovalGate(j.mesh, record.FromRevision, false, record.Held); err != nil {
 			j.report.Next = "see to those, then run: " + plugin + " finalize"
 			return err
 		}

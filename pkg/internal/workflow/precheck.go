@@ -121,6 +121,12 @@ func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, e
 			report.Next = plugin + " canary --to " + u.To.String()
 		}
 	}
+	if u.source != nil && u.source.Installer.VendorStep() != "" && report.Verdict != api.VerdictBlocked {
+		report.Next = u.source.Installer.VendorStep()
+		if report.Verdict == api.VerdictUnknown {
+			report.Next = "settle what could not be seen with whoever runs the control plane; then " + report.Next
+		}
+	}
 	return report, nil
 }
 

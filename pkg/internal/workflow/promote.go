@@ -44,6 +44,9 @@ func (j *job) promote(ctx context.Context, options MoveOptions) error {
 	if err != nil {
 		return err
 	}
+	if j.nothingToDo(p, j.record().Phase) && j.awaitsCommit(p, p.LeftBehind) {
+		return nil
+	}
 	if j.nothingToDo(p, api.PhasePromoted) || !options.Whole() && j.nothingToDo(p, api.PhasePromoting) {
 		j.endPromote(api.OutcomeUnchanged, j.mesh, options.Scope, p.LeftBehind)
 		return nil
@@ -58,6 +61,10 @@ func (j *job) promote(ctx context.Context, options MoveOptions) error {
 		left, err := j.runForward(ctx, p, options.OnFailure)
 		if err != nil {
 			return err
+		}
+		if j.awaitsCommit(p, left) {
+			j.record().Phase = api.PhasePromoting
+			return nil
 		}
 		if p.Remaining > 0 {
 			j.end(api.OutcomeDone, fmt.Sprintf("One wave has moved; waves left: %d.", p.Remaining), "run the same command for the next wave")
@@ -76,7 +83,7 @@ func (j *job) promote(ctx context.Context, options MoveOptions) error {
 // endPromote asks the cluster, not the plan, whether everything has moved.
 func (j *job) endPromote(outcome api.Outcome, m *mesh.Mesh, scope plan.Scope, left []api.Problem) {
 	record := j.record()
-	dependents := slices.Concat(m.Dependents(record.FromRevision, plugin+" promote"), m.Unseen())
+	dependents := slices.Concat(m.Dependents(record.FromRevision, plugin+" promote", record.Held...), m.Unseen())
 	if !scope.Whole() && len(dependents) > 0 {
 		record.Phase = api.PhasePromoting
 		j.end(outcome, fmt.Sprintf("Revision %s serves %s.", record.ToRevision, describe(scope)), plugin+" promote")

@@ -41,6 +41,7 @@ func (s *Session) Rollback(ctx context.Context, options RollbackOptions) (*api.R
 		if j.nothingToDo(p, j.phaseAfter(back)) {
 			j.end(api.OutcomeUnchanged, "Nothing had to move back.", nextCommand(j.record()))
 			j.leftBehind(p.LeftBehind, "Not everything can move back.")
+			j.awaitsCommit(p, p.LeftBehind)
 			return nil
 		}
 		return j.carryOut(ctx, p, func(ctx context.Context) error { return j.runRollback(ctx, p, back) })
@@ -88,7 +89,10 @@ func (j *job) runRollback(ctx context.Context, p *plan.Plan, options plan.Rollba
 		j.report.Problems, j.report.Next = left, "see to those, then run: "+plugin+" rollback"
 		return err
 	}
-	if j.leftBehind(left, "Not everything has moved back.") {
+	if options.Whole() && len(p.Proposed) > 0 {
+		record.Phase = api.PhaseRollingBack
+	}
+	if j.awaitsCommit(p, left) || j.leftBehind(left, "Not everything has moved back.") {
 		return nil
 	}
 	record.Phase = phase

@@ -67,7 +67,13 @@ func (s *Session) write(ctx context.Context, name string, options WriteOptions, 
 	}}
 	err := j.open(ctx, kinds)
 	if err == nil {
+		err = j.refuseManagedMesh()
+	}
+	if err == nil {
 		err = command(ctx, j)
+	}
+	if err == nil && j.lock != nil {
+		j.lock.Clear(ctx)
 	}
 	if err := j.conclude(ctx, err); err != nil {
 		return nil, err
