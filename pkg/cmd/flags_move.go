@@ -23,7 +23,7 @@ type moveFlags struct {
 	step, nodeAgents                            bool
 }
 
-func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
+func (f *moveFlags) bind(flags *pflag.FlagSet, waves string) {
 	f.write.bind(flags)
 	f.target.bind(flags)
 	bindGates(flags, &f.write.Health)
@@ -32,7 +32,7 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, defaultWaves string) {
 	flags.StringSliceVar(&f.scope.Tags, "tags", nil, "Move only these tags, and what follows them")
 	flags.StringSliceVar(&f.scope.Exclude, "exclude-namespaces", nil, "Hold these namespaces on the old revision until they are named")
 	flags.StringVar(&f.excludeSelector, "exclude-selector", "", "Hold the namespaces, and skip the workloads, whose labels match")
-	flags.StringVar(&f.waves, "waves", defaultWaves, "Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
+	flags.StringVar(&f.waves, "waves", waves, "Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
 	flags.StringVar(&f.strategy, "strategy", string(plan.StrategyAuto), "What moves first: relabel (namespaces), tags, or auto")
 	flags.StringVar(&f.onFailure, "on-failure", string(workflow.RollbackWave), "After a failed gate: rollback-wave, rollback-all or halt")
 }
@@ -64,4 +64,10 @@ func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workfl
 		}
 	}
 	return options, nil
+}
+
+const defaultWaves = "10%,50%,100%"
+
+func bindNodeAgents(flags *pflag.FlagSet, f *moveFlags) {
+	flags.BoolVar(&f.nodeAgents, "node-agents", false, "Also upgrade istio-cni and ztunnel; upgrading ztunnel resets open connections")
 }

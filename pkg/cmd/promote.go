@@ -30,8 +30,8 @@ The old revision stays installed, so rollback still works.`,
 			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) { return s.Promote(ctx, options) })
 		},
 	}
-	flags.bind(cmd.Flags(), "10%,50%,100%")
+	flags.bind(cmd.Flags(), defaultWaves)
 	cmd.Flags().BoolVar(&flags.step, "step", false, "Stop after one wave")
-	cmd.Flags().BoolVar(&flags.nodeAgents, "node-agents", false, "Also upgrade istio-cni and ztunnel; upgrading ztunnel resets open connections")
+	bindNodeAgents(cmd.Flags(), &flags)
 	return cmd
 }

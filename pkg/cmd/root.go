@@ -57,6 +57,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Upgrade Istio by canary revision, with a way back",
 		Long: `Upgrade Istio by canary revision, with a way back.
 
+New to this? Run: kubectl meshupgrade guide
+
 An upgrade is precheck, canary, promote and finalize. Until finalize, rollback undoes it.
 Every command that writes shows its plan first.`,
 		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl meshupgrade"},
@@ -76,7 +78,7 @@ Every command that writes shows its plan first.`,
 	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml; some commands add markdown, junit or diff")
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
-		a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
+		a.guideCommand(), a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
 	return root

@@ -1,0 +1,56 @@
+package cmd
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/guide"
+)
+
+func (a *app) guideCommand() *cobra.Command {
+	var flags moveFlags
+	cmd := &cobra.Command{
+		Use:   "guide",
+		Short: "Walk through an upgrade step by step, at a terminal",
+		Long: `Walk through an upgrade step by step. Each step says what will happen and which single command does the same,
+and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
+		Example: `  kubectl meshupgrade guide
+
+  # With the version and the install overlay
+  kubectl meshupgrade guide --to 1.32.0 -f istio.yaml`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := flags.options(cmd, a.In)
+			switch {
+			case err != nil:
+				return err
+			case !isTerminal(a.In) || flags.write.yes || a.output == "json" || a.output == "yaml":
+				return errors.New("guide asks questions at a terminal; in a script, use precheck, canary, promote and finalize")
+			case !options.Whole():
+				return errors.New("guide asks which namespace to try; to move only some namespaces or tags, use canary")
+			}
+			session, err := a.session()
+			if err != nil {
+				return err
+			}
+			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask}
+			for _, file := range flags.target.files {
+				if strings.ContainsAny(file, " \t'\"$`\\;&|<>()*?") {
+					file = strconv.Quote(file)
+				}
+				g.OverlayFlags += " -f " + file
+			}
+			a.exitCode, err = g.Run(cmd.Context())
+			return err
+		},
+	}
+	flags.bind(cmd.Flags(), defaultWaves)
+	bindNodeAgents(cmd.Flags(), &flags)
+	for _, name := range []string{"namespaces", "tags", "yes"} {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+	return cmd
+}
