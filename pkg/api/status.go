@@ -39,7 +39,10 @@ type StatusReport struct {
 	Namespaces []NamespaceStatus `json:"namespaces"`
 	Gateways   []GatewayStatus   `json:"gateways"`
 	NodeAgents []NodeAgentStatus `json:"nodeAgents,omitempty"`
-	History    []HistoryEntry    `json:"history,omitempty"`
+	// Wave is the one that has begun to move, and has not passed its gates.
+	Wave    *WaveStatus    `json:"wave,omitempty"`
+	Waivers []string       `json:"waivers,omitempty"`
+	History []HistoryEntry `json:"history,omitempty"`
 	// Unseen lists what could not be read; the tables may lack it.
 	Unseen []string `json:"unseen,omitempty"`
 	Next   string   `json:"next"`
@@ -96,6 +99,20 @@ type NodeAgentStatus struct {
 	Version  string `json:"version"`
 	Ready    int    `json:"ready"`
 	Replicas int    `json:"replicas"`
+}
+
+// WaveStatus is a wave under way.
+type WaveStatus struct {
+	Workloads []WaveWorkload `json:"workloads"`
+	// SoakEnds is set once its gates have begun to watch.
+	SoakEnds time.Time `json:"soakEnds,omitzero"`
+}
+
+// WaveWorkload counts a workload's pods that are ready on the new revision.
+type WaveWorkload struct {
+	Object
+	Moved    int `json:"moved"`
+	Replicas int `json:"replicas"`
 }
 
 // HistoryEntry records who ran what, and when. Outcome is empty if the command did not reach its end.

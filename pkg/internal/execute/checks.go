@@ -22,6 +22,12 @@ func (r *run) gate(ctx context.Context, stage *plan.Stage, gate plan.Gate) error
 		return m.Unhealthy || slices.ContainsFunc(r.result.Skipped, func(p api.Problem) bool { return p.Object == m.Object })
 	})
 	if len(members) > 0 {
+		if r.Health.Soak > 0 {
+			stage.Wave.SoakEnds = time.Now().Add(r.Health.Soak).UTC().Truncate(time.Second)
+			if err := Write(ctx, r.Journal.Save); err != nil {
+				return err
+			}
+		}
 		checks, err := r.gates().Judge(ctx, members, gate)
 		if err != nil {
 			return err
@@ -52,8 +58,10 @@ func (r *run) judge(stage *plan.Stage, checks []api.GateCheck) error {
 		r.Report(event)
 	}
 	if stop == nil {
+		r.Report(progress.Event{Kind: progress.Judged, Message: string(api.GatePassed)})
 		return nil
 	}
+	r.Report(progress.Event{Kind: progress.Judged, Message: string(api.GateFailed)})
 	return stop
 }
 

@@ -53,7 +53,8 @@ func (r *run) moveAll(ctx context.Context, stage *plan.Stage, steps []plan.Step)
 				return context.Cause(groupCtx)
 			}
 			move, _ := step.Do.(plan.Move)
-			r.Report(progress.Event{Kind: progress.Started, Object: move.Object, Message: step.Action + ": " + step.Description})
+			r.Report(progress.Event{Kind: progress.Started, Object: move.Object, Message: step.Action + ": " + step.Description,
+				Total: move.Replicas, Until: time.Now().Add(r.Timeout)})
 			if err := r.settle(move, r.move(groupCtx, move)); err != nil {
 				unready[i] = r.evidence(move, err)
 				return err

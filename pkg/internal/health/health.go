@@ -124,7 +124,7 @@ func (g *Gates) Judge(ctx context.Context, members []plan.Member, what plan.Gate
 	for {
 		left := g.Soak - time.Since(s.began)
 		if left > 0 {
-			g.Report(progress.Event{Kind: progress.Info, Message: fmt.Sprintf("soaking, %s left", left.Round(time.Second))})
+			g.Report(progress.Event{Kind: progress.Soaking, Until: s.began.Add(g.Soak), Message: fmt.Sprintf("soaking, %s left", left.Round(time.Second))})
 		}
 		ready, err := g.stayReady(ctx, s, min(left, lookEvery))
 		if err != nil {

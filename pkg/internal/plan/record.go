@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -65,6 +66,8 @@ type EditedField struct {
 type Wave struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	Members    []Member `json:"members"`
+	// SoakEnds is only for status to show.
+	SoakEnds time.Time `json:"soakEnds,omitzero"`
 }
 
 // Member is one workload of a wave, with how it fared before the move.

@@ -1,7 +1,11 @@
 // Package progress is the vocabulary in which running commands tell the operator what they do.
 package progress
 
-import "github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+import (
+	"time"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
 
 // Kind says what an event announces.
 type Kind int
@@ -18,6 +22,9 @@ const (
 	Failed
 	// Count says that Done of Total items are through. It can come many times a second.
 	Count
+	// Soaking says that the gates watch the wave, and Judged, in one word, how that ended.
+	Soaking
+	Judged
 )
 
 // Event is one thing that happened. Its text may come from the cluster.
@@ -26,6 +33,8 @@ type Event struct {
 	Object      api.Object
 	Message     string
 	Done, Total int
+	// Until is when a soak ends, or the wait for a workload that has started to move.
+	Until time.Time
 }
 
 // Func receives events, from several goroutines at once.

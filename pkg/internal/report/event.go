@@ -17,10 +17,20 @@ type shownCount struct {
 	text string
 }
 
-// Event prints one timestamped line of progress. It is a progress.Func.
+// Event prints one timestamped line of progress, or at a terminal updates the live table. It is a progress.Func.
 func (p *Printer) Event(e progress.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.errOut.terminal {
+		defer p.refresh()
+		if p.live.absorb(e) {
+			return
+		}
+		if e.Kind == progress.Stage {
+			p.settle()
+		}
+		p.erase()
+	}
 	now := p.now()
 	stamp := now.Format(time.TimeOnly) + " "
 	text := escapeLines(e.Message, strings.Repeat(" ", len(stamp)+len("  failed ")))
@@ -28,7 +38,9 @@ func (p *Printer) Event(e progress.Event) {
 		text = escape(e.Object.String()) + labelled(": ", text, "")
 	}
 	switch e.Kind {
-	case progress.Info:
+	case progress.Info, progress.Soaking:
+	case progress.Judged:
+		return
 	case progress.Stage:
 		clear(p.counts)
 		if e.Total > 0 {

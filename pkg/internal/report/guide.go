@@ -6,6 +6,7 @@ import "github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 func (p *Printer) Explain(title, text, command string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	_ = p.show(p.errOut, func(g *page) { // Like say.
 		if title+text != "" {
 			g.line("")
@@ -23,6 +24,7 @@ func (p *Printer) Explain(title, text, command string) {
 func (p *Printer) Item(name, remark string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	_ = p.show(p.errOut, func(g *page) { g.paragraph("  "+g.paint(strong, escape(name))+"  ", remark) }) // Like say.
 }
 

@@ -13,6 +13,7 @@ import (
 func (p *Printer) Plan(r *api.RunReport) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	p.planShown = true
 	to := p.out
 	if p.printsDocument() {

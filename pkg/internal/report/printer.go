@@ -25,6 +25,9 @@ type Printer struct {
 	planShown  bool
 	eventShown bool
 	counts     map[api.Object]shownCount
+	live       live
+	// lastReading is what status --watch printed last.
+	lastReading string
 }
 
 // New returns a printer for the two streams.
@@ -53,6 +56,7 @@ func (p *Printer) Error(err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	p.say(p.errOut.paint(bad, "error:") + " " + escapeLines(err.Error(), "  ") + "\n")
 }
 
@@ -60,6 +64,7 @@ func (p *Printer) Error(err error) {
 func (p *Printer) Prompt(question string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	p.say(p.errOut.paint(strong, escapeLines(question, "  ")) + " ")
 }
 
@@ -72,6 +77,7 @@ func (p *Printer) printsDocument() bool { return p.format == JSON || p.format ==
 func (p *Printer) result(document any, draw func(*page)) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	if !p.printsDocument() {
 		return p.show(p.out, draw)
 	}
@@ -86,6 +92,7 @@ func (p *Printer) result(document any, draw func(*page)) error {
 func (p *Printer) print(document string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.settle()
 	return p.out.write(document)
 }
 
@@ -103,6 +110,8 @@ type stream struct {
 	writer io.Writer
 	width  int
 	color  bool
+	// terminal is set where the cursor can be moved.
+	terminal bool
 }
 
 func newStream(writer io.Writer, mode ColorMode) stream {
@@ -114,7 +123,7 @@ func newStream(writer io.Writer, mode ColorMode) stream {
 			s.width = width
 		}
 	}
-	s.color = usesColor(mode, terminal)
+	s.color, s.terminal = usesColor(mode, terminal), terminal && os.Getenv("TERM") != "dumb"
 	return s
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
@@ -19,25 +20,31 @@ const (
 
 // Status prints where the mesh stands.
 func (p *Printer) Status(r *api.StatusReport) error {
-	return p.result(r, func(g *page) {
-		g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster, "") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
-		g.revisions(r.Revisions)
-		g.tags(r.Tags)
-		g.namespaces(r.Namespaces)
-		g.gateways(r.Gateways)
-		g.nodeAgents(r.NodeAgents)
-		g.history(r.History)
-		g.gap()
-		for _, unseen := range r.Unseen {
-			g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
-		}
-		detail := describeUpgrade(r.Upgrade)
-		if r.Phase == api.PhaseNone {
-			detail = "no upgrade under way"
-		}
-		g.paragraph(g.paint(strong, "Phase:")+" ", string(r.Phase)+labelled(" (", detail, ")"))
-		g.next(r.Next)
-	})
+	if p.format == Markdown {
+		return p.print(statusMarkdown(r, p.now()))
+	}
+	return p.result(r, func(g *page) { g.status(r, p.now()) })
+}
+
+func (g *page) status(r *api.StatusReport, now time.Time) {
+	g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster, "") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	g.revisions(r.Revisions)
+	g.tags(r.Tags)
+	g.namespaces(r.Namespaces)
+	g.gateways(r.Gateways)
+	g.nodeAgents(r.NodeAgents)
+	g.wave(r.Wave, now)
+	g.history(r.History)
+	g.gap()
+	for _, unseen := range r.Unseen {
+		g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
+	}
+	detail := describeUpgrade(r.Upgrade)
+	if r.Phase == api.PhaseNone {
+		detail = "no upgrade under way"
+	}
+	g.paragraph(g.paint(strong, "Phase:")+" ", string(r.Phase)+labelled(" (", detail, ")"))
+	g.next(r.Next)
 }
 
 func (g *page) revisions(revisions []api.RevisionStatus) {

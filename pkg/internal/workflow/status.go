@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 )
 
@@ -27,12 +28,30 @@ func (s *Session) Status(ctx context.Context) (*api.StatusReport, error) {
 	}
 	if record := journal.Record; record != nil {
 		report.Phase, report.Upgrade, report.History = record.Phase, record.Upgrade, record.History
+		report.Waivers, report.Wave = record.Waivers, waveStatus(m, record)
 	}
 	report.Next = nextCommand(journal.Record)
 	if record := journal.Record; report.Phase == api.PhasePromoted && len(m.Dependents(record.FromRevision, "")) > 0 {
 		report.Next = "something still uses " + record.FromRevision + "; to see what, run: " + plugin + " promote --dry-run"
 	}
 	return report, nil
+}
+
+func waveStatus(m *mesh.Mesh, record *plan.Record) *api.WaveStatus {
+	if record.Wave == nil {
+		return nil
+	}
+	members := map[api.Object]bool{}
+	for _, member := range record.Wave.Members {
+		members[member.Object] = true
+	}
+	wave := &api.WaveStatus{SoakEnds: record.Wave.SoakEnds, Workloads: []api.WaveWorkload{}}
+	for _, w := range m.Workloads {
+		if members[w.Ref] {
+			wave.Workloads = append(wave.Workloads, api.WaveWorkload{Object: w.Ref, Moved: w.Progress(record.ToRevision).Ready, Replicas: w.Replicas})
+		}
+	}
+	return wave
 }
 
 func nextCommand(record *plan.Record) string {
