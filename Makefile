@@ -14,11 +14,14 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build test test-quick test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
+.PHONY: build install test test-quick test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
 .NOTPARALLEL:
 
 build:
 	go build -ldflags '-X $(MODULE)/pkg/cmd.version=$(VERSION)' -o $(PLUGIN) ./cmd/kubectl-meshupgrade
+
+install:
+	krew/install.sh
 
 test: test-quick test-lab
 

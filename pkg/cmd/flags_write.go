@@ -30,8 +30,14 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.Health.Soak, "soak", time.Minute, "How long the gates watch each wave; 0s checks once")
 	flags.IntVar(&f.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
-	flags.StringVar(&f.Istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
+	bindIstioctl(flags, &f.Istioctl)
 	flags.StringVar(&f.Charts, "charts", "", "Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
+}
+
+func bindIstioctl(flags *pflag.FlagSet, source *workflow.IstioctlSource) {
+	flags.StringVar(&source.Path, "istioctl", "", "Path of the target version's istioctl; found when absent")
+	flags.BoolVar(&source.Download, "download-istioctl", false, "Download istioctl without asking, if it is not found")
+	flags.StringVar(&source.Mirror, "istioctl-mirror", "", "Address to download istioctl from, in place of Istio's releases")
 }
 
 // options checks the flags that need no cluster.
@@ -50,9 +56,9 @@ func (f *writeFlags) options(cmd *cobra.Command) (workflow.WriteOptions, error) 
 	case f.MaxConcurrent < 1:
 		return f.WriteOptions, errors.New("--max-concurrent must be 1 or more")
 	}
-	if f.Istioctl != "" {
-		if _, err := exec.LookPath(f.Istioctl); err != nil && !errors.Is(err, exec.ErrDot) {
-			return f.WriteOptions, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", f.Istioctl)
+	if path := f.Istioctl.Path; path != "" {
+		if _, err := exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+			return f.WriteOptions, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
 		}
 	}
 	if err := rejectEmptyLists(cmd.Flags(), "namespaces", "tags"); err != nil {
@@ -108,6 +114,7 @@ func (a *app) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Conte
 	session.Confirm = a.confirm
 	if f.yes {
 		session.Confirm = func(context.Context, string) (bool, error) { return true, nil }
+		session.AgreeToDownload = nil
 	}
 	result, err := run(cmd.Context(), session)
 	if err != nil {

@@ -7,12 +7,14 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
 )
 
 func (a *app) precheckCommand() *cobra.Command {
 	var flags targetFlags
 	var offline offlineFlags
-	var istioctl, failOn string
+	var istioctl workflow.IstioctlSource
+	var failOn string
 	cmd := &cobra.Command{
 		Use:   "precheck --to VERSION",
 		Short: "Say what an upgrade would break in this cluster",
@@ -45,7 +47,7 @@ func (a *app) precheckCommand() *cobra.Command {
 	}
 	flags.bind(cmd.Flags())
 	offline.bind(cmd.Flags())
-	cmd.Flags().StringVar(&istioctl, "istioctl", "", "Path of the target version's istioctl; defaults to the one on PATH")
+	bindIstioctl(cmd.Flags(), &istioctl)
 	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker), "Lowest severity that exits 3: blocker, warning or note")
 	return cmd
 }

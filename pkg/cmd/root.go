@@ -81,15 +81,20 @@ Every command that writes shows its plan first.`,
 		a.guideCommand(), a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
+	a.addCompletion(root)
 	return root
 }
 
 // extraFormats is the annotation that lists, with commas, the -o formats that only this command has.
 const extraFormats = "formats"
 
+func extraFormatsOf(cmd *cobra.Command) []string {
+	return strings.FieldsFunc(cmd.Annotations[extraFormats], func(r rune) bool { return r == ',' })
+}
+
 func (a *app) setUpPrinter(cmd *cobra.Command) error {
 	var extra []report.Format
-	for name := range strings.FieldsFuncSeq(cmd.Annotations[extraFormats], func(r rune) bool { return r == ',' }) {
+	for _, name := range extraFormatsOf(cmd) {
 		extra = append(extra, report.Format(name))
 	}
 	format, err := report.ParseFormat(a.output, extra...)
@@ -109,7 +114,11 @@ func (a *app) session() (*workflow.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &workflow.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}, nil
+	session := &workflow.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}
+	if isTerminal(a.In) {
+		session.AgreeToDownload = a.confirm
+	}
+	return session, nil
 }
 
 func noArguments(cmd *cobra.Command, args []string) error {

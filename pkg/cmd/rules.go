@@ -18,6 +18,7 @@ func (a *app) rulesCommand() *cobra.Command {
   kubectl meshupgrade rules envoyfilter-version-pinned`,
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        cobra.MaximumNArgs(1),
+		ValidArgsFunction: choices(ruleIDs).complete,
 		RunE: func(_ *cobra.Command, args []string) error {
 			rules, err := precheck.Describe(strings.Join(args, ""))
 			if err != nil {

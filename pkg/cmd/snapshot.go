@@ -61,13 +61,13 @@ func (f *offlineFlags) bind(flags *pflag.FlagSet) {
 }
 
 // runPrecheck judges the files if there are any, and otherwise the cluster.
-func (a *app) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl string) (*api.PrecheckReport, error) {
+func (a *app) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl workflow.IstioctlSource) (*api.PrecheckReport, error) {
 	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
 	switch {
 	case len(offline.paths) == 0 && offline.kubeVersion != "":
 		return nil, errors.New("--kube-version goes with --snapshot; a cluster tells its own version")
-	case len(offline.paths) > 0 && istioctl != "":
-		return nil, errors.New("istioctl's own precheck needs a cluster; leave out --istioctl or --snapshot")
+	case len(offline.paths) > 0 && (istioctl.Path != "" || istioctl.Download):
+		return nil, errors.New("istioctl's own precheck needs a cluster; leave out --snapshot, or --istioctl and --download-istioctl")
 	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
 		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
 	}

@@ -53,15 +53,20 @@ type result struct {
 // run runs the plugin with exactly these arguments and no terminal. The test's log gets all it prints.
 func (c *cluster) run(t *testing.T, args ...string) result {
 	t.Helper()
+	return finish(t, c.Command(t.Context(), plugin, args...))
+}
+
+// finish runs any program to its end.
+func finish(t *testing.T, cmd *exec.Cmd) result {
+	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := c.Command(t.Context(), plugin, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	var exit *exec.ExitError
 	if err := cmd.Run(); err != nil && !errors.As(err, &exit) {
 		t.Fatal(err)
 	}
 	r := result{t: t, code: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
-	t.Logf("$ kubectl meshupgrade %s\n%s%s[exit %d]", strings.Join(args, " "), r.stderr, r.stdout, r.code)
+	t.Logf("$ %s %s\n%s%s[exit %d]", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), r.stderr, r.stdout, r.code)
 	return r
 }
 
@@ -106,7 +111,7 @@ func (r result) plans() {
 	}
 }
 
-// decode reads the output of -o json, which must be exactly one document with only T's fields.
+// decode reads the output of -o json, which must be exactly one document with only T's fields, and fit the published schema.
 func decode[T any](r result) T {
 	r.t.Helper()
 	var document T
@@ -118,5 +123,6 @@ func decode[T any](r result) T {
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		r.t.Fatal("stdout holds more than one JSON document")
 	}
+	fitsSchema(r.t, "docs/schema.json", []byte(r.stdout))
 	return document
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab/internal/process"
+	"github.com/meshupgrade/kubectl-meshupgrade/test/lab/internal/programs"
 )
 
 const (
@@ -103,4 +104,17 @@ func PodReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
+}
+
+// Release holds the paths of what builds, checks and installs a release.
+type Release = programs.Release
+
+// ReleasePrograms returns GoReleaser and krew. Without them the test is skipped, outside CI.
+func ReleasePrograms(t testing.TB) *Release {
+	t.Helper()
+	release, err := programs.PrepareRelease(t.Context(), os.Stderr)
+	if err != nil {
+		SkipOutsideCI(t, err)
+	}
+	return release
 }

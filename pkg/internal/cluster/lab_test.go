@@ -69,7 +69,7 @@ func TestOnLab(t *testing.T) {
 				t.Error(reason)
 			}
 		}
-		found, err := c.List(ctx, []schema.GroupKind{{Group: "absent.test", Kind: "Thing"}, target.GroupKind()}, "rev=old")
+		found, err := c.List(ctx, []schema.GroupKind{{Group: "absent.test", Kind: "Thing"}, target.GroupKind()}, "", "rev=old")
 		if err != nil || len(found) != 1 || plan.TargetOf(found[0]) != target {
 			t.Errorf("List = %v, %v", found, err)
 		}
@@ -82,7 +82,7 @@ func TestOnLab(t *testing.T) {
 		must(t, err)
 		_, err = visitor.Watch(ctx)
 		wantError(t, err, "ask for list and watch")
-		_, err = visitor.List(ctx, []schema.GroupKind{target.GroupKind()}, "")
+		_, err = visitor.List(ctx, []schema.GroupKind{target.GroupKind()}, "", "")
 		wantError(t, err, "forbidden")
 		s, err := visitor.Read(ctx, snapshot.MeshResources())
 		must(t, err)

@@ -60,13 +60,13 @@ func (c *Client) Get(ctx context.Context, target plan.Target) (*unstructured.Uns
 	return resource.Get(ctx, target.Name, metav1.GetOptions{})
 }
 
-// List reads whole objects in all namespaces, in the order of kinds. Kinds that are not served have none.
-func (c *Client) List(ctx context.Context, kinds []schema.GroupKind, labelSelector string) ([]*unstructured.Unstructured, error) {
+// List reads whole objects, in the order of kinds. An empty namespace means all. Kinds that are not served have none.
+func (c *Client) List(ctx context.Context, kinds []schema.GroupKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error) {
 	found := make([][]*unstructured.Unstructured, len(kinds))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, kind := range kinds {
 		group.Go(func() (err error) {
-			found[i], err = c.listKind(groupCtx, kind, labelSelector)
+			found[i], err = c.listKind(groupCtx, kind, namespace, labelSelector)
 			if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("listing %s: %w", kind, err)
 			}
@@ -79,8 +79,8 @@ func (c *Client) List(ctx context.Context, kinds []schema.GroupKind, labelSelect
 	return slices.Concat(found...), nil
 }
 
-func (c *Client) listKind(ctx context.Context, kind schema.GroupKind, labelSelector string) (objects []*unstructured.Unstructured, err error) {
-	resource, err := c.resource(kind, metav1.NamespaceAll)
+func (c *Client) listKind(ctx context.Context, kind schema.GroupKind, namespace, labelSelector string) (objects []*unstructured.Unstructured, err error) {
+	resource, err := c.resource(kind, namespace)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
@@ -90,11 +89,7 @@ func (g *Guide) targetFlags() string {
 	if g.underWay() {
 		return " --to " + g.status.To
 	}
-	version := g.Options.To.String()
-	if g.Options.To.AnyPatch {
-		version = strings.TrimSuffix(version, ".0")
-	}
-	return " --to " + version + g.OverlayFlags
+	return " --to " + g.Options.To.AsGiven() + g.OverlayFlags
 }
 
 func (g *Guide) install(ctx context.Context) error {

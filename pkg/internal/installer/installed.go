@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,7 +34,6 @@ var uninstalledKinds = []schema.GroupKind{
 	{Kind: "Pod"},
 	{Kind: "Service"},
 	{Kind: "ConfigMap"},
-	{Kind: "Secret"},
 	{Group: "networking.istio.io", Kind: "EnvoyFilter"},
 	{Group: rbacGroup, Kind: "RoleBinding"},
 	{Group: rbacGroup, Kind: "Role"},
@@ -50,17 +50,17 @@ func Installed(ctx context.Context, c *cluster.Client, revision, istioNamespace 
 		return nil, fmt.Errorf("looking for revision %q: %w", revision, err)
 	}
 	selector := fmt.Sprintf("%s,%s in (%s,IngressGateways,EgressGateways,Cni,Ztunnel)", owner, mesh.ComponentLabel, pilotComponent)
-	objects, err := c.List(ctx, uninstalledKinds, selector)
-	if err != nil {
+	objects, err := c.List(ctx, uninstalledKinds, metav1.NamespaceAll, selector)
+	// Only in Istio's namespace, so that nobody needs the right to read every Secret of the cluster.
+	secrets, secretsErr := c.List(ctx, []schema.GroupKind{{Kind: "Secret"}}, istioNamespace, selector)
+	if err := cmp.Or(err, secretsErr); err != nil {
 		return nil, fmt.Errorf("looking for the objects of revision %s: %w", revision, err)
 	}
-	for _, object := range objects {
-		if object.GetKind() == "Secret" {
-			delete(object.Object, "data")
-			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-		}
+	for _, secret := range secrets {
+		delete(secret.Object, "data")
+		unstructured.RemoveNestedField(secret.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	}
-	return slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool {
+	return slices.DeleteFunc(append(objects, secrets...), func(object *unstructured.Unstructured) bool {
 		return object.GetKind() == "Pod" && metav1.GetControllerOf(object) != nil
 	}), nil
 }

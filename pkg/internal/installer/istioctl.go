@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
@@ -17,47 +15,12 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
-// ErrNoIstioctl means that no istioctl was named, and PATH has none of the version needed.
-var ErrNoIstioctl = errors.New("no suitable istioctl on PATH")
-
 // Istioctl is an istioctl of a known version, tied to one cluster and identity.
 type Istioctl struct {
 	Version release.Version
 
 	path    string
 	cluster *cluster.Client
-}
-
-// FindIstioctl checks the istioctl at path. Without a path, it takes the first on PATH that has the wanted version.
-func FindIstioctl(ctx context.Context, path string, want release.Version, c *cluster.Client) (*Istioctl, error) {
-	wanted := want.String()
-	if want.AnyPatch {
-		wanted = fmt.Sprintf("%d.%d", want.Major, want.Minor)
-	}
-	fix := fmt.Sprintf("download istioctl %s from https://github.com/istio/istio/releases and pass it with --istioctl PATH", wanted)
-	if path != "" {
-		found, err := identify(ctx, path, want, c)
-		if err != nil {
-			return nil, fmt.Errorf("%w; %s", err, fix)
-		}
-		return found, nil
-	}
-	var rejected string
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		// Like exec.LookPath, never run what merely lies in the working directory.
-		candidate, err := exec.LookPath(filepath.Join(dir, "istioctl"))
-		if err != nil || !filepath.IsAbs(dir) {
-			continue
-		}
-		found, err := identify(ctx, candidate, want, c)
-		if err == nil || ctx.Err() != nil {
-			return found, err
-		}
-		if rejected == "" {
-			rejected = ": " + err.Error()
-		}
-	}
-	return nil, fmt.Errorf("%w%s; %s", ErrNoIstioctl, rejected, fix)
 }
 
 func identify(ctx context.Context, path string, want release.Version, c *cluster.Client) (*Istioctl, error) {
@@ -82,7 +45,7 @@ func identify(ctx context.Context, path string, want release.Version, c *cluster
 		return nil, fmt.Errorf("%s does not report an istioctl version", path)
 	}
 	if !want.Admits(i.Version) {
-		return nil, fmt.Errorf("%s is istioctl %s, but %s is needed", path, i.Version, want)
+		return nil, fmt.Errorf("%s is istioctl %s, but %s is needed", path, i.Version, want.AsGiven())
 	}
 	return i, nil
 }

@@ -73,7 +73,7 @@ func TestOnLab(t *testing.T) {
 			must(t, err)
 		}
 	}
-	deployments, err := c.List(ctx, []schema.GroupKind{{Group: "apps", Kind: "Deployment"}}, "")
+	deployments, err := c.List(ctx, []schema.GroupKind{{Group: "apps", Kind: "Deployment"}}, "", "")
 	if err != nil || len(deployments) != 1 || plan.TargetOf(deployments[0]).String() != "Deployment mesh/istiod-next" {
 		t.Fatalf("deployments = %v, %v", deployments, err)
 	}

@@ -67,7 +67,7 @@ func IstioctlSkipped(reason string) api.Finding {
 	return api.Finding{
 		Rule: istioctlSkippedRule, Severity: api.SeverityNote, Objects: []api.Object{},
 		Summary: fmt.Sprintf("istioctl's own precheck was not run: %s.", strings.TrimSuffix(reason, ".")),
-		Fix:     "To include it, pass the target version's istioctl with --istioctl.",
+		Fix:     "To include it, pass the target version's istioctl with --istioctl, or add --download-istioctl.",
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
@@ -46,6 +47,9 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 		tool, err := j.installerFor(ctx, u, istioctl)
 		if err != nil {
 			return err
+		}
+		if downloaded, ok := tool.(*installer.Istioctl); ok {
+			istioctl = downloaded
 		}
 		if err := j.gateOnPrecheck(ctx, u, istioctl, stage); err != nil {
 			return err

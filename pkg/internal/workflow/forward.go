@@ -51,7 +51,7 @@ func (j *job) prepareMove(ctx context.Context, target Target) (upgrade, *install
 	if err := j.refuseOthersInstall(u); err != nil {
 		return u, nil, err
 	}
-	istioctl, err := j.optionalIstioctl(ctx, j.Istioctl, target)
+	istioctl, err := j.optionalIstioctl(ctx, j.Istioctl, target.To)
 	if err != nil {
 		return u, nil, err
 	}
@@ -124,7 +124,7 @@ func (j *job) planForward(ctx context.Context, u upgrade, istioctl *installer.Is
 		return inScope && (agent || w.Role == mesh.RoleComponentGateway) && w.Object.GetLabels()[mesh.RevisionLabel] == u.FromRevision
 	})
 	if toRender && u.settings.IsOperator() {
-		istioctl, err := j.requireIstioctl(ctx, istioctl, u)
+		istioctl, err := j.istioctlFor(ctx, istioctl, u)
 		if err != nil {
 			return plan.Input{}, err
 		}

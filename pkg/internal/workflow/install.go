@@ -17,11 +17,11 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
 )
 
-func (j *job) requireIstioctl(ctx context.Context, found *installer.Istioctl, u upgrade) (*installer.Istioctl, error) {
+func (j *job) istioctlFor(ctx context.Context, found *installer.Istioctl, u upgrade) (*installer.Istioctl, error) {
 	if found != nil {
 		return found, nil
 	}
-	return installer.FindIstioctl(ctx, j.Istioctl, u.To, j.Cluster)
+	return j.requireIstioctl(ctx, j.Istioctl, u.To)
 }
 
 // installerFor returns the tool that installed the old revision, as installers must not be mixed.
@@ -29,7 +29,7 @@ func (j *job) installerFor(ctx context.Context, u upgrade, istioctl *installer.I
 	if u.source.Installer == mesh.InstallerHelm {
 		return j.findHelm(ctx, u.To)
 	}
-	return j.requireIstioctl(ctx, istioctl, u)
+	return j.istioctlFor(ctx, istioctl, u)
 }
 
 func (j *job) installRequest(u upgrade) installer.Request {

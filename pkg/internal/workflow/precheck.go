@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -16,7 +15,7 @@ import (
 )
 
 // Precheck says what an upgrade would break. It writes nothing.
-func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath string) (*api.PrecheckReport, error) {
+func (s *Session) Precheck(ctx context.Context, target Target, source IstioctlSource) (*api.PrecheckReport, error) {
 	m, err := s.read(ctx, snapshot.Usual())
 	if err != nil {
 		return nil, err
@@ -51,7 +50,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 	u.recovered = u.recovered || recovered
 	var istioctl *installer.Istioctl
 	if !target.SkipIstioctl {
-		if istioctl, err = s.optionalIstioctl(ctx, istioctlPath, target); err != nil {
+		if istioctl, err = s.optionalIstioctl(ctx, source, target.To); err != nil {
 			return nil, err
 		}
 	}
@@ -60,15 +59,6 @@ func (s *Session) Precheck(ctx context.Context, target Target, istioctlPath stri
 		report.Next = nextCommand(journal.Record)
 	}
 	return report, err
-}
-
-// optionalIstioctl returns nil if no istioctl was named and none is at hand.
-func (s *Session) optionalIstioctl(ctx context.Context, path string, target Target) (*installer.Istioctl, error) {
-	istioctl, err := installer.FindIstioctl(ctx, path, target.To, s.Cluster)
-	if errors.Is(err, installer.ErrNoIstioctl) {
-		return nil, nil
-	}
-	return istioctl, err
 }
 
 func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl, extra ...api.Finding) (*api.PrecheckReport, error) {
@@ -82,7 +72,7 @@ func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioct
 	switch {
 	case u.SkipIstioctl:
 	case istioctl == nil:
-		extra = append(extra, precheck.IstioctlSkipped("istioctl "+u.To.String()+" is not on PATH"))
+		extra = append(extra, precheck.IstioctlSkipped("istioctl "+u.To.String()+" is not at hand"))
 	default:
 		messages, err := istioctl.Precheck(ctx, u.From, m.IstioNamespace)
 		if ctx.Err() != nil {

@@ -24,6 +24,8 @@ type Session struct {
 	ShowPlan func(*api.RunReport) error
 	// Confirm asks whether to go ahead with the plan that was just shown.
 	Confirm func(ctx context.Context, question string) (bool, error)
+	// AgreeToDownload is nil where there is nobody to ask.
+	AgreeToDownload func(ctx context.Context, question string) (bool, error)
 }
 
 func (s *Session) info(format string, args ...any) {

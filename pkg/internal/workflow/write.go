@@ -27,7 +27,7 @@ type WriteOptions struct {
 	MaxConcurrent int
 	Evict         bool
 	Health        health.Options
-	Istioctl      string
+	Istioctl      IstioctlSource
 	Charts        string
 	// Waive holds the waivers given to this run.
 	Waive []string
