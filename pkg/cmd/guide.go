@@ -2,8 +2,6 @@ package cmd
 
 import (
 	"errors"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,13 +34,7 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 			if err != nil {
 				return err
 			}
-			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask}
-			for _, file := range flags.target.files {
-				if strings.ContainsAny(file, " \t'\"$`\\;&|<>()*?") {
-					file = strconv.Quote(file)
-				}
-				g.OverlayFlags += " -f " + file
-			}
+			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask, OverlayFlags: repeated(cmd.Flags(), "filename")}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
 		},

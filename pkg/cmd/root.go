@@ -105,7 +105,9 @@ func (a *app) setUpPrinter(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	a.printer = report.New(a.Out, a.ErrOut, report.Options{Format: format, Color: color})
+	a.printer = report.New(a.Out, a.ErrOut, report.Options{
+		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), "kubeconfig", "context", "cluster", "user", "as", "as-group", "istio-namespace"),
+	})
 	return nil
 }
 

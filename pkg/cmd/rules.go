@@ -16,8 +16,8 @@ func (a *app) rulesCommand() *cobra.Command {
   kubectl meshupgrade rules -o wide
 
   kubectl meshupgrade rules envoyfilter-version-pinned`,
-		Annotations: map[string]string{extraFormats: "markdown"},
-		Args:        cobra.MaximumNArgs(1),
+		Annotations:       map[string]string{extraFormats: "markdown"},
+		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: choices(ruleIDs).complete,
 		RunE: func(_ *cobra.Command, args []string) error {
 			rules, err := precheck.Describe(strings.Join(args, ""))

@@ -33,9 +33,13 @@ func capture(t *testing.T, options Options, draw func(*Printer) error) (stdout, 
 var screens = map[string]func(*Printer) error{
 	"status":     func(p *Printer) error { return p.Status(sampleStatus(0)) },
 	"status-500": func(p *Printer) error { return p.Status(sampleStatus(497)) },
-	"precheck":   func(p *Printer) error { return p.Precheck(samplePrecheck(), api.SeverityBlocker) },
-	"version":    func(p *Printer) error { return p.Version(&api.VersionReport{Version: "v0.1.0", NewestIstio: "1.32"}) },
-	"run":        func(p *Printer) error { return errors.Join(p.Plan(sampleRun(9)), p.Result(sampleRun(9))) },
+	"status-markdown": func(p *Printer) error {
+		p.format = Markdown
+		return p.Status(sampleStatus(0))
+	},
+	"precheck": func(p *Printer) error { return p.Precheck(samplePrecheck(), api.SeverityBlocker) },
+	"version":  func(p *Printer) error { return p.Version(&api.VersionReport{Version: "v0.1.0", NewestIstio: "1.32"}) },
+	"run":      func(p *Printer) error { return errors.Join(p.Plan(sampleRun(9)), p.Result(sampleRun(9))) },
 	"blocked": func(p *Printer) error {
 		check := samplePrecheck()
 		check.Findings = check.Findings[4:]
@@ -86,7 +90,7 @@ func TestScreens(t *testing.T) {
 				t.Errorf("screen changed; -update accepts it (-want +got):\n%s", diff)
 			}
 			for line := range strings.SplitSeq(got, "\n") {
-				if len(line) > 80 && !strings.HasPrefix(line, "Next: ") {
+				if len(line) > 80 && !strings.HasPrefix(line, "Next: ") && !strings.HasSuffix(name, "markdown") {
 					t.Errorf("wider than 80 columns: %s", line)
 				}
 			}

@@ -31,6 +31,8 @@ const (
 type Options struct {
 	Format Format
 	Color  ColorMode
+	// ClusterFlags are added to each suggested command, so that pasting it acts on the same cluster.
+	ClusterFlags string
 }
 
 // ParseFormat reads -o. Extra are the formats that only the calling command has, and renders itself.

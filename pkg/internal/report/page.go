@@ -24,9 +24,10 @@ const (
 // Methods that take a single text escape it; line, table and those that take words do not.
 type page struct {
 	stream
-	wide bool
-	text strings.Builder
-	err  error
+	wide         bool
+	clusterFlags string
+	text         strings.Builder
+	err          error
 }
 
 func (g *page) line(escaped string) { g.text.WriteString(strings.TrimRight(escaped, " ") + "\n") }
@@ -57,6 +58,9 @@ func (g *page) heading(text string) {
 
 // next is never wrapped: it ends in a command to copy.
 func (g *page) next(text string) {
+	if strings.Contains(text, "kubectl meshupgrade ") {
+		text += g.clusterFlags
+	}
 	if text != "" {
 		g.line(g.paint(strong, "Next:") + " " + escape(text))
 	}

@@ -17,9 +17,10 @@ const widthWithoutTerminal = 100
 
 // Printer writes results to stdout and everything else to stderr. It is safe for concurrent use.
 type Printer struct {
-	out, errOut stream
-	format      Format
-	now         func() time.Time
+	out, errOut  stream
+	format       Format
+	clusterFlags string
+	now          func() time.Time
 
 	mu         sync.Mutex // guards both streams and the fields below
 	planShown  bool
@@ -33,11 +34,12 @@ type Printer struct {
 // New returns a printer for the two streams.
 func New(out, errOut io.Writer, options Options) *Printer {
 	return &Printer{
-		out:    newStream(out, options.Color),
-		errOut: newStream(errOut, options.Color),
-		format: options.Format,
-		now:    time.Now,
-		counts: map[api.Object]shownCount{},
+		out:          newStream(out, options.Color),
+		errOut:       newStream(errOut, options.Color),
+		format:       options.Format,
+		clusterFlags: options.ClusterFlags,
+		now:          time.Now,
+		counts:       map[api.Object]shownCount{},
 	}
 }
 
@@ -96,8 +98,12 @@ func (p *Printer) print(document string) error {
 	return p.out.write(document)
 }
 
+func (p *Printer) newPage(to stream) *page {
+	return &page{stream: to, wide: p.format == Wide, clusterFlags: p.clusterFlags}
+}
+
 func (p *Printer) show(to stream, draw func(*page)) error {
-	g := &page{stream: to, wide: p.format == Wide}
+	g := p.newPage(to)
 	draw(g)
 	if g.err != nil {
 		return fmt.Errorf("laying out a table: %w", g.err)

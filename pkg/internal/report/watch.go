@@ -10,7 +10,7 @@ import (
 // Watched prints one reading of status --watch. A terminal is drawn over; anything else gets each reading that differs, under its time.
 func (p *Printer) Watched(r *api.StatusReport) error {
 	if p.out.terminal && (p.format == Table || p.format == Wide) {
-		g := &page{stream: p.out, wide: p.format == Wide}
+		g := p.newPage(p.out)
 		g.status(r, p.now())
 		g.line(g.paint(quiet, "As of "+p.now().Format(time.TimeOnly)+"; Ctrl-C ends the watch."))
 		return p.print("\x1b[H\x1b[J" + g.text.String())
