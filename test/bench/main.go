@@ -39,7 +39,10 @@ type suite struct {
 }
 
 var suites = []suite{
+	{"startup", (*bench).startup},
+	{"read", (*bench).read},
 	{"proxy-diff", (*bench).proxyDiff},
+	{"promote", (*bench).promote},
 }
 
 func main() {

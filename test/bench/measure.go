@@ -15,12 +15,12 @@ import (
 // cost is what one whole process took.
 type cost struct{ seconds, mebibytes float64 }
 
-// measure runs a command to its end, and returns its standard output too.
-func measure(cmd *exec.Cmd) (cost, []byte, error) {
+// measure runs a command to its end, and returns its standard output too. It may exit 0, or with one of the codes.
+func measure(cmd *exec.Cmd, codes ...int) (cost, []byte, error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	began := time.Now()
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Run(); err != nil && !slices.Contains(codes, cmd.ProcessState.ExitCode()) {
 		return cost{}, nil, fmt.Errorf("%s: %w\n%s%s", cmd, err, tail(stdout.Bytes()), tail(stderr.Bytes()))
 	}
 	spent := cost{seconds: time.Since(began).Seconds()}

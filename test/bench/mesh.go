@@ -45,9 +45,19 @@ func (b *bench) startMesh(ctx context.Context) (*largeMesh, error) {
 
 func (m *largeMesh) newRevision() string { return strings.ReplaceAll(m.Programs.VersionNew, ".", "-") }
 
-func (m *largeMesh) canary(ctx context.Context) error {
-	_, _, err := measure(m.Command(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay, "--istioctl", m.Programs.IstioctlNew, "--yes"))
-	return err
+// startUpgrade returns the large mesh, with one pod for each Deployment and the new control plane installed.
+func (b *bench) startUpgrade(ctx context.Context) (*largeMesh, error) {
+	m, err := b.startMesh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = m.grow(ctx, b.deployments, 1); err == nil {
+		_, err = m.timed(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay, "--istioctl", m.Programs.IstioctlNew, "--yes")()
+	}
+	if err != nil {
+		m.Stop()
+	}
+	return m, err
 }
 
 func workloadName(i int) (namespace, name string) {

@@ -36,17 +36,11 @@ import (
 )
 
 func (b *bench) proxyDiff(ctx context.Context) error {
-	m, err := b.startMesh(ctx)
+	m, err := b.startUpgrade(ctx)
 	if err != nil {
 		return err
 	}
 	defer m.Stop()
-	if err := m.grow(ctx, b.deployments, 1); err != nil {
-		return err
-	}
-	if err := m.canary(ctx); err != nil {
-		return err
-	}
 	costs, err := medians(b.slowRuns,
 		func() (cost, error) { return m.previewAll(ctx) },
 		func() (cost, error) { return m.fetchOneByOne(ctx, cmp.Or(b.sample, b.deployments)) })

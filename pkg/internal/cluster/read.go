@@ -32,8 +32,9 @@ const (
 
 // listing is what was seen of one kind, and why the rest was not.
 type listing struct {
-	objects []metav1.Object
-	unseen  string
+	objects   []metav1.Object
+	unseen    string
+	compactor snapshot.Compactor
 }
 
 // Read lists the given kinds in all namespaces. A kind that cannot be read is marked as unseen.
@@ -200,7 +201,7 @@ func (l *listing) addJSON(r *snapshot.Resource, page []byte) (position string, e
 }
 
 func (l *listing) add(object metav1.Object) {
-	snapshot.Trim(object)
+	l.compactor.Compact(object)
 	l.objects = append(l.objects, object)
 }
 

@@ -195,13 +195,13 @@ func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) erro
 	if !listed(r, object) {
 		return nil
 	}
-	snapshot.Trim(object)
 	if !in.saved {
 		if err := applyDefaults(r, object); err != nil {
 			return fmt.Errorf("%s %w, so it is cut off or only a patch; give the whole object", r.Ref(object), err)
 		}
 		s.seen[r] = true
 	}
+	s.compactor.Compact(object)
 	s.put(r, object)
 	return nil
 }

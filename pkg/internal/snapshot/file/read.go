@@ -38,8 +38,9 @@ var (
 
 // collection is what the files have given so far.
 type collection struct {
-	objects map[*snapshot.Resource]map[types.NamespacedName]metav1.Object
-	seen    map[*snapshot.Resource]bool
+	compactor snapshot.Compactor
+	objects   map[*snapshot.Resource]map[types.NamespacedName]metav1.Object
+	seen      map[*snapshot.Resource]bool
 	// saved is the header of the last saved snapshot.
 	saved     header
 	documents int

@@ -1,0 +1,143 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+const replicas = 5
+
+// readCosts is what the read-only commands cost on a mesh of one size.
+type readCosts struct {
+	precheck, withIstioctl, status, peer cost
+	requests                             float64
+}
+
+func (b *bench) read(ctx context.Context) error {
+	m, err := b.startMesh(ctx)
+	if err != nil {
+		return err
+	}
+	defer m.Stop()
+	small, err := b.readAt(ctx, m, b.deployments/10)
+	if err != nil {
+		return err
+	}
+	large, err := b.readAt(ctx, m, b.deployments)
+	if err != nil {
+		return err
+	}
+	const peer = "istioctl x precheck"
+	pods := b.deployments * replicas
+	at := fmt.Sprintf(", %d pods", pods)
+	b.add(row{"precheck" + at, "s", peer, large.precheck.seconds, large.peer.seconds, 1})
+	b.add(row{"precheck" + at, "MiB", peer, large.precheck.mebibytes, large.peer.mebibytes, 0.5})
+	b.add(row{"precheck with istioctl's pass" + at, "s", peer, large.withIstioctl.seconds, large.peer.seconds, 0})
+	b.add(row{"status" + at, "s", peer, large.status.seconds, large.peer.seconds, 1})
+	b.add(row{"status" + at, "MiB", peer, large.status.mebibytes, large.peer.mebibytes, 0.5})
+	tenth := fmt.Sprintf("itself at %d pods", pods/10)
+	b.add(row{"precheck" + at, "s", tenth, large.precheck.seconds, small.precheck.seconds, 12})
+	b.add(row{"status" + at, "s", tenth, large.status.seconds, small.status.seconds, 12})
+	b.add(row{"precheck" + at, "requests", tenth, large.requests, small.requests, 0})
+	return b.offline(ctx, m)
+}
+
+func (b *bench) readAt(ctx context.Context, m *largeMesh, deployments int) (readCosts, error) {
+	if err := m.grow(ctx, deployments, replicas); err != nil {
+		return readCosts{}, err
+	}
+	precheck := []string{"precheck", "--to", m.Programs.VersionNew, "--skip-istioctl"}
+	costs, err := medians(b.runs,
+		m.timed(ctx, m.plugin, precheck...),
+		m.timed(ctx, m.plugin, "precheck", "--to", m.Programs.VersionNew, "--istioctl", m.Programs.IstioctlNew),
+		m.timed(ctx, m.plugin, "status"),
+		m.timed(ctx, m.Programs.IstioctlNew, "x", "precheck", "--from-version", m.Programs.VersionOld[:len("1.NN")]))
+	if err != nil {
+		return readCosts{}, err
+	}
+	requests, err := m.countRequests(ctx, precheck)
+	return readCosts{costs[0], costs[1], costs[2], costs[3], requests}, err
+}
+
+func (m *largeMesh) timed(ctx context.Context, program string, args ...string) func() (cost, error) {
+	return func() (cost, error) {
+		spent, _, err := measure(m.Command(ctx, program, args...))
+		return spent, err
+	}
+}
+
+// countRequests runs the plugin through a proxy on loopback.
+func (m *largeMesh) countRequests(ctx context.Context, args []string) (float64, error) {
+	server, err := url.Parse(m.Config.Host)
+	if err != nil {
+		return 0, err
+	}
+	forward := httputil.NewSingleHostReverseProxy(server)
+	if forward.Transport, err = rest.TransportFor(m.Config); err != nil {
+		return 0, err
+	}
+	var requests atomic.Int64
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		forward.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	_, _, err = measure(m.Command(ctx, m.plugin, append([]string{"--server", proxy.URL}, args...)...))
+	return float64(requests.Load()), err
+}
+
+// offline reads the cluster's objects as files, once as they are and once with ten copies of every namespace.
+func (b *bench) offline(ctx context.Context, m *largeMesh) error {
+	dir, err := os.MkdirTemp("", "bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	for _, path := range []string{"/api/v1/namespaces", "/api/v1/pods", "/api/v1/services", "/api/v1/configmaps", "/apis/apps/v1/deployments",
+		"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"} {
+		list, err := m.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+		for i := 0; i < 10 && err == nil; i++ {
+			folder := filepath.Join(dir, fmt.Sprint(i))
+			if err = os.MkdirAll(folder, 0o700); err == nil {
+				err = os.WriteFile(filepath.Join(folder, filepath.Base(path)+".json"), bytes.ReplaceAll(list, []byte("team-"), fmt.Appendf(nil, "t%d-", i)), 0o600)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	m.Stop()
+	read := func(copies int) func() (cost, error) {
+		args := []string{"precheck", "--to", m.Programs.VersionNew, "--kube-version", "1.34"}
+		for i := range copies {
+			args = append(args, "--snapshot", filepath.Join(dir, fmt.Sprint(i)))
+		}
+		// The files lack Istio's own kinds, which is exit 5.
+		return func() (cost, error) {
+			spent, _, err := measure(m.Command(ctx, m.plugin, args...), api.ExitNeedsPerson)
+			return spent, err
+		}
+	}
+	costs, err := medians(b.runs, read(10), read(1))
+	if err == nil {
+		pods := b.deployments * replicas
+		what, tenth := fmt.Sprintf("offline precheck, %d pods", pods*10), fmt.Sprintf("itself at %d pods", pods)
+		b.add(row{what, "s", tenth, costs[0].seconds, costs[1].seconds, 12})
+		b.add(row{what, "MiB", tenth, costs[0].mebibytes, costs[1].mebibytes, 0})
+	}
+	return err
+}
