@@ -1,6 +1,7 @@
 package proxyconfig
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 )
@@ -47,9 +48,8 @@ func newMask(id Identity) mask {
 }
 
 func (m mask) concerns(r *Resource) bool {
-	content := string(r.JSON)
 	for _, part := range append([]string{m.Pod, m.Revision}, m.IPs...) {
-		if part != "" && strings.Contains(content, part) {
+		if part != "" && bytes.Contains(r.JSON, []byte(part)) {
 			return true
 		}
 	}

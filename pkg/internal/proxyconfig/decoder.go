@@ -52,15 +52,26 @@ func (d *Decoder) decode(key cacheKey, raw []byte) (*Resource, error) {
 	if !known {
 		return nil, fmt.Errorf("%q is not a type of resource that is compared", key.typeURL)
 	}
-	message := prototypes[t].ProtoReflect().New()
-	if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(raw, message.Interface()); err != nil {
-		return nil, fmt.Errorf("decoding a resource of type %s: %w", t, err)
+	if t == Route {
+		if table := d.routeTable(raw); table != nil {
+			return d.remember(key, table), nil
+		}
 	}
-	r, err := newResource(t, fieldsTree(message, 0))
+	r, err := decodeWhole(t, raw)
 	if err != nil {
 		return nil, err
 	}
 	return d.remember(key, r), nil
+}
+
+var unmarshal = proto.UnmarshalOptions{RecursionLimit: maxDepth}
+
+func decodeWhole(t Type, raw []byte) (*Resource, error) {
+	message := prototypes[t].ProtoReflect().New()
+	if err := unmarshal.Unmarshal(raw, message.Interface()); err != nil {
+		return nil, fmt.Errorf("decoding a resource of type %s: %w", t, err)
+	}
+	return newResource(t, fieldsTree(message, 0))
 }
 
 // remember returns the cached resource, or else stores and returns fresh, which may be nil.

@@ -73,6 +73,27 @@ func TestDecodeAndReadDumpAgree(t *testing.T) {
 	})
 }
 
+func TestRouteTablesDecodeAlikeByHostAndWhole(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	word, d := rapid.StringMatching(`[a-c<é\x{2028}]{0,2}|token`), NewDecoder()
+	rapid.Check(t, func(t *rapid.T) {
+		headers := func() []*corev3.HeaderValueOption {
+			return []*corev3.HeaderValueOption{{Header: &corev3.HeaderValue{Key: word.Draw(t, "key"), Value: "v"}}}
+		}
+		table := &routev3.RouteConfiguration{Name: "80", RequestHeadersToAdd: headers(), MaxDirectResponseBodySizeBytes: wrapperspb.UInt32(rapid.Uint32().Draw(t, "size"))}
+		for _, name := range rapid.SliceOfN(word, 0, 5).Draw(t, "hosts") {
+			table.VirtualHosts = append(table.VirtualHosts,
+				&routev3.VirtualHost{Name: name, Domains: rapid.SliceOfN(word, 0, 3).Draw(t, "domains"), RequestHeadersToAdd: headers()})
+		}
+		raw := must(proto.Marshal(table))
+		if byHost, whole := must(d.Decode(TypeURL(Route), raw)), must(decodeWhole(Route, raw)); byHost.Hash != whole.Hash {
+			t.Fatalf("by host: %s\nwhole:   %s", byHost.JSON, whole.JSON)
+		}
+	})
+}
+
 func bytesField(number protowire.Number, content string) string {
 	return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), content))
 }

@@ -11,7 +11,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -84,7 +83,7 @@ func anyTree(packed *anypb.Any, depth int) object {
 	if kind, err := protoregistry.GlobalTypes.FindMessageByURL(packed.GetTypeUrl()); err == nil && depth < maxDepth {
 		m := kind.New()
 		switch {
-		case (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(packed.GetValue(), m.Interface()) != nil:
+		case unmarshal.Unmarshal(packed.GetValue(), m.Interface()) != nil:
 		case hasOwnJSON(m.Descriptor()):
 			tree = object{"value": messageTree(m, depth+1)}
 		default:
