@@ -1,24 +1,23 @@
 package snapshot
 
 import (
+	"crypto/sha256"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
-// Compactor trims objects as they are read, and lets the replicas of a workload share one copy of their spec.
+// tokenVolume is the one that admission adds to every pod, under a name with a random ending.
+const tokenVolume = "kube-api-access"
+
+// Compactor trims objects as they are read, and lets pods with the same spec share one copy of it.
 // The zero value is ready, for one goroutine.
 type Compactor struct {
-	// first holds, for each controller, one pod of each kind that it has.
-	first map[controller][]*corev1.Pod
-}
-
-type controller struct {
-	namespace, name string
-	uid             types.UID
+	first   map[[sha256.Size]byte]*corev1.Pod
+	scratch []byte
 }
 
 // Compact changes the object in place.
@@ -30,38 +29,53 @@ func (c *Compactor) Compact(object metav1.Object) {
 	}
 	ready := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })
 	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: slices.Clone(ready)}
-	owner := metav1.GetControllerOfNoCopy(pod)
-	// Only a ReplicaSet's pods are made from one template, and have no volumes or names of their own.
-	if owner == nil || owner.Kind != "ReplicaSet" {
-		return
-	}
-	key := controller{pod.Namespace, owner.Name, owner.UID}
-	i := slices.IndexFunc(c.first[key], func(twin *corev1.Pod) bool { return alike(pod, twin) })
-	if i < 0 {
-		if c.first == nil {
-			c.first = map[controller][]*corev1.Pod{}
+
+	node := pod.Spec.NodeName
+	pod.Spec.NodeName = ""
+	unrandomise(&pod.Spec)
+	if twin := c.twinOf(pod); twin != nil {
+		pod.Spec = twin.Spec
+		if maps.Equal(pod.Labels, twin.Labels) {
+			pod.Labels = twin.Labels
 		}
-		// A few are enough: pods that all differ, such as by an address in an annotation, must not make this quadratic.
-		c.first[key] = append(c.first[key][:min(len(c.first[key]), 3)], pod)
-		return
+		if maps.Equal(pod.Annotations, twin.Annotations) {
+			pod.Annotations = twin.Annotations
+		}
 	}
-	twin, node := c.first[key][i], pod.Spec.NodeName
-	pod.Spec, pod.OwnerReferences = twin.Spec, twin.OwnerReferences
 	pod.Spec.NodeName = node
-	if maps.Equal(pod.Labels, twin.Labels) {
-		pod.Labels = twin.Labels
-	}
-	if maps.Equal(pod.Annotations, twin.Annotations) {
-		pod.Annotations = twin.Annotations
-	}
 }
 
-// alike compares what admission can change between two pods of one template, and what a decision could rest on.
-func alike(a, b *corev1.Pod) bool {
-	same := func(x, y corev1.Container) bool {
-		return x.Name == y.Name && x.Image == y.Image && slices.Equal(x.Args, y.Args) && (x.StartupProbe == nil) == (y.StartupProbe == nil) &&
-			x.Resources.Limits.Cpu().Equal(*y.Resources.Limits.Cpu()) &&
-			slices.EqualFunc(x.Env, y.Env, func(e, f corev1.EnvVar) bool { return e.Name == f.Name && e.Value == f.Value })
+// twinOf returns an earlier pod with the same spec, or else remembers this one.
+func (c *Compactor) twinOf(pod *corev1.Pod) *corev1.Pod {
+	size := pod.Spec.Size()
+	c.scratch = slices.Grow(c.scratch[:0], size)[:size]
+	if _, err := pod.Spec.MarshalToSizedBuffer(c.scratch); err != nil {
+		return nil
 	}
-	return slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, same) && slices.EqualFunc(a.Spec.InitContainers, b.Spec.InitContainers, same)
+	key := sha256.Sum256(c.scratch)
+	twin := c.first[key]
+	if twin == nil {
+		if c.first == nil {
+			c.first = map[[sha256.Size]byte]*corev1.Pod{}
+		}
+		c.first[key] = pod
+	}
+	return twin
+}
+
+func unrandomise(spec *corev1.PodSpec) {
+	i := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolume) })
+	if i < 0 {
+		return
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for c := range containers {
+			for m, mount := range containers[c].VolumeMounts {
+				if mount.Name == spec.Volumes[i].Name {
+					containers[c].VolumeMounts[m].Name = tokenVolume
+				}
+			}
+		}
+	}
+	spec.Volumes[i].Name = tokenVolume
 }

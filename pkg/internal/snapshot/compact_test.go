@@ -4,26 +4,29 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 )
 
-func TestOnlyReplicasThatAreAlikeShareASpec(t *testing.T) {
+func TestOnlyPodsThatAreAlikeShareASpec(t *testing.T) {
 	var compactor Compactor
-	read := func(kind, owner, node, image string) *corev1.Pod {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "istio-proxy", Image: image}}}}
-		pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: owner, Controller: ptr.To(true)}}
+	read := func(node, token string, hostNetwork bool) *corev1.Pod {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{
+			NodeName: node, HostNetwork: hostNetwork, Volumes: []corev1.Volume{{Name: token}},
+			Containers: []corev1.Container{{Name: "app", VolumeMounts: []corev1.VolumeMount{{Name: token}}}},
+		}}
 		compactor.Compact(pod)
 		return pod
 	}
-	first := read("ReplicaSet", "web", "a", "proxy:1")
+	first := read("a", "kube-api-access-x1y2z", false)
 	shares := func(pod *corev1.Pod) bool { return &pod.Spec.Containers[0] == &first.Spec.Containers[0] }
-	if twin := read("ReplicaSet", "web", "b", "proxy:1"); !shares(twin) || twin.Spec.NodeName != "b" || first.Spec.NodeName != "a" {
+	if twin := read("b", "kube-api-access-k9m8n", false); !shares(twin) || twin.Spec.NodeName != "b" || first.Spec.NodeName != "a" {
 		t.Errorf("a twin has its own containers, or lost its node: %+v", twin.Spec)
 	}
-	for _, other := range []*corev1.Pod{read("ReplicaSet", "web", "a", "proxy:2"), read("ReplicaSet", "api", "a", "proxy:1"), read("StatefulSet", "web", "a", "proxy:1")} {
+	if mount := first.Spec.Containers[0].VolumeMounts[0]; mount.Name != first.Spec.Volumes[0].Name {
+		t.Errorf("mount %s has no volume", mount.Name)
+	}
+	for _, other := range []*corev1.Pod{read("a", "kube-api-access-x1y2z", true), read("a", "data", false)} {
 		if shares(other) {
-			t.Errorf("%+v shares the spec of another", other.OwnerReferences)
+			t.Errorf("%+v shares the spec of another", other.Spec)
 		}
 	}
 }
