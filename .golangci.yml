@@ -39,29 +39,41 @@ linters:
               desc: only pkg/internal/report renders
             - pkg: github.com/fatih/color
               desc: only pkg/internal/report renders
+        # Imports point up the table in docs/architecture.md, never down.
         decisions-are-pure:
           files:
-            - "**/pkg/internal/mesh/**"
-            - "**/pkg/internal/overlay/**"
-            - "**/pkg/internal/plan/**"
-            - "**/pkg/internal/precheck/**"
-            - "**/pkg/internal/proxydiff/**"
-            - "**/pkg/internal/release/**"
+            - "**/pkg/api/**"
+            - "**/pkg/internal/{release,textfile,progress,overlay,proxyconfig,mesh,precheck,proxydiff,plan}/**"
+            - "**/pkg/internal/snapshot/*.go"
             - "!$test"
           deny:
             - { pkg: k8s.io/client-go, desc: &pure a pure package takes values and returns values }
             - { pkg: k8s.io/cli-runtime, desc: *pure }
+            - { pkg: google.golang.org/grpc, desc: *pure }
             - { pkg: net/http, desc: *pure }
-            - { pkg: os/exec, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/cmd, desc: *pure }
+            - { pkg: os, desc: *pure }
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot/file, desc: *pure }
             - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer, desc: *pure }
             - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow, desc: *pure }
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer, desc: *pure }
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health, desc: *pure }
             - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds, desc: *pure }
+        only-workflow-executes:
+          files: [$all, "!**/pkg/internal/workflow/**", "!$test"]
+          deny:
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute, desc: only the workflow runs plans }
+        only-front-ends-command-and-print:
+          files: [$all, "!**/pkg/cmd/**", "!**/pkg/internal/guide/**", "!$test"]
+          deny:
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow, desc: &front only cmd and guide start workflows and print }
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report, desc: *front }
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/guide, desc: *front }
+        report-sees-only-documents:
+          files: ["**/pkg/internal/report/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress]
+          deny:
+            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: render only what -o json can say too }
     errcheck:
       # A command has nowhere to report that its own terminal is gone.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

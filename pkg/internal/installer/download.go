@@ -21,8 +21,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
-// MirrorVariable stands in for --istioctl-mirror.
-const MirrorVariable = "MESHUPGRADE_ISTIOCTL_MIRROR"
+// mirrorVariable stands in for --istioctl-mirror.
+const mirrorVariable = "MESHUPGRADE_ISTIOCTL_MIRROR"
 
 const (
 	officialReleases = "https://github.com/istio/istio/releases/download"
@@ -45,9 +45,9 @@ type Download struct {
 
 // NewDownload checks the mirror, which holds VERSION/ASSET as Istio's release page does. It sends no request.
 func NewDownload(mirror string, version release.Version) (*Download, error) {
-	base, err := url.Parse(cmp.Or(mirror, os.Getenv(MirrorVariable), officialReleases))
+	base, err := url.Parse(cmp.Or(mirror, os.Getenv(mirrorVariable), officialReleases))
 	if err != nil || base.Host == "" || !trustworthy(base) {
-		return nil, errors.New("the istioctl mirror must be an https:// address, because what it serves runs with your rights; correct --istioctl-mirror or " + MirrorVariable)
+		return nil, errors.New("the istioctl mirror must be an https:// address, because what it serves runs with your rights; correct --istioctl-mirror or " + mirrorVariable)
 	}
 	return &Download{Version: version, base: base, os: runtime.GOOS, arch: runtime.GOARCH}, nil
 }

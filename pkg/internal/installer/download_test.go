@@ -77,7 +77,7 @@ func emptyMachine(t *testing.T) string {
 	for _, name := range []string{"HOME", "XDG_CACHE_HOME", "PATH"} {
 		t.Setenv(name, t.TempDir())
 	}
-	t.Setenv(IstioctlVariable, "")
+	t.Setenv(istioctlVariable, "")
 	t.Chdir(t.TempDir())
 	cache, err := cacheFolder()
 	must(t, err)
@@ -186,11 +186,11 @@ func TestIstioctlIsLookedForInOrder(t *testing.T) {
 	place("istio-1.32.3/bin", "1.32.3")
 	place("istio-1.32.10/bin", "1.32.10")
 	finds("", "1.32.10")
-	t.Setenv(IstioctlVariable, place(t.TempDir(), "1.32.4"))
+	t.Setenv(istioctlVariable, place(t.TempDir(), "1.32.4"))
 	finds("", "1.32.4")
 	finds(place(t.TempDir(), "1.32.5"), "1.32.5")
 
-	t.Setenv(IstioctlVariable, place(t.TempDir(), "1.31.0"))
+	t.Setenv(istioctlVariable, place(t.TempDir(), "1.31.0"))
 	_, err := FindIstioctl(t.Context(), "", want, c)
-	wantError(t, err, IstioctlVariable)
+	wantError(t, err, istioctlVariable)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
-// IstioctlVariable stands in for --istioctl.
-const IstioctlVariable = "MESHUPGRADE_ISTIOCTL"
+// istioctlVariable stands in for --istioctl.
+const istioctlVariable = "MESHUPGRADE_ISTIOCTL"
 
 // ErrNoIstioctl means that no istioctl was named, and none of the version needed was found.
 var ErrNoIstioctl = errors.New("no suitable istioctl in the working folder, on PATH or in the cache")
@@ -25,13 +25,13 @@ var ErrNoIstioctl = errors.New("no suitable istioctl in the working folder, on P
 // names one, it takes the first of the wanted version from the working folder, PATH and the cache.
 func FindIstioctl(ctx context.Context, path string, want release.Version, c *cluster.Client) (*Istioctl, error) {
 	fix := fmt.Sprintf("pass istioctl %s with --istioctl PATH, or let --download-istioctl fetch it", want.AsGiven())
-	if named := cmp.Or(path, os.Getenv(IstioctlVariable)); named != "" {
+	if named := cmp.Or(path, os.Getenv(istioctlVariable)); named != "" {
 		found, err := identify(ctx, named, want, c)
 		switch {
 		case err == nil:
 			return found, nil
 		case path == "":
-			return nil, fmt.Errorf("%s: %w; correct or unset it", IstioctlVariable, err)
+			return nil, fmt.Errorf("%s: %w; correct or unset it", istioctlVariable, err)
 		}
 		return nil, fmt.Errorf("%w; give the path of istioctl %s", err, want.AsGiven())
 	}
