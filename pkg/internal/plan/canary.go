@@ -79,6 +79,8 @@ func (p *planner) install(stage *Stage, rendered []*unstructured.Unstructured) {
 		description += ", as Helm release " + helm.To.Name + " with the values of " + helm.From.Name
 		if helm.Base.Name == "" {
 			p.note("No Helm release owns Istio's CRDs, so they are not upgraded. Apply those of Istio %s first.", p.Record.To)
+		} else {
+			p.note("Release %s holds the CRDs, and is upgraded first unless it is at %s already.", helm.Base.Name, p.Record.To)
 		}
 	}
 	step := stage.add("install", api.Object{}, description, install)
