@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -146,7 +147,9 @@ func stable(items []unstructured.Unstructured, ignored ...string) objects {
 		for _, field := range append([]string{"resourceVersion", "generation", "managedFields", "creationTimestamp"}, ignored...) {
 			unstructured.RemoveNestedField(item.Object, "metadata", field)
 		}
-		unstructured.RemoveNestedField(item.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")
+		for _, counter := range []string{"deployment.kubernetes.io/revision", appsv1.DeprecatedTemplateGeneration} {
+			unstructured.RemoveNestedField(item.Object, "metadata", "annotations", counter)
+		}
 		delete(item.Object, "status")
 		result[item.GetKind()+" "+item.GetNamespace()+"/"+item.GetName()] = item.Object
 	}

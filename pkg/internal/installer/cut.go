@@ -5,12 +5,14 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
 // Request says which revision to make of an overlay.
 type Request struct {
 	Overlay                  *overlay.Overlay
 	Revision, IstioNamespace string
+	Version                  release.Version
 	// CNI is set where the mesh runs Istio's CNI, whether or not the overlay installs it.
 	CNI bool
 }
@@ -40,8 +42,13 @@ func (r Request) controlPlane() (*overlay.Overlay, error) {
 		return nil, err
 	}
 	// With the component off, the injector would go back to privileged init containers.
-	if r.CNI || installsCNI(o) && !hasValue(o, "pilot", "cni", "enabled") {
-		o = withValue(o, true, "pilot", "cni", "enabled")
+	// istioctl overwrites this in values, and leaves only the unvalidated one alone.
+	useCNI := []string{"pilot", "cni", "enabled"}
+	if r.Version.Known() && !r.Version.AtLeast(24, 0) {
+		useCNI = []string{"istio_cni", "enabled"}
+	}
+	if r.CNI || installsCNI(o) && !hasValue(o, useCNI...) {
+		o = o.With(true, inSpec("unvalidatedValues", useCNI)...)
 	}
 	o = o.With(false, "spec", "components", "cni", "enabled").With(false, "spec", "components", "ztunnel", "enabled")
 	for component, builtIn := range map[string]string{"ingressGateways": "istio-ingressgateway", "egressGateways": "istio-egressgateway"} {

@@ -54,11 +54,18 @@ func TestCutKeepsCNIInjection(t *testing.T) {
 		r.CNI = tt.cni
 		cut, err := r.controlPlane()
 		must(t, err)
-		if got, _ := cut.Get("spec", "values", "pilot", "cni", "enabled"); (got == true) != tt.want {
+		if got, _ := cut.Get("spec", "unvalidatedValues", "pilot", "cni", "enabled"); (got == true) != tt.want {
 			t.Errorf("%q with CNI %v: pilot.cni.enabled = %v", tt.document, tt.cni, got)
 		}
 	}
-	_, err := request(t, "pilot: {replicaCount: 2}").controlPlane()
+	older := request(t, "spec: {profile: ambient}")
+	older.Version = release.Version{Major: 1, Minor: 21}
+	cut, err := older.controlPlane()
+	must(t, err)
+	if got, _ := cut.Get("spec", "unvalidatedValues", "istio_cni", "enabled"); got != true {
+		t.Errorf("for 1.21: istio_cni.enabled = %v", got)
+	}
+	_, err = request(t, "pilot: {replicaCount: 2}").controlPlane()
 	wantError(t, err, "Helm values")
 }
 
@@ -89,7 +96,7 @@ func TestCutLeavesNothingSharedOn(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		rest := string(cut.With(nil, "spec", "values", "pilot", "cni").YAML())
+		rest := string(cut.With(nil, "spec", "unvalidatedValues", "pilot", "cni").YAML())
 		if strings.Contains(rest, "old") || strings.Contains(rest, "true") || !strings.Contains(rest, "/dev/stdout") {
 			t.Fatalf("cut to:\n%s", rest)
 		}

@@ -34,7 +34,7 @@ func (j *job) installerFor(ctx context.Context, u upgrade, istioctl *installer.I
 
 func (j *job) installRequest(u upgrade) installer.Request {
 	cni := slices.ContainsFunc(j.mesh.Workloads, (*mesh.Workload).IsCNI)
-	return installer.Request{Overlay: u.settings, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, CNI: cni}
+	return installer.Request{Overlay: u.settings, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, Version: u.To, CNI: cni}
 }
 
 // install reads back what the installer did, because it can exit 0 having done too little or too much.
