@@ -1,4 +1,4 @@
-# A shop on Istio 1.31 with things to fix before 1.32. It is a snapshot cut down by hand and
+# A shop on Istio 1.31 with things to fix before 1.32. It is a snapshot cut down and
 # written as YAML; "snapshot" itself writes JSON. From the root of the repository:
 #
 #   kubectl meshupgrade precheck --to 1.32.0 --snapshot examples/snapshot
@@ -8,6 +8,7 @@ formatVersion: 1
 cluster: shop
 kubernetes: v1.34.1
 seen: [
+  rollouts.argoproj.io,
   namespaces, pods, services, deployments.apps, statefulsets.apps, daemonsets.apps, jobs.batch, cronjobs.batch,
   configmaps/istio.io/rev, mutatingwebhookconfigurations.admissionregistration.k8s.io,
   validatingwebhookconfigurations.admissionregistration.k8s.io, gateways.gateway.networking.k8s.io,

@@ -34,7 +34,7 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 			if err != nil {
 				return err
 			}
-			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask, OverlayFlags: repeated(cmd.Flags(), "filename")}
+			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd)}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
 		},

@@ -2,12 +2,32 @@ package cmd
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// privateFlags can hold a credential, so their values are never repeated.
+var privateFlags = []string{"set", "prometheus", "prometheus-query", "gate-command", "istioctl-mirror"}
+
+// sharedFlags returns a function that repeats the flags of one command which a sibling takes too.
+func sharedFlags(cmd *cobra.Command) func(sibling string) string {
+	return func(sibling string) string {
+		other, _, _ := cmd.Root().Find([]string{sibling}) // The root stands in for an unknown one.
+		var names []string
+		other.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
+			// The guide writes --to itself, and moves its one namespace in one wave.
+			if flag.Name != "to" && (flag.Name != "waves" || sibling != "canary") {
+				names = append(names, flag.Name)
+			}
+		})
+		return repeated(cmd.Flags(), names...)
+	}
+}
 
 // repeated writes out those of the named flags that were given, ready to be pasted into a shell.
 func repeated(flags *pflag.FlagSet, names ...string) string {
@@ -26,7 +46,13 @@ func repeated(flags *pflag.FlagSet, names ...string) string {
 			spelling = "-" + flag.Shorthand
 		}
 		for _, value := range values {
-			if !plainWord.MatchString(value) {
+			switch {
+			case flag.Value.Type() == "bool":
+				text.WriteString(" " + spelling + strings.TrimSuffix("="+value, "=true"))
+				continue
+			case slices.Contains(privateFlags, name):
+				value = "..."
+			case !plainWord.MatchString(value):
 				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 			}
 			text.WriteString(" " + spelling + " " + value)

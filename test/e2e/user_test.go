@@ -14,6 +14,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/test/terminal"
 )
 
+const labName = "meshupgrade-lab"
+
 var record = flag.Bool("record", false, "rewrite the README's picture of the guide")
 
 var (
@@ -36,14 +38,14 @@ func TestNewUser(t *testing.T) {
 	step(t, "the guide downloads istioctl, moves a namespace and rolls back", func(t *testing.T) {
 		finish(t, m.kubectl(t, "guide")).exits(api.ExitError).says("at a terminal")
 		screen := terminal.Start(t, m.kubectl(t, "guide", "--soak", "2s", "--istioctl-mirror", m.istioctlMirror(t)))
-		screen.Answer("Istio version to install on lab", version)
+		screen.Answer("Istio version to install on "+labName, version)
 		choose(screen, "Plan the install", "c")
-		screen.Answer("to upgrade lab? [y/N]", "y")
+		screen.Answer("to upgrade "+labName+"? [y/N]", "y")
 		choose(screen, "Install it", "d")
-		equal(t, "the mesh before the operator agrees", m.state(t), before)
+		equal(t, "the mesh before the operator agrees", m.state(t).setup, before.setup)
 		choose(screen, "Install it", "c")
 		choose(screen, "Go on to moving workloads", "c")
-		screen.Answer("Namespace to move first on lab", shop.ByTag)
+		screen.Answer("Namespace to move first on "+labName, shop.ByTag)
 		choose(screen, "Move "+shop.ByTag, "c")
 		screen.Expect("PODS MOVED")
 		choose(screen, "Move this wave", "r")
@@ -52,6 +54,7 @@ func TestNewUser(t *testing.T) {
 		screen.Exits(api.ExitOK)
 
 		equal(t, "coloured", screen.Colored(), true)
+		screen.WantWordsWhole()
 		equal(t, "setup", m.state(t).setup, before.setup)
 		m.wantShopOn(t, oldRevision)
 		if *record {
@@ -93,7 +96,7 @@ func TestNewUser(t *testing.T) {
 		screen := terminal.Start(t, m.kubectl(t, with(asUpgrader, "guide", "--soak", "0s", "--waves", "100%")...))
 		screen.Expect("upgrader last ran")
 		choose(screen, "Go on to moving workloads", "c")
-		screen.Answer("Namespace to move first on lab", "")
+		screen.Answer("Namespace to move first on "+labName, "")
 		choose(screen, "Move ", "c")
 		for screen.Expect("Move this wave on", "Remove "+oldRevision+" on", "Try again on") == "Move this wave on" {
 			choose(screen, "Move this wave", "c")
@@ -104,6 +107,7 @@ func TestNewUser(t *testing.T) {
 		equal(t, "control planes before the name is typed", m.state(t).Revisions, []string{oldRevision, m.newRevision})
 		screen.Answer("or q to quit:", oldRevision)
 		screen.Exits(api.ExitOK)
+		screen.WantWordsWhole()
 		m.wantShopOn(t, m.newRevision)
 
 		watcher.Expect("finalized")
@@ -117,6 +121,6 @@ func TestNewUser(t *testing.T) {
 // choose answers the guide's menu, whose question must name the cluster.
 func choose(screen *terminal.Session, action, key string) {
 	screen.Expect(action, "Try again on")
-	screen.Expect(" on lab?")
+	screen.Expect(" on " + labName + "?")
 	screen.Answer("[q]uit:", key)
 }

@@ -102,6 +102,17 @@ func (s *Session) Colored() bool {
 	return false
 }
 
+// WantWordsWhole fails the test if the terminal had to wrap a line, other than a command or a path to copy.
+func (s *Session) WantWordsWhole() {
+	s.t.Helper()
+	const wrapped = 1 << 6 // vt10x's attribute bit, which it does not export.
+	for _, row := range s.cells() {
+		if line := text(row); row[Columns-1].Mode&wrapped != 0 && !strings.Contains(line, "kubectl") && !strings.Contains(line, os.TempDir()) {
+			s.t.Errorf("a line is wider than the screen: %s", line)
+		}
+	}
+}
+
 // Expect waits until a row below the last answer holds one of the texts, and returns that text.
 func (s *Session) Expect(texts ...string) string {
 	s.t.Helper()

@@ -45,6 +45,7 @@ func (r *run) judge(stage *plan.Stage, checks []api.GateCheck) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var stop *Stop
+	verdict := api.GatePassed
 	for _, check := range checks {
 		check.Stage = stage.Title
 		r.result.Gates = append(r.result.Gates, check)
@@ -55,10 +56,13 @@ func (r *run) judge(stage *plan.Stage, checks []api.GateCheck) error {
 				stop = &Stop{outcome, stage.Title + ": " + check.Summary + ".", check.Problems}
 			}
 		}
+		if check.Result == api.GateInconclusive {
+			verdict = check.Result
+		}
 		r.Report(event)
 	}
 	if stop == nil {
-		r.Report(progress.Event{Kind: progress.Judged, Message: string(api.GatePassed)})
+		r.Report(progress.Event{Kind: progress.Judged, Message: string(verdict)})
 		return nil
 	}
 	r.Report(progress.Event{Kind: progress.Judged, Message: string(api.GateFailed)})

@@ -17,15 +17,17 @@ import (
 type Guide struct {
 	Session *workflow.Session
 	Options workflow.MoveOptions
-	// OverlayFlags repeats the -f flags that were given, for the equivalent commands.
-	OverlayFlags string
-	Printer      *report.Printer
+	// FlagsFor repeats those of the guide's flags that a single command takes too.
+	FlagsFor func(command string) string
+	Printer  *report.Printer
 	// Ask returns the next line that the operator types.
 	Ask func(ctx context.Context, question string) (string, error)
 
 	status *api.StatusReport
 	// previewed is set once the operator has seen the proxy diff of the whole mesh.
 	previewed bool
+	// goingBack is set while the question is whether to roll back.
+	goingBack bool
 	exitCode  int
 }
 
@@ -111,6 +113,12 @@ func withoutNext(status *api.StatusReport) *api.StatusReport {
 	return &shown
 }
 
+// announce says what a step does, and gives the command line that would do the same.
+func (g *Guide) announce(title, text, command string) {
+	name, _, _ := strings.Cut(command, " ")
+	g.Printer.Explain(title, text, command+g.FlagsFor(name))
+}
+
 func (g *Guide) farewell() {
 	if g.underWay() {
 		g.Printer.Explain("", "The upgrade stays where it is, and can be picked up from any machine.", "guide")
@@ -122,7 +130,7 @@ func (g *Guide) farewell() {
 // offer asks how to go on, until the answer is to continue (nil), to roll back or to quit.
 func (g *Guide) offer(ctx context.Context, action string, details func() error) error {
 	choices := "[c]ontinue, [d]etails, [r]oll back, [q]uit"
-	canRollBack := g.underWay() && g.status.Phase != api.PhaseFinalizing
+	canRollBack := g.underWay() && g.status.Phase != api.PhaseFinalizing && !g.goingBack
 	if !canRollBack {
 		choices = "[c]ontinue, [d]etails, [q]uit"
 	}

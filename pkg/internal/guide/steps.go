@@ -37,7 +37,7 @@ func (g *Guide) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	g.Printer.Explain("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.", "precheck"+g.targetFlags())
+	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.", "precheck"+g.targetFlags())
 	findings, err := g.Session.Precheck(ctx, g.Options.Target, g.Options.Istioctl)
 	if err != nil {
 		return err
@@ -89,18 +89,18 @@ func (g *Guide) targetFlags() string {
 	if g.underWay() {
 		return " --to " + g.status.To
 	}
-	return " --to " + g.Options.To.AsGiven() + g.OverlayFlags
+	return " --to " + g.Options.To.AsGiven()
 }
 
 func (g *Guide) install(ctx context.Context) error {
 	command := "canary" + g.targetFlags()
-	g.Printer.Explain("Step 2 of 6: install", "This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
+	g.announce("Step 2 of 6: install", "This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
 	options := g.moveOptions(command)
 	return g.write(ctx, "Install it", nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
 }
 
 func (g *Guide) preview(ctx context.Context) error {
-	g.Printer.Explain("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, and compares. It changes nothing.", "proxy-diff -A")
+	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, and compares. It changes nothing.", "proxy-diff -A")
 	diff, err := g.Session.ProxyDiff(ctx, workflow.PreviewTarget{AllNamespaces: true},
 		workflow.DiffOptions{Options: g.Options.Preview, Waivers: g.Options.Waivers, FailOn: api.RiskHigh})
 	details := func() error { return nil }
@@ -135,23 +135,23 @@ func (g *Guide) tryNamespace(ctx context.Context) error {
 	}
 	options := g.moveOptions("canary --namespaces " + namespace)
 	options.Namespaces, options.Waves = []string{namespace}, nil
-	g.Printer.Explain("", "", options.Command)
+	g.announce("", "", options.Command)
 	return g.write(ctx, "Move "+namespace, nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
 }
 
 func (g *Guide) wave(ctx context.Context) error {
 	options := g.moveOptions("promote --step")
 	options.Step = true
-	g.Printer.Explain("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Command)
+	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Command)
 	return g.write(ctx, "Move this wave", nil, func() (*api.RunReport, error) { return g.Session.Promote(ctx, options) })
 }
 
 func (g *Guide) finalize(ctx context.Context) error {
 	old := g.status.FromRevision
-	g.Printer.Explain("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. There is no hurry: you can quit, and do it in some days.", "finalize")
+	g.announce("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. There is no hurry: you can quit, and do it in some days.", "finalize")
 	typeName := func() error {
 		for {
-			answer, err := g.ask(ctx, fmt.Sprintf("To remove revision %s from %s for good, type its name, or q to quit:", old, g.status.Cluster))
+			answer, err := g.ask(ctx, fmt.Sprintf("This removes revision %s from %s for good.\nType its name, or q to quit:", old, g.status.Cluster))
 			if err != nil || answer == old {
 				return err
 			}
@@ -165,13 +165,11 @@ func (g *Guide) finalize(ctx context.Context) error {
 }
 
 func (g *Guide) rollBack(ctx context.Context) error {
-	g.Printer.Explain("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.", "rollback")
+	g.announce("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.", "rollback")
 	options := workflow.RollbackOptions{WriteOptions: g.moveOptions("rollback").WriteOptions}
-	err := g.write(ctx, "Roll back", nil, func() (*api.RunReport, error) { return g.Session.Rollback(ctx, options) })
-	if errors.Is(err, errRollBack) {
-		return nil
-	}
-	return err
+	g.goingBack = true
+	defer func() { g.goingBack = false }()
+	return g.write(ctx, "Roll back", nil, func() (*api.RunReport, error) { return g.Session.Rollback(ctx, options) })
 }
 
 func (g *Guide) moveOptions(command string) workflow.MoveOptions {

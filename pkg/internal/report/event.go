@@ -37,6 +37,7 @@ func (p *Printer) Event(e progress.Event) {
 	if e.Object != (api.Object{}) {
 		text = escape(e.Object.String()) + labelled(": ", text, "")
 	}
+	label := ""
 	switch e.Kind {
 	case progress.Info, progress.Soaking:
 	case progress.Judged:
@@ -48,11 +49,11 @@ func (p *Printer) Event(e progress.Event) {
 		}
 		text = p.errOut.paint(strong, text)
 	case progress.Started:
-		text = "  start  " + text
+		label = "  start  "
 	case progress.Finished:
-		text = "  " + p.errOut.paint(good, "done") + "   " + text
+		label = "  " + p.errOut.paint(good, "done") + "   "
 	case progress.Failed:
-		text = "  " + p.errOut.paint(bad, "failed") + " " + text
+		label = "  " + p.errOut.paint(bad, "failed") + " "
 	case progress.Count:
 		text = fmt.Sprintf("  %-6s %s", fmt.Sprintf("%d/%d", e.Done, e.Total), text)
 		last, seen := p.counts[e.Object]
@@ -62,6 +63,13 @@ func (p *Printer) Event(e progress.Event) {
 		}
 		p.counts[e.Object] = shownCount{at: now, text: text}
 	}
-	p.eventShown = true
-	p.say(strings.TrimRight(stamp+text, " ") + "\n")
+	p.eventShown, p.afterGap = true, false
+	// In a log, an event stays one line, for grep.
+	if p.errOut.terminal && e.Kind != progress.Stage && !strings.Contains(text, "\n") {
+		g := p.newPage(p.errOut)
+		g.hang(stamp+label, strings.Fields(text))
+		p.say(g.text.String())
+		return
+	}
+	p.say(strings.TrimRight(stamp+label+text, " ") + "\n")
 }

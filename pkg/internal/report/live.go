@@ -23,6 +23,8 @@ type live struct {
 	rows []waveRow
 	// bar is the last count that is not about one workload.
 	bar progress.Event
+	// doing is the step under way, if it is not about one workload.
+	doing string
 	// lines is how many are on the screen, and drawn when they were put there.
 	lines int
 	drawn time.Time
@@ -57,6 +59,11 @@ func (l *live) absorb(e progress.Event) bool {
 		l.rows = append(l.rows, waveRow{object: e.Object, total: e.Total, gate: gateWaiting, until: e.Until})
 	case e.Kind == progress.Soaking || e.Kind == progress.Judged:
 		l.judge(e)
+	case e.Kind == progress.Started:
+		l.doing = e.Message
+	case e.Kind == progress.Finished && e.Object == (api.Object{}):
+		l.doing = ""
+		return false
 	case i < 0:
 		return false
 	case e.Kind == progress.Count:
@@ -126,13 +133,15 @@ func (p *Printer) erase() {
 func (p *Printer) redraw() {
 	g := &page{stream: p.errOut}
 	g.waveTable(p.live.rows, p.now())
+	g.paragraph("Now: ", p.live.doing)
 	g.bar(p.live.bar)
+	text := strings.Replace(g.text.String(), "\n\n", "\n", 1)
 	p.erase()
-	for line := range strings.Lines(g.text.String()) {
+	for line := range strings.Lines(text) {
 		// A line that the terminal wraps takes several rows, all of which erase must go up.
 		p.live.lines += max(1, (twwidth.Width(strings.TrimSuffix(line, "\n"))+p.errOut.width-1)/p.errOut.width)
 	}
-	p.say(g.text.String())
+	p.say(text)
 	p.live.drawn = p.now()
 }
 
@@ -157,7 +166,7 @@ func (p *Printer) settle() {
 		for i := range p.live.rows {
 			p.live.rows[i].until = time.Time{}
 		}
-		p.live.bar = progress.Event{}
+		p.live.bar, p.live.doing = progress.Event{}, ""
 		p.redraw()
 	}
 	p.live = live{tick: p.live.tick}

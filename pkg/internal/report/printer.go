@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,8 +26,10 @@ type Printer struct {
 	mu         sync.Mutex // guards both streams and the fields below
 	planShown  bool
 	eventShown bool
-	counts     map[api.Object]shownCount
-	live       live
+	// afterGap is set while the last line printed is an empty one.
+	afterGap bool
+	counts   map[api.Object]shownCount
+	live     live
 	// lastReading is what status --watch printed last.
 	lastReading string
 }
@@ -67,6 +70,10 @@ func (p *Printer) Prompt(question string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
+	if !p.afterGap {
+		p.say("\n")
+	}
+	p.afterGap = false
 	p.say(p.errOut.paint(strong, escapeLines(question, "  ")) + " ")
 }
 
@@ -108,6 +115,7 @@ func (p *Printer) show(to stream, draw func(*page)) error {
 	if g.err != nil {
 		return fmt.Errorf("laying out a table: %w", g.err)
 	}
+	p.afterGap = strings.HasSuffix(g.text.String(), "\n\n")
 	return to.write(g.text.String())
 }
 

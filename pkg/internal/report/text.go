@@ -60,16 +60,19 @@ func splitLines(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 }
 
-// fill joins words into lines of at most width columns. A longer word stays whole, to be copied.
+// fill joins words into lines of at most width columns. A longer word is only broken at a space of its own, so a name can be copied.
 func fill(words []string, width int) []string {
 	var lines []string
 	used := 0
 	for _, word := range words {
-		size := twwidth.Width(word)
-		if len(lines) > 0 && used+1+size <= width {
+		switch size := twwidth.Width(word); {
+		case len(lines) > 0 && used+1+size <= width:
 			lines[len(lines)-1] += " " + word
 			used += 1 + size
-		} else {
+		case size > width && len(strings.Fields(word)) > 1:
+			lines = append(lines, fill(strings.Fields(word), width)...)
+			used = twwidth.Width(lines[len(lines)-1])
+		default:
 			lines, used = append(lines, word), size
 		}
 	}
