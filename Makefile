@@ -3,6 +3,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLUGIN  := bin/kubectl-meshupgrade
 LAB     := go run ./test/lab/cmd/lab
 
+# As in a release, so that tests, linter and GoReleaser share one build cache, and need no C compiler.
+export CGO_ENABLED ?= 0
+export GOFLAGS += -trimpath
+
 GOLANGCI_LINT ?= golangci-lint
 # More flags for go test, such as TESTFLAGS='-v -run Rollback'.
 TESTFLAGS ?=

@@ -38,9 +38,10 @@ type cluster struct {
 	newRevision string
 }
 
-// newCluster starts a lab without Istio.
+// newCluster starts a lab without Istio. Each test has its own, so they run side by side, one for each core.
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
+	t.Parallel()
 	l := lab.New(t)
 	return &cluster{Lab: l, newRevision: strings.ReplaceAll(l.Programs.VersionNew, ".", "-")}
 }
