@@ -13,8 +13,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 )
 
-// PublishedCharts is the repository of Istio's own charts.
-const PublishedCharts = "https://blob.istio.io/istio-release/charts"
+// publishedCharts is the repository of Istio's own charts.
+const publishedCharts = "https://blob.istio.io/istio-release/charts"
 
 // releaseFolders says where an unpacked Istio release keeps each chart, under manifests/charts.
 var releaseFolders = map[string]string{"base": "base", "istiod": "istio-control/istio-discovery", "cni": "istio-cni", "ztunnel": "ztunnel", "gateway": "gateway"}
@@ -49,7 +49,7 @@ func locate(source, chart string, want release.Version) ([]string, error) {
 	if want.AnyPatch {
 		version = fmt.Sprintf("--version=~%d.%d.0", want.Major, want.Minor)
 	}
-	switch source = cmp.Or(source, PublishedCharts); {
+	switch source = cmp.Or(source, publishedCharts); {
 	case strings.HasPrefix(source, "http://"), strings.HasPrefix(source, "https://"):
 		return []string{chart, "--repo=" + source, version}, nil
 	case strings.HasPrefix(source, "oci://"), repositoryAlias.MatchString(source):

@@ -45,7 +45,7 @@ func TestChartSource(t *testing.T) {
 
 func TestChartsDefaultToThePublishedOnes(t *testing.T) {
 	got, err := locate("", "base", release.Version{Major: 1, Minor: 32, Patch: 1})
-	if want := []string{"base", "--repo=" + PublishedCharts, "--version=1.32.1"}; err != nil || !slices.Equal(got, want) {
+	if want := []string{"base", "--repo=" + publishedCharts, "--version=1.32.1"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }

@@ -146,7 +146,7 @@ func (d *Download) store(asset string, archive []byte) (string, error) {
 	if d.os == "windows" {
 		name += ".exe"
 	}
-	program, err := unpack(archive, name)
+	program, err := fileIn(archive, name)
 	if err != nil {
 		return "", fmt.Errorf("%s from %s: %w; use another --istioctl-mirror, or pass --istioctl PATH", asset, d.Source(), err)
 	}

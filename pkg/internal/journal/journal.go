@@ -23,8 +23,8 @@ import (
 // Name is that of the ConfigMap, the Secret and the Lease.
 const Name = "meshupgrade-journal"
 
-// ErrChanged means that the journal is no longer the one that was loaded.
-var ErrChanged = errors.New("someone else changed the upgrade's journal meanwhile; look at kubectl meshupgrade status, then run the command again")
+// errChanged means that the journal is no longer the one that was loaded.
+var errChanged = errors.New("someone else changed the upgrade's journal meanwhile; look at kubectl meshupgrade status, then run the command again")
 
 var (
 	createOptions = metav1.CreateOptions{FieldManager: cluster.FieldManager}
@@ -64,7 +64,7 @@ func Load(ctx context.Context, kube kubernetes.Interface, namespace string) (*Jo
 	return j, nil
 }
 
-// Save stores Record, or returns ErrChanged if someone else has stored another since Load.
+// Save stores Record, or returns errChanged if someone else has stored another since Load.
 func (j *Journal) Save(ctx context.Context) error {
 	if j.Record == nil || j.Record.Phase == "" {
 		return errors.New("saving the upgrade's journal: the record has no phase")
@@ -74,7 +74,7 @@ func (j *Journal) Save(ctx context.Context) error {
 		j.own = append(j.own, content)
 		err = retry.OnError(retry.DefaultRetry, lostRace, func() error { return j.swap(ctx, content) })
 	}
-	if err != nil && !errors.Is(err, ErrChanged) {
+	if err != nil && !errors.Is(err, errChanged) {
 		return fmt.Errorf("saving the upgrade's journal: %w", err)
 	}
 	return err
@@ -95,7 +95,7 @@ func (j *Journal) swap(ctx context.Context, content entries) error {
 		j.saw(stored)
 		return nil
 	case exists && apierrors.IsNotFound(err):
-		return ErrChanged
+		return errChanged
 	case !lostRace(err):
 		return err
 	}
@@ -103,11 +103,11 @@ func (j *Journal) swap(ctx context.Context, content entries) error {
 	live, readErr := configMaps.Get(ctx, Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(readErr):
-		return ErrChanged
+		return errChanged
 	case readErr != nil:
 		return readErr
 	case !slices.ContainsFunc(j.own, entriesOf(live).equal):
-		return ErrChanged
+		return errChanged
 	case entriesOf(live).equal(content):
 		j.saw(live)
 		return nil

@@ -135,8 +135,8 @@ func testSave(f *fixture) {
 	must(f.T, j.Save(f.Context()))
 	for _, other := range []*Journal{stale, late} {
 		other.Record = &plan.Record{Phase: api.PhaseRolledBack}
-		if err := other.Save(f.Context()); !errors.Is(err, ErrChanged) || f.load().Record.Phase != api.PhasePromoted {
-			f.Errorf("error = %v, want ErrChanged and no write", err)
+		if err := other.Save(f.Context()); !errors.Is(err, errChanged) || f.load().Record.Phase != api.PhasePromoted {
+			f.Errorf("error = %v, want errChanged and no write", err)
 		}
 	}
 }

@@ -24,7 +24,7 @@ const (
 )
 
 func parseFile(file File) (*Overlay, error) {
-	text, err := textfile.DecodeWithin(file.Name, file.Data, maxSize)
+	text, err := textfile.Decode(file.Name, file.Data, maxSize)
 	if err != nil {
 		return nil, err
 	}

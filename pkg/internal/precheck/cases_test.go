@@ -162,7 +162,7 @@ func objectsOf(findings ...api.Finding) string {
 }
 
 func TestRules(t *testing.T) {
-	for _, rule := range Rules() {
+	for _, rule := range allRules() {
 		for _, c := range ruleCases[rule.ID] {
 			t.Run(rule.ID+"/"+c.name, func(t *testing.T) {
 				if c.from == "" && c.to == "" && rule.Minor != 0 {
@@ -191,7 +191,7 @@ func TestRules(t *testing.T) {
 
 func TestEveryRuleIsDescribedAndHasBothKindsOfCase(t *testing.T) {
 	ids := map[string]bool{}
-	for _, rule := range Rules() {
+	for _, rule := range allRules() {
 		if ids[rule.ID] || rule.Summary == "" || rule.Fix == "" || rule.Source == "" || rank(rule.Severity) < 0 {
 			t.Errorf("%s is registered twice, or lacks a severity, summary, fix or source", rule.ID)
 		}

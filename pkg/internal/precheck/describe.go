@@ -39,7 +39,7 @@ func PermissionsMissing(rights []string) api.Finding {
 
 // Describe returns every rule, or the one with that id.
 func Describe(id string) (*api.RulesReport, error) {
-	rules := slices.Concat(Rules(), outsideRules)
+	rules := slices.Concat(allRules(), outsideRules)
 	slices.SortFunc(rules, func(a, b Rule) int { return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID)) })
 	report := &api.RulesReport{TypeMeta: api.Type("RulesReport")}
 	var ids []string

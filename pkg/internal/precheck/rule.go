@@ -81,8 +81,8 @@ func register(rules ...Rule) struct{} {
 	return struct{}{}
 }
 
-// Rules returns every rule, by minor and then by id.
-func Rules() []Rule {
+// allRules returns every rule, by minor and then by id.
+func allRules() []Rule {
 	return slices.SortedFunc(slices.Values(registry), func(a, b Rule) int {
 		return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID))
 	})

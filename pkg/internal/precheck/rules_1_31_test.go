@@ -182,7 +182,7 @@ var _ = cases("nftables-unpinned",
 
 func TestHostingIsJudgedWithoutAValuesConfigMap(t *testing.T) {
 	in := scenario{from: "1.24.0", to: "1.25.0", given: func(b builder) { b.Remove(snapshot.ConfigMaps.Resource, system, "values-"+oldRev) }}.input(t)
-	rules := slices.DeleteFunc(Rules(), func(r Rule) bool { return r.ID != "gcp-hosting-retired" })
+	rules := slices.DeleteFunc(allRules(), func(r Rule) bool { return r.ID != "gcp-hosting-retired" })
 	if report := run(in, rules); report.RulesPassed != 1 {
 		t.Errorf("got %+v", report.Findings)
 	}

@@ -33,7 +33,7 @@ type Input struct {
 }
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
-func Run(in Input) *api.PrecheckReport { return run(in, Rules()) }
+func Run(in Input) *api.PrecheckReport { return run(in, allRules()) }
 
 func run(in Input, rules []Rule) *api.PrecheckReport {
 	if in.From != nil && !in.FromVersion.Known() {

@@ -51,7 +51,7 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 			}
 		}).input(t)
 		report := Run(in)
-		judged := slices.DeleteFunc(Rules(), func(r Rule) bool {
+		judged := slices.DeleteFunc(allRules(), func(r Rule) bool {
 			advised := slices.ContainsFunc(report.Advisories, func(a api.Advisory) bool { return a.Rule == r.ID })
 			return r.Advisory || advised || !r.crossed(in.From.Version, in.To)
 		})
@@ -138,7 +138,7 @@ func TestDeletedOptOutRunsTheOlderRuleAgain(t *testing.T) {
 			c.Found()
 		}
 	}}
-	found := findingsOf(run(scenario{from: "1.30.0", given: istiodEnv(spanFlag, "false")}.input(t), append(Rules(), older)), "masked-change-surfaces")
+	found := findingsOf(run(scenario{from: "1.30.0", given: istiodEnv(spanFlag, "false")}.input(t), append(allRules(), older)), "masked-change-surfaces")
 	if len(found) != 1 || found[0].Severity != blocker {
 		t.Errorf("got %+v", found)
 	}

@@ -43,7 +43,7 @@ func ParseWaivers(texts []string) (Waivers, error) {
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
 func ParseWaiverFile(name string, data []byte) ([]string, error) {
-	content, err := textfile.DecodeWithin(name, data, maxWaiverBytes)
+	content, err := textfile.Decode(name, data, maxWaiverBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func parseWaiver(text string) (waiver, error) {
 
 func waivableIDs() []string {
 	ids := []string{proxyDiff}
-	for _, rule := range slices.Concat(Rules(), outsideRules) {
+	for _, rule := range slices.Concat(allRules(), outsideRules) {
 		ids = append(ids, rule.ID)
 	}
 	return ids

@@ -34,7 +34,7 @@ var sections = map[string]section{
 
 // ReadDump reads a config dump from Envoy, istiod or istioctl, as JSON or YAML. Name is only for errors.
 func ReadDump(name string, data []byte) (*Config, error) {
-	data, err := textfile.DecodeWithin(name, data, MaxDumpSize)
+	data, err := textfile.Decode(name, data, MaxDumpSize)
 	if err != nil {
 		return nil, err
 	}

@@ -11,15 +11,9 @@ import (
 	"unicode/utf8"
 )
 
-// MaxSize is the most bytes that a file may hold, before or after decompression.
-const MaxSize = 256 << 20
-
 // Decode returns UTF-8 with LF line ends. It reads gzip, UTF-8 with or without a byte order mark,
-// and UTF-16. Name is only for errors.
-func Decode(name string, data []byte) ([]byte, error) { return DecodeWithin(name, data, MaxSize) }
-
-// DecodeWithin is Decode for a file that has no reason to be larger than limit bytes.
-func DecodeWithin(name string, data []byte, limit int) ([]byte, error) {
+// and UTF-16, up to limit bytes before and after decompression. Name is only for errors.
+func Decode(name string, data []byte, limit int) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) && len(data) <= limit {
 		var err error
 		if data, err = gunzip(data, limit+1); err != nil {

@@ -35,7 +35,7 @@ func TestDecode(t *testing.T) {
 		"without a BOM": wide(binary.LittleEndian, want),
 		"gzip":          zipped(t, wide(binary.LittleEndian, windows)),
 	} {
-		if got, err := Decode(name, data); err != nil || string(got) != want {
+		if got, err := Decode(name, data, 1<<20); err != nil || string(got) != want {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -54,7 +54,7 @@ func TestDecodeRefuses(t *testing.T) {
 		{wide(binary.LittleEndian, "a𝄞")[:4], "UTF-16"},
 		{[]byte("a: 1\nb: \xe9\n"), "line 2 is not text"},
 	} {
-		if _, err := DecodeWithin("f", c.data, 1<<20); err == nil || !strings.HasPrefix(err.Error(), "f: ") || !strings.Contains(err.Error(), c.want) {
+		if _, err := Decode("f", c.data, 1<<20); err == nil || !strings.HasPrefix(err.Error(), "f: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}

@@ -21,19 +21,19 @@ func (s *Session) Precheck(ctx context.Context, target Target, source IstioctlSo
 		return nil, err
 	}
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
-	journal, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
+	stored, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
 	if err != nil && !target.To.Known() {
 		return nil, err
 	}
-	underWay := err == nil && journal.Record.Active() && target.continues(journal.Record)
-	recovered := underWay && journal.Record.Recovered && !target.hasFile()
+	underWay := err == nil && stored.Record.Active() && target.continues(stored.Record)
+	recovered := underWay && stored.Record.Recovered && !target.hasFile()
 	if underWay {
-		private, err := journal.Private(ctx)
+		private, err := stored.Private(ctx)
 		if err != nil {
 			s.info("judging without the overlay given to canary: %v", err)
 			private = &plan.Private{}
 		}
-		if target, err = target.completedBy(journal.Record, private); err != nil {
+		if target, err = target.completedBy(stored.Record, private); err != nil {
 			return nil, err
 		}
 	}
@@ -56,7 +56,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, source IstioctlSo
 	}
 	report, err := s.precheck(ctx, m, u, istioctl, s.permissionFindings(ctx, m.IstioNamespace)...)
 	if err == nil && underWay && report.Verdict != api.VerdictBlocked {
-		report.Next = nextCommand(journal.Record)
+		report.Next = nextCommand(stored.Record)
 	}
 	return report, err
 }

@@ -18,7 +18,7 @@ func (s *Session) Status(ctx context.Context) (*api.StatusReport, error) {
 		return nil, err
 	}
 	report := m.Status()
-	journal, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
+	stored, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
 	if apierrors.IsForbidden(err) {
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
 		return report, nil
@@ -26,12 +26,12 @@ func (s *Session) Status(ctx context.Context) (*api.StatusReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	if record := journal.Record; record != nil {
+	if record := stored.Record; record != nil {
 		report.Phase, report.Upgrade, report.History = record.Phase, record.Upgrade, record.History
 		report.Waivers, report.Wave = record.Waivers, waveStatus(m, record)
 	}
-	report.Next = nextCommand(journal.Record)
-	if record := journal.Record; report.Phase == api.PhasePromoted && len(m.Dependents(record.FromRevision, "")) > 0 {
+	report.Next = nextCommand(stored.Record)
+	if record := stored.Record; report.Phase == api.PhasePromoted && len(m.Dependents(record.FromRevision, "")) > 0 {
 		report.Next = "something still uses " + record.FromRevision + "; to see what, run: " + plugin + " promote --dry-run"
 	}
 	return report, nil

@@ -35,8 +35,8 @@ type WriteOptions struct {
 	Command string
 }
 
-// ErrDeclined means that the operator did not confirm the plan.
-var ErrDeclined = errors.New("not confirmed, so nothing was changed")
+// errDeclined means that the operator did not confirm the plan.
+var errDeclined = errors.New("not confirmed, so nothing was changed")
 
 const historyLimit = 200
 
@@ -180,7 +180,7 @@ func (j *job) carryOut(ctx context.Context, p *plan.Plan, run func(context.Conte
 			return err
 		}
 		if !confirmed {
-			return ErrDeclined
+			return errDeclined
 		}
 	}
 	user := j.Cluster.User(ctx)

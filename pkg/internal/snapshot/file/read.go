@@ -125,7 +125,7 @@ func (c *collection) addStream(name string, source io.Reader, expected int) erro
 	if _, err := buffer.ReadFrom(io.LimitReader(source, maxSize+1)); err != nil {
 		return fmt.Errorf("reading %s: %w", name, err)
 	}
-	text, err := textfile.DecodeWithin(name, buffer.Bytes(), maxSize)
+	text, err := textfile.Decode(name, buffer.Bytes(), maxSize)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"path"
 )
 
-// unpack returns the one file of that name from a zip or tar.gz archive. No path in the archive is ever written to.
-func unpack(archive []byte, name string) ([]byte, error) {
+// fileIn returns the one file of that name from a zip or tar.gz archive. No path in the archive is ever written to.
+func fileIn(archive []byte, name string) ([]byte, error) {
 	open := openInTar
 	if bytes.HasPrefix(archive, []byte("PK")) {
 		open = openInZip
