@@ -176,11 +176,12 @@ func (p *planner) move(stage *Stage, w *mesh.Workload, move Move, description st
 		stage.Wave.Members = append(stage.Wave.Members, member)
 	}
 	verb := "restart"
-	if move.Helm != nil {
+	switch {
+	case move.Helm != nil:
 		verb = "helm"
-	} else if move.Method == ByEviction {
+	case move.Method == ByEviction:
 		verb = "evict"
-	} else if move.Method == ByItself && move.Edit == nil {
+	case move.Method == ByItself && move.Edit == nil:
 		verb = "wait"
 	}
 	step := stage.add(verb, w.Ref, description, move)
