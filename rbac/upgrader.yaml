@@ -29,13 +29,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  # The gates read the proxies' counters, and the events of pods that fail.
+  # The gates read the proxies' counters.
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list]
   # Tags.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -88,6 +85,10 @@ rules:
   - apiGroups: [networking.istio.io]
     resources: [envoyfilters]
     verbs: [get, delete]
+  # Only as a dry run, with which finalize proves that config is still validated.
+  - apiGroups: [networking.istio.io]
+    resources: [virtualservices]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

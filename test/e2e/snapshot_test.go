@@ -118,7 +118,7 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 		c.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: ["*"], verbs: [list], resources: [`+strings.Join(readable, ", ")+`]}]}`)
 		c.Kubectl(t, "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader")
 		c.run(t, "snapshot", saved, "--as", "reader").succeeds().says("envoyfilters")
-		offline := findings(precheck(t, "--snapshot", saved).exits(5).says("you may not list envoyfilters"))
+		offline := findings(precheck(t, "--snapshot", saved).exits(5).says("envoyfilters.networking.istio.io (you may not list them"))
 		equal(t, "worst severity", offline[0].Severity, api.SeverityUnknown)
 		equal(t, "saved findings", offline, findings(precheck(t, "--as", "reader").exits(5)))
 	})

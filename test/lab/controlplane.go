@@ -198,9 +198,6 @@ func (c *controlPlane) run(name, program string, args ...string) error {
 	// The user's ETCD_*, KUBECONFIG and proxy variables must not reach these programs.
 	// The slower garbage collection shortens the start by a good part.
 	cmd.Env = []string{"HOME=" + c.lab.Dir, "GOGC=300"}
-	// Without frequent progress from an old etcd, a list waits 3 s for the API server's cache to catch up.
-	// It is a variable because the flag's name depends on etcd's version.
-	cmd.Env = append(cmd.Env, "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=100ms")
 	child, err := process.StartLogged(cmd, c.log(name))
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
@@ -112,9 +113,9 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h.Charts, h.Version = source, minor
-			objects, err := h.template(t.Context(), plan.Helm{ReleaseName: edge, Chart: "istiod"})
+			objects, err := h.template(t.Context(), plan.Helm{ReleaseName: mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}, Chart: "istiod"})
 			must(t, err)
-			must(t, checkControlPlane(objects, edge.Namespace, exact))
+			must(t, checkControlPlane(objects, "istio-system", exact))
 			if h.Version != exact {
 				t.Errorf("version = %s, want %s", h.Version, exact)
 			}

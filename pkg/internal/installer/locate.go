@@ -33,7 +33,7 @@ func FindIstioctl(ctx context.Context, path string, want release.Version, c *clu
 		case path == "":
 			return nil, fmt.Errorf("%s: %w; correct or unset it", istioctlVariable, err)
 		}
-		return nil, fmt.Errorf("%w; give the path of istioctl %s", err, want.AsGiven())
+		return nil, fmt.Errorf("%w; give --istioctl the path of istioctl %s", err, want.AsGiven())
 	}
 	var rejected string
 	for _, dir := range istioctlFolders(want) {

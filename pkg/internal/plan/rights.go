@@ -1,5 +1,11 @@
 package plan
 
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
+)
+
 // Write is one kind of request that a plan makes, on one object.
 type Write struct {
 	Verb string
@@ -36,6 +42,9 @@ func (p *Plan) Writes() []Write {
 		case Prove:
 			for _, probe := range a.Probes {
 				add("create", pods(probe.Namespace))
+			}
+			if a.ValidateIn != "" {
+				add("create", targetIn(snapshot.VirtualServices.Resource, &metav1.ObjectMeta{Namespace: a.ValidateIn}))
 			}
 		case Move:
 			note(Uninstall{a.Unblock})

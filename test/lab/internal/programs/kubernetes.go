@@ -18,7 +18,6 @@ const envHelm = "MESHUPGRADE_LAB_HELM"
 var condaPackages = []string{
 	"kubernetes-server=" + condaKubernetes,
 	"kubernetes-client=" + condaKubernetes,
-	"etcd>=3.4.16",
 	"kubernetes-helm=4.2",
 }
 
@@ -31,12 +30,14 @@ func (b *builder) kubernetes(ctx context.Context, p *Programs) error {
 	if err != nil {
 		b.report(fmt.Sprintf("falling back to a build from source: %v", err))
 	}
-	kubeDir, etcdDir, helmDir := prebuilt, prebuilt, prebuilt
+	// conda-forge's etcd is too old to tell the API server's cache when it is current, so every list would wait.
+	etcdDir, err := b.compileEtcd(ctx)
+	if err != nil {
+		return err
+	}
+	kubeDir, helmDir := prebuilt, prebuilt
 	if prebuilt == "" {
 		if kubeDir, err = b.compileKubernetes(ctx); err != nil {
-			return err
-		}
-		if etcdDir, err = b.compileEtcd(ctx); err != nil {
 			return err
 		}
 		if helmDir, err = b.compileHelm(ctx); err != nil {
@@ -57,7 +58,7 @@ func (b *builder) fromConda(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	key := "conda-" + condaKubernetes + "-" + fingerprint(condaPackages...)
-	return b.conda(ctx, key, "Kubernetes "+condaKubernetes+", etcd and helm", condaPackages...)
+	return b.conda(ctx, key, "Kubernetes "+condaKubernetes+" and helm", condaPackages...)
 }
 
 // conda returns the folder of the packages' programs, or "" without micromamba.
