@@ -37,7 +37,9 @@ func TestNewUser(t *testing.T) {
 
 	step(t, "the guide downloads istioctl, moves a namespace and rolls back", func(t *testing.T) {
 		finish(t, m.kubectl(t, "guide")).exits(api.ExitError).says("at a terminal")
-		screen := terminal.Start(t, m.kubectl(t, "guide", "--soak", "2s", "--istioctl-mirror", m.istioctlMirror(t)))
+		guide := m.kubectl(t, "guide", "--soak", "2s")
+		guide.Env = append(guide.Env, "MESHUPGRADE_ISTIOCTL_MIRROR="+m.istioctlMirror(t))
+		screen := terminal.Start(t, guide)
 		screen.Answer("Istio version to install on "+labName, version)
 		choose(screen, "Plan the install", "c")
 		screen.Answer("to upgrade "+labName+"? [y/N]", "y")

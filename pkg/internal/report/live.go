@@ -109,9 +109,22 @@ func (g *page) waveTable(rows []waveRow, now time.Time) {
 		case gatePassed:
 			gate = g.paint(good, gate)
 		}
-		cells = append(cells, []string{cell(r.object.String()), fmt.Sprintf("%d/%d", r.moved, r.total), gate, left})
+		cells = append(cells, []string{g.workloadCell(r.object), fmt.Sprintf("%d/%d", r.moved, r.total), gate, left})
 	}
 	g.table([]string{"WORKLOAD", "PODS MOVED", "GATE", "TIME LEFT"}, cells)
+}
+
+// workloadCell gives up the kind, and then the end of the name, to leave room for the other columns.
+func (g *page) workloadCell(object api.Object) string {
+	room := max(g.width-len("  PODS MOVED  "+gateWaiting+"  TIME LEFT"), narrowestText)
+	text := cell(object.String())
+	if g.wide || twwidth.Width(text) <= room {
+		return text
+	}
+	if text = cell(object.Namespace + "/" + object.Name); twwidth.Width(text) > room {
+		text = twwidth.Truncate(text, room, "...")
+	}
+	return text
 }
 
 func (g *page) bar(e progress.Event) {
