@@ -46,6 +46,9 @@ var suites = []suite{
 }
 
 func main() {
+	if len(os.Args) > 2 && os.Args[1] == stopwatchArgument {
+		os.Exit(stopwatch(os.Args[2:]))
+	}
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -15,22 +16,43 @@ import (
 // cost is what one whole process took.
 type cost struct{ seconds, mebibytes float64 }
 
-// measure runs a command to its end, and returns its standard output too. It may exit 0, or with one of the codes.
-func measure(cmd *exec.Cmd, codes ...int) (cost, []byte, error) {
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+// stopwatchArgument makes this program run and measure the command that follows.
+const stopwatchArgument = "stopwatch"
+
+// stopwatch is a small process of its own, because a child's peak memory starts at that of its parent, and the lab's is large.
+func stopwatch(command []string) (exitCode int) {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	began := time.Now()
-	if err := cmd.Run(); err != nil && !slices.Contains(codes, cmd.ProcessState.ExitCode()) {
-		return cost{}, nil, fmt.Errorf("%s: %w\n%s%s", cmd, err, tail(stdout.Bytes()), tail(stderr.Bytes()))
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
 	}
-	spent := cost{seconds: time.Since(began).Seconds()}
+	seconds, mebibytes := time.Since(began).Seconds(), 0.0
 	if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
-		spent.mebibytes = float64(usage.Maxrss) / 1024
+		mebibytes = float64(usage.Maxrss) / 1024
 		if runtime.GOOS == "darwin" {
-			spent.mebibytes /= 1024
+			mebibytes /= 1024
 		}
 	}
-	return spent, stdout.Bytes(), nil
+	fmt.Fprintf(os.Stderr, "\n%f %f", seconds, mebibytes)
+	return cmd.ProcessState.ExitCode()
+}
+
+// measure runs a command to its end, and returns its standard output too. It may exit 0, or with one of the codes.
+func measure(cmd *exec.Cmd, codes ...int) (spent cost, output []byte, err error) {
+	cmd.Args = slices.Concat([]string{"bench", stopwatchArgument, cmd.Path}, cmd.Args[1:])
+	if cmd.Path, err = os.Executable(); err != nil {
+		return spent, nil, err
+	}
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil && !slices.Contains(codes, cmd.ProcessState.ExitCode()) {
+		return spent, nil, fmt.Errorf("%s: %w\n%s%s", cmd.Args[2:], err, tail(stdout.Bytes()), tail(stderr.Bytes()))
+	}
+	lastLine := stderr.Bytes()[bytes.LastIndexByte(stderr.Bytes(), '\n')+1:]
+	_, err = fmt.Sscan(string(lastLine), &spent.seconds, &spent.mebibytes)
+	return spent, stdout.Bytes(), err
 }
 
 func tail(output []byte) []byte { return output[max(0, len(output)-2000):] }

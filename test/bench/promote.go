@@ -78,8 +78,8 @@ func (m *largeMesh) rolloutByKubectl(ctx context.Context) (cost, error) {
 		namespace, name := workloadName(i)
 		group.Go(func() error {
 			for _, verb := range []string{"restart", "status"} {
-				if _, err := m.timed(ctx, m.Programs.Kubectl, "rollout", verb, "deployment/"+name, "-n", namespace)(); err != nil {
-					return err
+				if output, err := m.Command(ctx, m.Programs.Kubectl, "rollout", verb, "deployment/"+name, "-n", namespace).CombinedOutput(); err != nil {
+					return fmt.Errorf("kubectl rollout %s: %w\n%s", verb, err, output)
 				}
 			}
 			return nil

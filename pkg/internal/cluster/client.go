@@ -34,7 +34,7 @@ const FluxFieldManager = "flux-client-side-apply"
 const (
 	requestsPerSecond = 100
 	requestBurst      = 200
-	pageSize          = 500
+	pageSize          = 250
 )
 
 var errNoKubeconfig = errors.New("no cluster is configured; set KUBECONFIG, pass --kubeconfig or --context, or run: kubectl config use-context NAME")

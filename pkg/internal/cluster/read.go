@@ -6,20 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
+	"runtime/debug"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
@@ -39,6 +35,8 @@ type listing struct {
 
 // Read lists the given kinds in all namespaces. A kind that cannot be read is marked as unseen.
 func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*snapshot.Snapshot, error) {
+	// Most of each page is garbage at once, so collecting sooner lowers the peak for little work.
+	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	var server version.Info
 	if err := c.getJSON(ctx, "/version", &server); err != nil && !apierrors.IsForbidden(err) {
 		return nil, c.explain(ctx, fmt.Errorf("%s does not answer as a Kubernetes API server: %w; check the kubeconfig", c.Name, err))
@@ -119,90 +117,6 @@ func (c *Client) listAll(ctx context.Context, r *snapshot.Resource, version stri
 		}
 	}
 	return found, err
-}
-
-func (c *Client) listPages(ctx context.Context, r *snapshot.Resource, version string) (listing, error) {
-	location := path.Join("/apis", r.Group, version, r.Plural)
-	if r.Group == "" {
-		location = path.Join("/api", version, r.Plural)
-	}
-	accept, decode := runtime.ContentTypeJSON, (*listing).addJSON
-	// A kind with a type of our own, such as a Secret without its values, must be decoded into that type.
-	if _, whole := r.New().(runtime.Object); whole && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
-		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, (*listing).addBuiltIn
-	}
-	if r == snapshot.CRDs.Resource {
-		accept = metadataOnly
-	}
-	var found listing
-	for position := ""; ; {
-		request := c.raw.Get().AbsPath(location).SetHeader("Accept", accept).Param("limit", strconv.Itoa(pageSize))
-		if r.Selector != "" {
-			request.Param("labelSelector", r.Selector)
-		}
-		if r.Name != "" {
-			request.Param("fieldSelector", "metadata.name="+r.Name)
-		}
-		if position != "" {
-			request.Param("continue", position)
-		}
-		page, err := bodyOf(request.Do(ctx))
-		if err != nil {
-			return listing{}, err
-		}
-		if position, err = decode(&found, r, page); err != nil {
-			found.unseen = fmt.Sprintf("cannot decode the list of %s: %v", r, err)
-		}
-		if position == "" {
-			return found, nil
-		}
-	}
-}
-
-func (l *listing) addBuiltIn(r *snapshot.Resource, page []byte) (position string, err error) {
-	list, _, err := scheme.Codecs.UniversalDeserializer().Decode(page, nil, nil)
-	if err != nil {
-		return "", err
-	}
-	header, err := meta.ListAccessor(list)
-	if err != nil {
-		return "", err
-	}
-	return header.GetContinue(), meta.EachListItem(list, func(item runtime.Object) error {
-		object, ok := item.(metav1.Object)
-		if !ok {
-			return fmt.Errorf("an item is not a %s", r.Kind)
-		}
-		l.add(object)
-		return nil
-	})
-}
-
-// addJSON decodes item by item, so that one malformed object does not hide the others.
-func (l *listing) addJSON(r *snapshot.Resource, page []byte) (position string, err error) {
-	var list struct {
-		Metadata metav1.ListMeta   `json:"metadata"`
-		Items    []json.RawMessage `json:"items"`
-	}
-	if err := json.Unmarshal(page, &list); err != nil {
-		return "", err
-	}
-	for _, item := range list.Items {
-		object := r.New()
-		if err := json.Unmarshal(item, object); err != nil {
-			var named metav1.PartialObjectMetadata
-			_ = json.Unmarshal(item, &named) // Only for the message.
-			l.unseen = fmt.Sprintf("cannot decode %s: %v", r.Ref(&named), err)
-			continue
-		}
-		l.add(object)
-	}
-	return list.Metadata.Continue, nil
-}
-
-func (l *listing) add(object metav1.Object) {
-	l.compactor.Compact(object)
-	l.objects = append(l.objects, object)
 }
 
 func (c *Client) getJSON(ctx context.Context, location string, into any) error {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
@@ -22,7 +23,9 @@ type Decoder struct {
 	mu sync.Mutex
 	// When recent is full it replaces older, so what is not asked for again drops out.
 	recent, older map[cacheKey]*Resource
-	size, limit   int
+	// counted holds the resources of recent, each of which can have several keys.
+	counted     map[*Resource]bool
+	size, limit int
 }
 
 type cacheKey struct {
@@ -32,7 +35,7 @@ type cacheKey struct {
 
 // NewDecoder returns a decoder with an empty cache.
 func NewDecoder() *Decoder {
-	return &Decoder{recent: map[cacheKey]*Resource{}, limit: generationSize}
+	return &Decoder{recent: map[cacheKey]*Resource{}, counted: map[*Resource]bool{}, limit: generationSize}
 }
 
 // Decode reads one resource from its protobuf bytes.
@@ -52,14 +55,34 @@ func (d *Decoder) decode(key cacheKey, raw []byte) (*Resource, error) {
 	if !known {
 		return nil, fmt.Errorf("%q is not a type of resource that is compared", key.typeURL)
 	}
-	if t == Route {
-		if table := d.routeTable(raw); table != nil {
-			return d.remember(key, table), nil
-		}
+	if r := d.decodeInParts(t, raw); r != nil {
+		return d.remember(key, r), nil
 	}
-	r, err := decodeWhole(t, raw)
+	message := prototypes[t].ProtoReflect().New()
+	r, err := d.decodeOnce(key, raw, message, func() (*Resource, error) { return newResource(t, fieldsTree(message, 0)) })
+	if err != nil {
+		return nil, fmt.Errorf("decoding a resource of type %s: %w", t, err)
+	}
+	return r, nil
+}
+
+// decodeOnce fills message, and calls normalise unless an equal message has been seen. istiod writes the entries
+// of a map in any order, so equal messages often differ in their bytes.
+func (d *Decoder) decodeOnce(key cacheKey, raw []byte, message protoreflect.Message, normalise func() (*Resource, error)) (*Resource, error) {
+	if err := unmarshal.Unmarshal(raw, message.Interface()); err != nil {
+		return nil, err
+	}
+	ordered, err := proto.MarshalOptions{Deterministic: true}.Marshal(message.Interface())
 	if err != nil {
 		return nil, err
+	}
+	orderedKey := cacheKey{key.typeURL, sha256.Sum256(ordered)}
+	r := d.remember(orderedKey, nil)
+	if r == nil {
+		if r, err = normalise(); err != nil {
+			return nil, err
+		}
+		r = d.remember(orderedKey, r)
 	}
 	return d.remember(key, r), nil
 }
@@ -89,9 +112,12 @@ func (d *Decoder) remember(key cacheKey, fresh *Resource) *Resource {
 		return nil
 	}
 	if d.size > d.limit {
-		d.older, d.recent, d.size = d.recent, map[cacheKey]*Resource{}, 0
+		d.older, d.recent, d.counted, d.size = d.recent, map[cacheKey]*Resource{}, map[*Resource]bool{}, 0
 	}
 	d.recent[key] = r
-	d.size += len(r.JSON) + entryOverhead
+	d.size += entryOverhead
+	if !d.counted[r] {
+		d.counted[r], d.size = true, d.size+len(r.JSON)
+	}
 	return r
 }

@@ -2,6 +2,7 @@ package proxyconfig
 
 import (
 	"flag"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -90,6 +91,28 @@ func TestRouteTablesDecodeAlikeByHostAndWhole(t *testing.T) {
 		raw := must(proto.Marshal(table))
 		if byHost, whole := must(d.Decode(TypeURL(Route), raw)), must(decodeWhole(Route, raw)); byHost.Hash != whole.Hash {
 			t.Fatalf("by host: %s\nwhole:   %s", byHost.JSON, whole.JSON)
+		}
+	})
+}
+
+func TestListenersDecodeAlikeByChainAndWhole(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
+	word, d := rapid.StringMatching(`[ab]{0,1}|token=[xyz]`), NewDecoder()
+	rapid.Check(t, func(t *rapid.T) {
+		listener := &listenerv3.Listener{Name: "inbound"}
+		for _, name := range rapid.SliceOfN(word, 0, 5).Draw(t, "chains") {
+			manager := &hcmv3.HttpConnectionManager{StatPrefix: word.Draw(t, "prefix"), RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{
+				Rds: &hcmv3.Rds{RouteConfigName: word.Draw(t, "route")},
+			}}
+			listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{{
+				Name: "http", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: must(anypb.New(manager))},
+			}}})
+		}
+		raw := must(proto.Marshal(listener))
+		if byChain, whole := must(d.Decode(TypeURL(Listener), raw)), must(decodeWhole(Listener, raw)); !reflect.DeepEqual(byChain, whole) {
+			t.Fatalf("by chain: %s %v\nwhole:    %s %v", byChain.JSON, byChain.Refers, whole.JSON, whole.Refers)
 		}
 	})
 }
