@@ -14,7 +14,7 @@ import (
 )
 
 // cost is what one whole process took.
-type cost struct{ seconds, mebibytes float64 }
+type cost struct{ seconds, mebibytes, processor float64 }
 
 // stopwatchArgument makes this program run and measure the command that follows.
 const stopwatchArgument = "stopwatch"
@@ -35,7 +35,7 @@ func stopwatch(command []string) (exitCode int) {
 			mebibytes /= 1024
 		}
 	}
-	fmt.Fprintf(os.Stderr, "\n%f %f", seconds, mebibytes)
+	fmt.Fprintf(os.Stderr, "\n%f %f %f", seconds, mebibytes, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
 	return cmd.ProcessState.ExitCode()
 }
 
@@ -51,7 +51,7 @@ func measure(cmd *exec.Cmd, codes ...int) (spent cost, output []byte, err error)
 		return spent, nil, fmt.Errorf("%s: %w\n%s%s", cmd.Args[2:], err, tail(stdout.Bytes()), tail(stderr.Bytes()))
 	}
 	lastLine := stderr.Bytes()[bytes.LastIndexByte(stderr.Bytes(), '\n')+1:]
-	_, err = fmt.Sscan(string(lastLine), &spent.seconds, &spent.mebibytes)
+	_, err = fmt.Sscan(string(lastLine), &spent.seconds, &spent.mebibytes, &spent.processor)
 	return spent, stdout.Bytes(), err
 }
 
@@ -59,19 +59,23 @@ func tail(output []byte) []byte { return output[max(0, len(output)-2000):] }
 
 // medians takes turns between the contestants, so that a busy spell slows them all alike.
 func medians(runs int, contestants ...func() (cost, error)) ([]cost, error) {
-	seconds, memory := make([][]float64, len(contestants)), make([][]float64, len(contestants))
+	all := make([][]cost, len(contestants))
 	for range runs {
 		for i, contestant := range contestants {
 			spent, err := contestant()
 			if err != nil {
 				return nil, err
 			}
-			seconds[i], memory[i] = append(seconds[i], spent.seconds), append(memory[i], spent.mebibytes)
+			all[i] = append(all[i], spent)
 		}
 	}
 	costs := make([]cost, len(contestants))
-	for i := range costs {
-		costs[i] = cost{median(seconds[i]), median(memory[i])}
+	for i, runs := range all {
+		var seconds, memory, processor []float64
+		for _, run := range runs {
+			seconds, memory, processor = append(seconds, run.seconds), append(memory, run.mebibytes), append(processor, run.processor)
+		}
+		costs[i] = cost{median(seconds), median(memory), median(processor)}
 	}
 	return costs, nil
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -41,8 +42,15 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 		return err
 	}
 	defer m.Stop()
+	var inIstiod []float64
 	costs, err := medians(b.slowRuns,
-		func() (cost, error) { return m.previewAll(ctx) },
+		func() (cost, error) {
+			before, errBefore := m.istiodSeconds(ctx)
+			spent, err := m.previewAll(ctx)
+			after, errAfter := m.istiodSeconds(ctx)
+			inIstiod = append(inIstiod, after-before)
+			return spent, errors.Join(errBefore, err, errAfter)
+		},
 		func() (cost, error) { return m.fetchOneByOne(ctx, cmp.Or(b.sample, b.deployments)) })
 	if err != nil {
 		return err
@@ -50,7 +58,30 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 	what := fmt.Sprintf("proxy-diff -A, %d workloads", b.deployments)
 	b.add(row{what, "s", "fetching and decoding in turn", costs[0].seconds, costs[1].seconds, 0.2})
 	b.add(row{what, "MiB", "the limit", costs[0].mebibytes, 500, 1})
+	b.add(row{"the plugin's processor time in it", "s", "that of both istiods", costs[0].processor, median(inIstiod), 0})
 	return nil
+}
+
+// istiodSeconds sums the processor time that the istiods have used.
+func (m *largeMesh) istiodSeconds(ctx context.Context) (total float64, err error) {
+	pods := m.Client.CoreV1().Pods("istio-system")
+	istiods, err := pods.List(ctx, metav1.ListOptions{LabelSelector: "app=istiod"})
+	if err != nil {
+		return 0, err
+	}
+	for _, pod := range istiods.Items {
+		metrics, err := pods.ProxyGet("http", pod.Name, "15014", "metrics", nil).DoRaw(ctx)
+		if err != nil {
+			return 0, err
+		}
+		var seconds float64
+		_, value, _ := strings.Cut(string(metrics), "\nprocess_cpu_seconds_total ")
+		if _, err := fmt.Sscan(value, &seconds); err != nil {
+			return 0, fmt.Errorf("%s reports no processor time: %w", pod.Name, err)
+		}
+		total += seconds
+	}
+	return total, nil
 }
 
 func (m *largeMesh) previewAll(ctx context.Context) (cost, error) {
