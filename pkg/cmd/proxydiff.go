@@ -61,7 +61,7 @@ Without a name it previews the whole namespace. With two pods or two files it co
 	flags.BoolVar(&f.files, "files", false, "Compare two saved config dumps, JSON or YAML; - is standard input")
 	flags.BoolVar(&f.preview.Endpoints, "endpoints", false, "Compare endpoints too")
 	flags.BoolVar(&f.preview.Exhaustive, "exhaustive", false, "Let no workloads share a preview, however alike they are")
-	flags.IntVar(&f.preview.Concurrency, "concurrency", xds.DefaultConcurrency, "Most previews that each istiod works on at once")
+	flags.IntVar(&f.preview.Concurrency, "max-concurrent", xds.DefaultConcurrency, "Most previews that each istiod works on at once")
 	flags.StringVar(&f.failOn, "fail-on", string(api.RiskHigh), "Lowest risk that exits 3: high, medium or low")
 	return cmd
 }
@@ -75,7 +75,7 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 	case !slices.Contains([]api.Risk{api.RiskHigh, api.RiskMedium, api.RiskLow}, api.Risk(f.failOn)):
 		return fmt.Errorf("--fail-on: %q is not one of high, medium and low", f.failOn)
 	case f.preview.Concurrency < 1:
-		return errors.New("--concurrency must be 1 or more")
+		return errors.New("--max-concurrent must be 1 or more")
 	case f.files && len(args) != 2:
 		return errors.New("--files needs two dumps, as in --files before.json after.json")
 	case f.files && args[0] == "-" && args[1] == "-":
@@ -87,7 +87,7 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 	case len(args) > 0 && f.target.AllNamespaces:
 		return errors.New("-A previews every workload, so it takes no name; leave out one of the two")
 	}
-	for _, name := range []string{"revision", "from-revision", "use-tokens", "exhaustive", "concurrency"} {
+	for _, name := range []string{"revision", "from-revision", "use-tokens", "exhaustive", "max-concurrent"} {
 		if len(args) == 2 && flags.Changed(name) {
 			return fmt.Errorf("--%s is for previews, not for two pods or files; leave it out", name)
 		}

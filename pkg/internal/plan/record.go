@@ -92,6 +92,11 @@ func (r *Record) Active() bool {
 	return r != nil && r.Phase != api.PhaseRolledBack && r.Phase != api.PhaseFinalized
 }
 
+// CutShort reports whether the last command was killed, was interrupted or failed.
+func (r *Record) CutShort() bool {
+	return len(r.History) > 0 && slices.Contains([]api.Outcome{"", api.OutcomeInterrupted, api.OutcomeFailed}, r.History[len(r.History)-1].Outcome)
+}
+
 // Begin notes all that is needed to undo or resume a stage. It must be saved before the stage's first write.
 func (r *Record) Begin(stage *Stage) {
 	r.Phase = cmp.Or(stage.Phase, r.Phase)

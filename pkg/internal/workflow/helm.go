@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
@@ -108,9 +107,7 @@ func (j *job) findHelm(ctx context.Context, version release.Version) (_ *install
 		if record.Helm != nil {
 			j.helm.Releases = *record.Helm
 		}
-		j.helm.Resuming = j.helm.Resuming || slices.ContainsFunc(record.History[max(0, len(record.History)-2):], func(entry api.HistoryEntry) bool {
-			return entry.Outcome == "" || entry.Outcome == api.OutcomeInterrupted || entry.Outcome == api.OutcomeFailed
-		})
+		j.helm.Resuming = j.resuming
 	}
 	return j.helm, nil
 }

@@ -56,6 +56,8 @@ type job struct {
 	// notes go before the plan's own.
 	notes []string
 	helm  *installer.Helm
+	// resuming is set where the command before this one did not reach its end.
+	resuming bool
 }
 
 // write reads the cluster and the journal, runs the command, and turns its end into a report.
@@ -103,6 +105,7 @@ func (j *job) open(ctx context.Context, kinds []*snapshot.Resource) (err error) 
 	}
 	if record := j.journal.Record; record != nil {
 		j.report.Upgrade, j.report.Phase = record.Upgrade, record.Phase
+		j.resuming = record.CutShort()
 	}
 	j.executor = &execute.Executor{
 		Cluster: j.Cluster, Journal: j.journal, Report: j.Report, ReadMesh: j.readMesh, CheckRemoteUsers: j.checkRemoteUsers,
