@@ -83,12 +83,6 @@ func (m helmMesh) meshupgrade(t *testing.T, command string, more ...string) resu
 	return m.run(t, append(args, more...)...).succeeds()
 }
 
-func (m helmMesh) addApp(t *testing.T, namespace, label string) {
-	t.Helper()
-	m.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", namespace, label))
-	m.Kubectl(t, "create", "deployment", "web", "-n", namespace, "--image", "shop.example/web:1.0")
-}
-
 // awaitProxies waits until each of the namespaces has one proxy, ready on revision.
 func (m helmMesh) awaitProxies(t *testing.T, revision string, namespaces ...string) {
 	t.Helper()

@@ -21,7 +21,7 @@ func TestHelmWithRevision(t *testing.T) {
 		"--set", "revision="+oldRevision+",global.tag="+versionOld)
 	m.awaitValidators(t)
 	m.install(t, "ingress", "gateway", clientSide, "--set", "kind=Deployment,service.type=ClusterIP,revision="+oldRevision)
-	m.addApp(t, "shop", revisionKey+": prod")
+	m.Apply(t, webIn("shop", revisionKey+": prod"))
 	m.awaitProxies(t, oldRevision, "mesh", "shop")
 	before, oldValues := m.state(t), m.values(t, oldIstiod)
 	onNew := map[string]string{"default": m.newRevision, "prod": m.newRevision}
@@ -103,16 +103,9 @@ func TestHelmWithoutRevision(t *testing.T) {
 	m.install(t, "istio-cni", "cni", "--set", "profile=ambient")
 	m.install(t, "ztunnel", "ztunnel", "--set", "tag="+versionOld)
 	m.awaitValidators(t)
-	m.addApp(t, "shop", "istio-injection: enabled")
+	m.Apply(t, webIn("shop", "istio-injection: enabled"))
 	m.Kubectl(t, "create", "namespace", "edge")
-	m.Apply(t, `
-apiVersion: gateway.networking.k8s.io/v1
-kind: Gateway
-metadata: {name: public, namespace: edge}
-spec:
-  gatewayClassName: istio
-  listeners: [{name: http, port: 80, protocol: HTTP}]
-`)
+	m.Apply(t, kubeGateway("edge", "public", "", ""))
 	m.awaitProxies(t, "default", "edge", "shop")
 	m.awaitNodeAgents(t, versionOld, "istiod")
 	before := m.state(t)

@@ -24,7 +24,6 @@ var ErrNoIstioctl = errors.New("no suitable istioctl in the working folder, on P
 // FindIstioctl checks the istioctl at path, or else the one that the environment names. Where neither
 // names one, it takes the first of the wanted version from the working folder, PATH and the cache.
 func FindIstioctl(ctx context.Context, path string, want release.Version, c *cluster.Client) (*Istioctl, error) {
-	fix := fmt.Sprintf("pass istioctl %s with --istioctl PATH, or let --download-istioctl fetch it", want.AsGiven())
 	if named := cmp.Or(path, os.Getenv(istioctlVariable)); named != "" {
 		found, err := identify(ctx, named, want, c)
 		switch {
@@ -47,7 +46,7 @@ func FindIstioctl(ctx context.Context, path string, want release.Version, c *clu
 		}
 		rejected = cmp.Or(rejected, ": "+err.Error())
 	}
-	return nil, fmt.Errorf("%w%s; %s", ErrNoIstioctl, rejected, fix)
+	return nil, fmt.Errorf("%w%s; pass istioctl %s with --istioctl PATH, or let --download-istioctl fetch it", ErrNoIstioctl, rejected, want.AsGiven())
 }
 
 func istioctlFolders(want release.Version) []string {

@@ -44,12 +44,16 @@ func (j *job) canary(ctx context.Context, options MoveOptions) error {
 	}
 	var rendered []*unstructured.Unstructured
 	if install {
-		tool, err := j.installerFor(ctx, u, istioctl)
+		// Installers must not be mixed, so this is the one that installed the old revision.
+		var tool installer.Installer
+		if u.source.Installer == mesh.InstallerHelm {
+			tool, err = j.findHelm(ctx, u.To)
+		} else {
+			istioctl, err = j.istioctlFor(ctx, istioctl, u)
+			tool = istioctl
+		}
 		if err != nil {
 			return err
-		}
-		if downloaded, ok := tool.(*installer.Istioctl); ok {
-			istioctl = downloaded
 		}
 		if err := j.gateOnPrecheck(ctx, u, istioctl, stage); err != nil {
 			return err

@@ -24,14 +24,6 @@ func (j *job) istioctlFor(ctx context.Context, found *installer.Istioctl, u upgr
 	return j.requireIstioctl(ctx, j.Istioctl, u.To)
 }
 
-// installerFor returns the tool that installed the old revision, as installers must not be mixed.
-func (j *job) installerFor(ctx context.Context, u upgrade, istioctl *installer.Istioctl) (installer.Installer, error) {
-	if u.source.Installer == mesh.InstallerHelm {
-		return j.findHelm(ctx, u.To)
-	}
-	return j.istioctlFor(ctx, istioctl, u)
-}
-
 func (j *job) installRequest(u upgrade) installer.Request {
 	cni := slices.ContainsFunc(j.mesh.Workloads, (*mesh.Workload).IsCNI)
 	return installer.Request{Overlay: u.settings, Revision: u.Revision, IstioNamespace: j.mesh.IstioNamespace, Version: u.To, CNI: cni}
