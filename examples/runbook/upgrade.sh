@@ -18,7 +18,7 @@ step() {
   code=$?
   case $code in
     0) return ;;
-    3) echo "$1 was blocked, and changed nothing: see $report" ;;
+    3) echo "$1 was blocked before it moved anything: see $report" ;;
     4) echo "A gate of $1 failed, and --on-failure was carried out: see $report" ;;
     5) echo "$1 needs a person: see $report" ;;
     130) echo "$1 was interrupted: run this script again" ;;
@@ -30,4 +30,4 @@ step() {
 # Both commands precheck and preview by themselves, and stop before anything moves.
 step canary --to "$version" -f "$overlay" --namespaces "$namespace" --yes "$@"
 step promote --yes "$@"
-echo "The mesh runs Istio $version. When you are sure, run: kubectl meshupgrade finalize"
+echo "Neither step was stopped. For where the upgrade stands, and the next command, see $reports/record.md"

@@ -106,7 +106,12 @@ func (r *run) settle(move plan.Move, err error) error {
 	var drift *plan.DriftError
 	switch {
 	case err == nil:
-		r.Report(progress.Event{Kind: progress.Finished, Object: move.Object, Message: "ready on " + cmp.Or(move.Revision, "every node")})
+		place := cmp.Or(move.Revision, "every node")
+		event := progress.Event{Kind: progress.Finished, Object: move.Object, Message: "ready on " + place, Unjudged: move.Unhealthy}
+		if move.Unhealthy {
+			event.Message = "started on " + place + "; it was unhealthy before, so no gate judges it"
+		}
+		r.Report(event)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.moved = append(r.moved, move)

@@ -47,6 +47,7 @@ const (
 	gateSoaking = "soaking"
 	gatePassed  = "passed"
 	gateFailed  = "failed"
+	gateNone    = "not judged"
 )
 
 // absorb takes an event into the table, and reports whether that says all of it.
@@ -70,6 +71,9 @@ func (l *live) absorb(e progress.Event) bool {
 		l.rows[i].moved, l.rows[i].total = e.Done, e.Total
 	case e.Kind == progress.Finished:
 		l.rows[i].moved, l.rows[i].gate, l.rows[i].until = l.rows[i].total, gateReady, time.Time{}
+		if e.Unjudged {
+			l.rows[i].gate = gateNone
+		}
 	default:
 		l.rows[i].gate, l.rows[i].until = gateFailed, time.Time{}
 		return false
@@ -80,7 +84,7 @@ func (l *live) absorb(e progress.Event) bool {
 func (l *live) judge(e progress.Event) {
 	for i, row := range l.rows {
 		switch {
-		case row.gate == gateFailed || row.gate == gateWaiting:
+		case row.gate == gateFailed || row.gate == gateWaiting || row.gate == gateNone:
 		case e.Kind == progress.Soaking:
 			l.rows[i].gate, l.rows[i].until = gateSoaking, e.Until
 		default:
