@@ -31,49 +31,48 @@ linters:
             - pkg: istio.io/istio
               desc: run istioctl as a program, and take types from istio.io/api
         only-report-renders:
-          files:
-            - $all
-            - "!**/pkg/internal/report/**"
+          files: [$all, "!**/pkg/internal/ui/report/**"]
           deny:
-            - pkg: github.com/olekukonko/tablewriter
-              desc: only pkg/internal/report renders
-            - pkg: github.com/fatih/color
-              desc: only pkg/internal/report renders
-        # Imports point up the table in docs/architecture.md, never down.
+            - { pkg: github.com/olekukonko/tablewriter, desc: &renders only ui/report renders }
+            - { pkg: github.com/fatih/color, desc: *renders }
         decisions-are-pure:
-          files:
-            - "**/pkg/api/**"
-            - "**/pkg/internal/{release,textfile,progress,overlay,proxyconfig,mesh,precheck,proxydiff,plan}/**"
-            - "**/pkg/internal/snapshot/*.go"
-            - "!$test"
+          files: ["**/pkg/api/**", "**/pkg/internal/{text,model,judge,decide}/**", "!$test"]
           deny:
             - { pkg: k8s.io/client-go, desc: &pure a pure package takes values and returns values }
             - { pkg: k8s.io/cli-runtime, desc: *pure }
             - { pkg: google.golang.org/grpc, desc: *pure }
             - { pkg: net/http, desc: *pure }
             - { pkg: os, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot/file, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/installer, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health, desc: *pure }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds, desc: *pure }
-        only-workflow-executes:
-          files: [$all, "!**/pkg/internal/workflow/**", "!$test"]
-          deny:
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute, desc: only the workflow runs plans }
-        only-front-ends-command-and-print:
-          files: [$all, "!**/pkg/cmd/**", "!**/pkg/internal/guide/**", "!$test"]
-          deny:
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow, desc: &front only cmd and guide start workflows and print }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report, desc: *front }
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/guide, desc: *front }
+        # A folder imports only those above it in docs/architecture.md. Each rule names who may not import one.
+        above-model:
+          files: ["**/pkg/internal/text/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model, desc: &up imports point up }]
+        above-judge:
+          files: ["**/pkg/internal/{text,model}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge, desc: *up }]
+        above-decide:
+          files: ["**/pkg/internal/{text,model,judge}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide, desc: *up }]
+        above-run:
+          files: ["**/pkg/internal/{text,model,judge,decide}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run, desc: *up }]
+        above-live:
+          files: ["**/pkg/internal/{text,model,judge,decide,run}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live, desc: *up }]
+        above-app:
+          files: ["**/pkg/internal/{text,model,judge,decide,run,live}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app, desc: *up }]
+        above-ui:
+          files: ["**/pkg/internal/{text,model,judge,decide,run,live,app}/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui, desc: *up }]
+        sim-is-for-tests:
+          files: ["**/pkg/**", "**/cmd/**", "!**/pkg/internal/sim/**", "!$test"]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim, desc: only tests use the simulation }]
         report-sees-only-documents:
-          files: ["**/pkg/internal/report/**", "!$test"]
+          files: ["**/pkg/internal/ui/report/**", "!$test"]
           list-mode: lax
-          allow: [github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress]
-          deny:
-            - { pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: render only what -o json can say too }
+          allow: [github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: render only what -o json can say too }]
     errcheck:
       # A command has nowhere to report that its own terminal is gone.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

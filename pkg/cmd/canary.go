@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
-func (a *app) canaryCommand() *cobra.Command {
+func (a *cli) canaryCommand() *cobra.Command {
 	var flags moveFlags
 	cmd := &cobra.Command{
 		Use:   "canary --to VERSION",
@@ -27,7 +27,7 @@ unless --namespaces or --tags names it. Run it again to move more.`,
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) { return s.Canary(ctx, options) })
+			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *app.Session) (*api.RunReport, error) { return s.Canary(ctx, options) })
 		},
 	}
 	flags.bind(cmd.Flags(), "100%")

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 const shim = `#!/bin/sh
@@ -30,7 +30,7 @@ const completionPatience = 3 * time.Second
 // choices gives the values that could be typed. It never fails: a shell has nowhere to show why.
 type choices func(*cobra.Command) []string
 
-func (a *app) addCompletion(root *cobra.Command) {
+func (a *cli) addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // It was just added.
 	completion.Short = "Print a script for tab completion"
@@ -47,12 +47,12 @@ that completes kubectl. The others complete the program under its own name, kube
 		},
 	})
 
-	namespaces := a.fromCluster((*workflow.Session).NamespaceNames)
-	revisions := a.fromCluster(func(s *workflow.Session, ctx context.Context) ([]string, error) {
+	namespaces := a.fromCluster((*app.Session).NamespaceNames)
+	revisions := a.fromCluster(func(s *app.Session, ctx context.Context) ([]string, error) {
 		revisions, _, err := s.RevisionNames(ctx)
 		return revisions, err
 	})
-	tags := a.fromCluster(func(s *workflow.Session, ctx context.Context) ([]string, error) {
+	tags := a.fromCluster(func(s *app.Session, ctx context.Context) ([]string, error) {
 		_, tags, err := s.RevisionNames(ctx)
 		return tags, err
 	})
@@ -63,7 +63,7 @@ that completes kubectl. The others complete the program under its own name, kube
 		"color":      fixed("auto", "always", "never"),
 		"strategy":   fixed("auto", "relabel", "tags"),
 		"on-failure": fixed("rollback-wave", "rollback-all", "halt"),
-		"skip-gates": fixed(health.GateConnected, health.GateTraffic),
+		"skip-gates": fixed(gate.GateConnected, gate.GateTraffic),
 	}
 	for _, cmd := range append(root.Commands(), root) {
 		register := func(flag *pflag.Flag) {
@@ -92,7 +92,7 @@ func (values choices) complete(cmd *cobra.Command, _ []string, typed string) (fi
 
 func fixed(values ...string) choices { return func(*cobra.Command) []string { return values } }
 
-func (a *app) fromCluster(list func(*workflow.Session, context.Context) ([]string, error)) choices {
+func (a *cli) fromCluster(list func(*app.Session, context.Context) ([]string, error)) choices {
 	return func(cmd *cobra.Command) []string {
 		session, err := a.session()
 		if err != nil {
@@ -105,7 +105,7 @@ func (a *app) fromCluster(list func(*workflow.Session, context.Context) ([]strin
 	}
 }
 
-func (a *app) contexts(*cobra.Command) []string {
+func (a *cli) contexts(*cobra.Command) []string {
 	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
 	return slices.Sorted(maps.Keys(kubeconfig.Contexts))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func newRoot() *cobra.Command {
-	return newApp(genericiooptions.NewTestIOStreamsDiscard()).rootCommand()
+	return newCLI(genericiooptions.NewTestIOStreamsDiscard()).rootCommand()
 }
 
 // flagRow is one flag with one meaning, which several commands may share.

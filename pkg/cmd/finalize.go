@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
-func (a *app) finalizeCommand() *cobra.Command {
+func (a *cli) finalizeCommand() *cobra.Command {
 	var flags writeFlags
 	cmd := &cobra.Command{
 		Use:   "finalize",
@@ -25,7 +25,7 @@ func (a *app) finalizeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) {
+			return a.runWrite(cmd, &flags, func(ctx context.Context, s *app.Session) (*api.RunReport, error) {
 				return s.Finalize(ctx, options)
 			})
 		},

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 )
 
-func bindGates(flags *pflag.FlagSet, o *health.Options) {
+func bindGates(flags *pflag.FlagSet, o *gate.Options) {
 	flags.Float64Var(&o.MaxErrorIncrease, "max-error-increase", 1, "Most percentage points by which the error rate may rise")
 	flags.IntVar(&o.MinRequests, "min-requests", 100, "Fewest requests from which the error rate is judged")
 	flags.BoolVar(&o.RequireTraffic, "require-traffic", false, "Fail a wave that has too few requests to judge")
@@ -21,16 +21,16 @@ func bindGates(flags *pflag.FlagSet, o *health.Options) {
 	flags.StringSliceVar(&o.Skip, "skip-gates", nil, "Gates not to run: connected, traffic")
 }
 
-func checkGates(flags *pflag.FlagSet, o health.Options) error {
+func checkGates(flags *pflag.FlagSet, o gate.Options) error {
 	// An unset variable in a runbook must not turn a gate off.
 	for _, name := range []string{"gate-command", "prometheus"} {
 		if flag := flags.Lookup(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave the flag out", name)
 		}
 	}
-	for _, gate := range o.Skip {
-		if gate != health.GateConnected && gate != health.GateTraffic {
-			return fmt.Errorf("--skip-gates: %q cannot be skipped; only connected and traffic can", gate)
+	for _, name := range o.Skip {
+		if name != gate.GateConnected && name != gate.GateTraffic {
+			return fmt.Errorf("--skip-gates: %q cannot be skipped; only connected and traffic can", name)
 		}
 	}
 	switch {
@@ -40,7 +40,7 @@ func checkGates(flags *pflag.FlagSet, o health.Options) error {
 		return errors.New("--min-requests must be 1 or more")
 	case len(o.Queries) > 0 && o.Prometheus == "":
 		return errors.New("--prometheus-query needs --prometheus, with the server's address")
-	case o.RequireTraffic && !o.Runs(health.GateTraffic):
+	case o.RequireTraffic && !o.Runs(gate.GateTraffic):
 		return errors.New("--require-traffic needs the traffic gate; drop it from --skip-gates")
 	}
 	return nil

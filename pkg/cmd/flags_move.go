@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 )
 
 // moveFlags are those of canary and promote.
@@ -34,11 +34,11 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, waves string) {
 	flags.StringVar(&f.excludeSelector, "exclude-selector", "", "Hold the namespaces, and skip the workloads, whose labels match")
 	flags.StringVar(&f.waves, "waves", waves, "Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
 	flags.StringVar(&f.strategy, "strategy", string(plan.StrategyAuto), "What moves first: relabel (namespaces), tags, or auto")
-	flags.StringVar(&f.onFailure, "on-failure", string(workflow.RollbackWave), "After a failed gate: rollback-wave, rollback-all or halt")
+	flags.StringVar(&f.onFailure, "on-failure", string(app.RollbackWave), "After a failed gate: rollback-wave, rollback-all or halt")
 }
 
-func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workflow.MoveOptions, err error) {
-	options = workflow.MoveOptions{Scope: f.scope, Step: f.step, NodeAgents: f.nodeAgents, Preview: f.preview}
+func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options app.MoveOptions, err error) {
+	options = app.MoveOptions{Scope: f.scope, Step: f.step, NodeAgents: f.nodeAgents, Preview: f.preview}
 	if options.WriteOptions, err = f.write.options(cmd); err != nil {
 		return options, err
 	}
@@ -55,7 +55,7 @@ func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options workfl
 	if options.Strategy, err = plan.ParseStrategy(f.strategy); err != nil {
 		return options, fmt.Errorf("--strategy: %w", err)
 	}
-	if options.OnFailure, err = workflow.ParseOnFailure(f.onFailure); err != nil {
+	if options.OnFailure, err = app.ParseOnFailure(f.onFailure); err != nil {
 		return options, fmt.Errorf("--on-failure: %w", err)
 	}
 	if f.excludeSelector != "" {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/overlay"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 // targetFlags say which upgrade is meant.
@@ -32,8 +32,8 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
 }
 
-func (f *targetFlags) target(stdin io.Reader) (target workflow.Target, err error) {
-	target = workflow.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
+func (f *targetFlags) target(stdin io.Reader) (target app.Target, err error) {
+	target = app.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
 		return target, err
 	}

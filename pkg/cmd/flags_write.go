@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
 // writeFlags are on every command that writes, so that a runbook can pass one set to all.
 type writeFlags struct {
-	workflow.WriteOptions
+	app.WriteOptions
 	yes     bool
 	waivers waiverFlags
 }
@@ -34,14 +34,14 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Charts, "charts", "", "Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
 }
 
-func bindIstioctl(flags *pflag.FlagSet, source *workflow.IstioctlSource) {
+func bindIstioctl(flags *pflag.FlagSet, source *app.IstioctlSource) {
 	flags.StringVar(&source.Path, "istioctl", "", "Path of the target version's istioctl; found when absent")
 	flags.BoolVar(&source.Download, "download-istioctl", false, "Download istioctl without asking, if it is not found")
 	flags.StringVar(&source.Mirror, "istioctl-mirror", "", "Address to download istioctl from, in place of Istio's releases")
 }
 
 // options checks the flags that need no cluster.
-func (f *writeFlags) options(cmd *cobra.Command) (workflow.WriteOptions, error) {
+func (f *writeFlags) options(cmd *cobra.Command) (app.WriteOptions, error) {
 	switch flags := cmd.Flags(); {
 	case flags.Changed("namespace"):
 		hint := "it always acts on the whole mesh"
@@ -103,7 +103,7 @@ func commandForHistory(cmd *cobra.Command) string {
 }
 
 // runWrite connects, runs a writing command and prints how it ended.
-func (a *app) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Context, *workflow.Session) (*api.RunReport, error)) error {
+func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Context, *app.Session) (*api.RunReport, error)) error {
 	if !f.yes && !f.DryRun && !isTerminal(a.In) {
 		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, or --dry-run to see the plan", cmd.Name())
 	}

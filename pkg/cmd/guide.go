@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/guide"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
 
-func (a *app) guideCommand() *cobra.Command {
+func (a *cli) guideCommand() *cobra.Command {
 	var flags moveFlags
 	cmd := &cobra.Command{
 		Use:   "guide",

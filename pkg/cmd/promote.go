@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
-func (a *app) promoteCommand() *cobra.Command {
+func (a *cli) promoteCommand() *cobra.Command {
 	var flags moveFlags
 	cmd := &cobra.Command{
 		Use:   "promote",
@@ -27,7 +27,7 @@ The old revision stays installed, so rollback still works.`,
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) { return s.Promote(ctx, options) })
+			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *app.Session) (*api.RunReport, error) { return s.Promote(ctx, options) })
 		},
 	}
 	flags.bind(cmd.Flags(), defaultWaves)

@@ -15,7 +15,7 @@ func isTerminal(stream io.Reader) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-func (a *app) confirm(ctx context.Context, question string) (bool, error) {
+func (a *cli) confirm(ctx context.Context, question string) (bool, error) {
 	answer, err := a.ask(ctx, question+" [y/N]")
 	if errors.Is(err, io.EOF) {
 		return false, nil
@@ -24,7 +24,7 @@ func (a *app) confirm(ctx context.Context, question string) (bool, error) {
 }
 
 // ask returns the next line of input. It gives up when ctx ends, which a blocked read would not.
-func (a *app) ask(ctx context.Context, question string) (string, error) {
+func (a *cli) ask(ctx context.Context, question string) (string, error) {
 	a.printer.Prompt(question)
 	type reply struct {
 		line string

@@ -9,20 +9,20 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/xds"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
 type proxyDiffFlags struct {
 	waiverFlags
-	target  workflow.PreviewTarget
+	target  app.PreviewTarget
 	preview xds.Options
 	files   bool
 	failOn  string
 }
 
-func (a *app) proxyDiffCommand() *cobra.Command {
+func (a *cli) proxyDiffCommand() *cobra.Command {
 	var f proxyDiffFlags
 	cmd := &cobra.Command{
 		Use:   "proxy-diff [POD | TYPE/NAME | POD POD | --files A B]",
@@ -95,25 +95,25 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 	return nil
 }
 
-func (a *app) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (workflow.Diff, error) {
+func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (app.Diff, error) {
 	waivers, err := f.waivers(a.In)
 	if err != nil {
-		return workflow.Diff{}, err
+		return app.Diff{}, err
 	}
-	options := workflow.DiffOptions{Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff)}
+	options := app.DiffOptions{Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff)}
 	if f.files {
-		var dumps [2]workflow.Dump
+		var dumps [2]app.Dump
 		for i, name := range args {
 			dumps[i].Name = name
-			if dumps[i].Data, err = readFileWithin("--files", name, a.In, workflow.MaxDump); err != nil {
-				return workflow.Diff{}, err
+			if dumps[i].Data, err = readFileWithin("--files", name, a.In, app.MaxDump); err != nil {
+				return app.Diff{}, err
 			}
 		}
-		return workflow.DiffFiles(dumps, options)
+		return app.DiffFiles(dumps, options)
 	}
 	session, err := a.session()
 	if err != nil {
-		return workflow.Diff{}, err
+		return app.Diff{}, err
 	}
 	switch len(args) {
 	case 2:

@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
-func (a *app) rollbackCommand() *cobra.Command {
+func (a *cli) rollbackCommand() *cobra.Command {
 	var flags writeFlags
-	var options workflow.RollbackOptions
+	var options app.RollbackOptions
 	cmd := &cobra.Command{
 		Use:   "rollback",
 		Short: "Put tags, labels, gateways and workloads back, and remove the new revision",
@@ -27,7 +27,7 @@ It works from any machine, also after a crash, until finalize has run.`,
 			if options.WriteOptions, err = flags.options(cmd); err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags, func(ctx context.Context, s *workflow.Session) (*api.RunReport, error) {
+			return a.runWrite(cmd, &flags, func(ctx context.Context, s *app.Session) (*api.RunReport, error) {
 				return s.Rollback(ctx, options)
 			})
 		},

@@ -11,14 +11,14 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/report"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
 // Run runs the plugin with the arguments that follow its name, and returns the exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	a := newApp(streams)
+	a := newCLI(streams)
 	root := a.rootCommand()
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
@@ -32,8 +32,8 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	return api.ExitError
 }
 
-// app is what all commands share during one run.
-type app struct {
+// cli is what all commands share during one run.
+type cli struct {
 	genericiooptions.IOStreams
 	kube           *genericclioptions.ConfigFlags
 	istioNamespace string
@@ -44,14 +44,14 @@ type app struct {
 	exitCode int
 }
 
-func newApp(streams genericiooptions.IOStreams) *app {
-	return &app{
+func newCLI(streams genericiooptions.IOStreams) *cli {
+	return &cli{
 		IOStreams: streams, kube: genericclioptions.NewConfigFlags(true),
 		printer: report.New(streams.Out, streams.ErrOut, report.Options{}),
 	}
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func (a *cli) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-meshupgrade",
 		Short: "Upgrade Istio by canary revision, with a way back",
@@ -92,7 +92,7 @@ func extraFormatsOf(cmd *cobra.Command) []string {
 	return strings.FieldsFunc(cmd.Annotations[extraFormats], func(r rune) bool { return r == ',' })
 }
 
-func (a *app) setUpPrinter(cmd *cobra.Command) error {
+func (a *cli) setUpPrinter(cmd *cobra.Command) error {
 	var extra []report.Format
 	for _, name := range extraFormatsOf(cmd) {
 		extra = append(extra, report.Format(name))
@@ -111,12 +111,12 @@ func (a *app) setUpPrinter(cmd *cobra.Command) error {
 	return nil
 }
 
-func (a *app) session() (*workflow.Session, error) {
-	client, err := cluster.Connect(a.kube, buildVersion())
+func (a *cli) session() (*app.Session, error) {
+	client, err := kube.Connect(a.kube, buildVersion())
 	if err != nil {
 		return nil, err
 	}
-	session := &workflow.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}
+	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}
 	if isTerminal(a.In) {
 		session.AgreeToDownload = a.confirm
 	}

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 )
 
-func (a *app) rulesCommand() *cobra.Command {
+func (a *cli) rulesCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rules [ID]",
 		Short: "List precheck's rules, or explain one",

@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot/file"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 )
 
-func (a *app) snapshotCommand() *cobra.Command {
+func (a *cli) snapshotCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "snapshot [FILE]",
 		Short: "Save what precheck reads, to check it without the cluster",
@@ -38,9 +38,9 @@ Without FILE the snapshot goes to standard output. A name that ends in .gz is co
 				return err
 			}
 			if len(args) == 0 || args[0] == "-" {
-				return file.Write(a.Out, seen)
+				return files.Write(a.Out, seen)
 			}
-			if err := file.Save(args[0], seen); err != nil {
+			if err := files.Save(args[0], seen); err != nil {
 				return err
 			}
 			a.printer.Event(progress.Event{Kind: progress.Info, Message: fmt.Sprintf("saved cluster %s to %s", seen.Cluster, args[0])})
@@ -61,7 +61,7 @@ func (f *offlineFlags) bind(flags *pflag.FlagSet) {
 }
 
 // runPrecheck judges the files if there are any, and otherwise the cluster.
-func (a *app) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl workflow.IstioctlSource) (*api.PrecheckReport, error) {
+func (a *cli) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl app.IstioctlSource) (*api.PrecheckReport, error) {
 	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
 	switch {
 	case len(offline.paths) == 0 && offline.kubeVersion != "":
@@ -86,12 +86,12 @@ func (a *app) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offli
 	if err != nil {
 		return nil, err
 	}
-	seen, err := file.Read(offline.paths, a.In)
+	seen, err := files.Read(offline.paths, a.In)
 	if err != nil {
 		return nil, err
 	}
 	if kube.Known() {
 		seen.KubeVersion = "v" + kube.String()
 	}
-	return workflow.PrecheckOffline(seen, a.istioNamespace, target)
+	return app.PrecheckOffline(seen, a.istioNamespace, target)
 }

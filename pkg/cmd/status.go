@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/workflow"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func (a *cli) statusCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -44,7 +44,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 // watchStatus rests four times as long as a reading took, so that it stays a small load on a large cluster.
-func (a *app) watchStatus(ctx context.Context, session *workflow.Session) error {
+func (a *cli) watchStatus(ctx context.Context, session *app.Session) error {
 	for first := true; ; first = false {
 		began := time.Now()
 		status, err := session.Status(ctx)

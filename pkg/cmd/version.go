@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 // version is set by the linker in a release.
@@ -23,7 +23,7 @@ func buildVersion() string {
 	return "dev"
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func (a *cli) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the plugin's version, and the newest Istio that it knows",

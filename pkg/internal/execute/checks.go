@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 )
 
-func (r *run) gates() *health.Gates {
-	return &health.Gates{Options: r.Health, Cluster: r.Cluster, Watcher: r.watcher, IstioNamespace: r.IstioNamespace, Timeout: r.Timeout, Report: r.Report}
+func (r *run) gates() *gate.Gates {
+	return &gate.Gates{Options: r.Health, Cluster: r.Cluster, Watcher: r.watcher, IstioNamespace: r.IstioNamespace, Timeout: r.Timeout, Report: r.Report}
 }
 
 // gate judges the workloads of a wave that moved, and closes the wave if they pass.

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 )
 
 const evictionRetry = 2 * time.Second

@@ -12,23 +12,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/journal"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 )
 
 // Executor runs plans for one command.
 type Executor struct {
-	Cluster *cluster.Client
+	Cluster *kube.Client
 	Journal *journal.Journal
 	Report  progress.Func
 	// Timeout bounds each wait.
 	Timeout        time.Duration
 	MaxConcurrent  int
-	Health         health.Options
+	Health         gate.Options
 	IstioNamespace string
 
 	ReadMesh func(context.Context) (*mesh.Mesh, error)
@@ -60,7 +60,7 @@ type run struct {
 	*Executor
 	// back is set on the way back, which nothing about the workloads' health may stop.
 	back    bool
-	watcher *cluster.Watcher
+	watcher *kube.Watcher
 
 	mu     sync.Mutex
 	result Result

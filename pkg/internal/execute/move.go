@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/cluster"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/health"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/progress"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 const (
@@ -78,7 +78,7 @@ func (r *run) moveAll(ctx context.Context, stage *plan.Stage, steps []plan.Step)
 	if stage.Wave == nil {
 		return &Stop{api.OutcomeNeedsPerson, "A gateway did not become ready again on its own revision.", problems}
 	}
-	return r.judge(stage, []api.GateCheck{{Gate: health.GateReady, Result: api.GateFailed, Summary: "pods did not become ready in time", Problems: problems}})
+	return r.judge(stage, []api.GateCheck{{Gate: gate.GateReady, Result: api.GateFailed, Summary: "pods did not become ready in time", Problems: problems}})
 }
 
 // evidence describes a move that ran out of time, or that was still waiting when another did. It is nil for any other.
@@ -91,7 +91,7 @@ func (r *run) evidence(move plan.Move, err error) *api.Problem {
 	case w == nil || move.Unhealthy || w.Progress(move.Revision).Moved():
 		return nil
 	default:
-		problem.Reason = "when the wave was stopped, " + health.Unreadiness(w, move.Revision)
+		problem.Reason = "when the wave was stopped, " + gate.Unreadiness(w, move.Revision)
 	}
 	return problem
 }
@@ -200,9 +200,9 @@ func (r *run) restart(ctx context.Context, move plan.Move) (generation int64, er
 		// Argo replaces the pods made before restartAt, which has whole seconds, so it is rounded up.
 		patch = fmt.Appendf(nil, `{"spec":{"restartAt":%q}}`, time.Now().UTC().Add(time.Second).Format(time.RFC3339))
 	}
-	manager := cluster.FieldManager
+	manager := kube.FieldManager
 	if move.ByFlux {
-		manager = cluster.FluxFieldManager
+		manager = kube.FluxFieldManager
 	}
 	err = Write(ctx, func(ctx context.Context) error {
 		patched, err := r.Cluster.Patch(ctx, move.Target, patch, manager)
@@ -289,7 +289,7 @@ func (r *run) awaitMoved(ctx context.Context, move plan.Move) error {
 			fix: "repair it; its rollout then finishes by itself"}
 	}
 	return &shortfall{
-		reason:  fmt.Sprintf("after %s, %s", timeout, health.Unreadiness(last, move.Revision)),
+		reason:  fmt.Sprintf("after %s, %s", timeout, gate.Unreadiness(last, move.Revision)),
 		fix:     lookAtPods(move),
 		unready: true, of: move.Object,
 	}

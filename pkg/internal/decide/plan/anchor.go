@@ -1,0 +1,233 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// anchor is a place where labels choose a revision: a namespace, a pod template or a Gateway.
+type anchor struct {
+	Target
+	// labels is the path of the labels within the object.
+	labels Path
+	// now returns the labels as the planned steps leave them.
+	now func() mesh.InjectionLabels
+	// resolve says where the given labels would lead.
+	resolve func(mesh.InjectionLabels) route
+}
+
+// route is a revision, and the tag that leads to it if one does.
+type route struct{ revision, tag string }
+
+var objectLabels = Path{"metadata", "labels"}
+
+func namespaceTarget(name string) Target {
+	return Target{Object: api.Object{Kind: snapshot.Namespaces.Kind, Name: name}}
+}
+
+func (p *planner) namespaceAnchor(name string) anchor {
+	return anchor{
+		Target: namespaceTarget(name), labels: objectLabels,
+		now: func() mesh.InjectionLabels { return p.routing.NamespaceLabels(name) },
+		resolve: func(labels mesh.InjectionLabels) route {
+			defer p.pretend(name, labels)()
+			injector := p.routing.NamespaceInjector(name)
+			return routeVia(injector.Revision, injector.Tag)
+		},
+	}
+}
+
+// pretend gives a namespace other labels until undo is called.
+func (p *planner) pretend(namespace string, labels mesh.InjectionLabels) (undo func()) {
+	actual := p.routing.NamespaceLabels(namespace)
+	p.routing.SetNamespaceLabels(namespace, labels)
+	return func() { p.routing.SetNamespaceLabels(namespace, actual) }
+}
+
+// routeVia counts an install without a revision as holding the default tag, which takes over from it.
+func routeVia(revision, tag string) route {
+	if revision == mesh.Default {
+		tag = cmp.Or(tag, mesh.Default)
+	}
+	return route{revision, tag}
+}
+
+// templateAnchor is false where the workload's namespace chooses for it.
+func (p *planner) templateAnchor(w *mesh.Workload) (anchor, bool) {
+	namespace := w.Ref.Namespace
+	a := anchor{
+		Target: workloadTarget(w), labels: Path{"spec", "template", "metadata", "labels"},
+		now: func() mesh.InjectionLabels { return revisionLabelOf(p.template(w).Labels) },
+		resolve: func(labels mesh.InjectionLabels) route {
+			template := *p.template(w)
+			template.Labels = labels.Over(template.Labels)
+			injection := p.routing.Inject(namespace, &template)
+			return routeVia(injection.Revision, injection.Tag)
+		},
+	}
+	if _, cron := w.Object.(*batchv1.CronJob); cron {
+		a.labels = slices.Concat(Path{"spec", "jobTemplate"}, a.labels)
+	}
+	unlabelled := p.routing.NamespaceLabels(namespace) == mesh.InjectionLabels{}
+	return a, unlabelled && (a.now().Rev != nil || p.routing.NamespaceInjector(namespace).Revision == "")
+}
+
+// frozenTemplate says why a workload's revision label cannot be changed, or "".
+func frozenTemplate(w *mesh.Workload) string {
+	selector := w.Selector()
+	if _, cron := w.Object.(*batchv1.CronJob); selector == nil && !cron {
+		return "the plugin does not edit the template of a " + w.Ref.Kind
+	}
+	if mesh.SelectsOnInjection(selector) {
+		return "that label is part of its selector, which cannot be changed"
+	}
+	return ""
+}
+
+func (p *planner) gatewayAnchor(g *mesh.KubeGateway) anchor {
+	target := targetIn(snapshot.KubeGateways.Resource, g.Gateway)
+	return anchor{
+		Target: target, labels: objectLabels,
+		now: func() mesh.InjectionLabels { return revisionLabelOf(p.current(target).GetLabels()) },
+		resolve: func(labels mesh.InjectionLabels) route {
+			name := cmp.Or(labels.Name(), p.routing.NamespaceLabels(g.Namespace).Name(), mesh.Default)
+			owner := p.routing.GatewayOwner(g.Namespace, labels.Name())
+			switch {
+			case name == mesh.Default && owner != mesh.Default && p.defaultRevisionRuns():
+				// An istiod without a revision claims these too, and the two would overwrite each other forever.
+				return route{tag: name}
+			case name == owner:
+				return routeVia(owner, "")
+			}
+			return route{owner, name}
+		},
+	}
+}
+
+func (p *planner) defaultRevisionRuns() bool {
+	revision := p.Mesh.Revision(mesh.Default)
+	return revision != nil && p.current(targetIn(snapshot.Deployments.Resource, revision.Deployment)) != nil
+}
+
+func revisionLabelOf(labels map[string]string) mesh.InjectionLabels {
+	return mesh.InjectionLabels{Rev: mesh.LabelsOf(labels).Rev}
+}
+
+func workloadTarget(w *mesh.Workload) Target { return Target{w.Group, w.Ref} }
+
+// template returns a workload's pod template as the planned steps leave it.
+func (p *planner) template(w *mesh.Workload) *corev1.PodTemplateSpec {
+	if object := p.changed[workloadTarget(w)]; object != nil {
+		return mesh.NewWorkload(object).Template
+	}
+	return w.Template
+}
+
+// original returns the labels that an anchor had before the upgrade.
+func (p *planner) original(a anchor) mesh.InjectionLabels {
+	labels := a.now()
+	for _, field := range p.edited[a.Target].Fields {
+		var value *string
+		if field.Original != "" && json.Unmarshal([]byte(field.Original), &value) != nil {
+			continue
+		}
+		switch {
+		case slices.Equal(field.Path, a.path(mesh.RevisionLabel)):
+			labels.Rev = value
+		case slices.Equal(field.Path, a.path(mesh.InjectionLabel)):
+			labels.Injection = value
+		}
+	}
+	return labels
+}
+
+// home returns the labels that an anchor should end with on a revision: its own, with only a literal name replaced.
+func (p *planner) home(a anchor, revision string) mesh.InjectionLabels {
+	labels := p.original(a)
+	if revision == p.to && labels.Name() == p.from && p.from != mesh.Default {
+		labels.Rev = &p.to
+	}
+	return labels
+}
+
+// relabel plans nothing itself: it returns the edit and its description, for the caller to place.
+func (p *planner) relabel(a anchor, labels mesh.InjectionLabels) (*Edit, string) {
+	before := a.now()
+	if before.Equal(labels) || p.drifted(a.Target) {
+		return nil, ""
+	}
+	wants := []want{{a.path(mesh.RevisionLabel), ValueOf(labels.Rev)}}
+	if a.Kind == snapshot.Namespaces.Kind {
+		wants = append(wants, want{a.path(mesh.InjectionLabel), ValueOf(labels.Injection)})
+	}
+	edit := p.change(a.Target, wants...)
+	if edit != nil {
+		p.rememberOriginal(*edit)
+	}
+	return edit, fmt.Sprintf("%s -> %s", before, labels)
+}
+
+// rememberOriginal lets later stages of this plan find the labels that this edit replaces.
+func (p *planner) rememberOriginal(edit Edit) {
+	edited := Edited{Target: edit.Target, Fields: slices.Clone(p.edited[edit.Target].Fields)}
+	for i := range edited.Fields {
+		edited.Fields[i].Written = slices.Clone(edited.Fields[i].Written)
+	}
+	for _, field := range edit.Fields {
+		edited.remember(field)
+	}
+	p.edited[edit.Target] = edited
+}
+
+// steer returns the edit that leads an anchor to a revision. It prefers the anchor's own labels, and
+// falls back on the plugin's tag for that revision if borrow is set.
+func (p *planner) steer(a anchor, revision string, borrow bool) (*Edit, string) {
+	if home := p.home(a, revision); a.resolve(home).revision == revision {
+		return p.relabel(a, home)
+	}
+	if !borrow || a.resolve(a.now()).revision == revision || p.drifted(a.Target) {
+		return nil, ""
+	}
+	return p.borrow(a, revision)
+}
+
+// borrow names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
+func (p *planner) borrow(a anchor, revision string) (*Edit, string) {
+	if p.fights(Edit{Target: a.Target, Fields: []Field{{Before: ValueOf(a.now().Rev), After: ValueOf(mesh.HoldTag)}}}) {
+		return p.relabel(a, mesh.Naming(revision))
+	}
+	return p.relabel(a, mesh.Naming(p.ownTag(revision)))
+}
+
+func (a anchor) path(label string) Path { return slices.Concat(a.labels, Path{label}) }
+
+// steerNamespace plans the relabelling that leads a namespace's new pods to a revision.
+func (p *planner) steerNamespace(stage *Stage, name, revision string, borrow bool) {
+	a := p.namespaceAnchor(name)
+	if !p.involves(a.resolve(a.now()).revision) && !p.involves(a.resolve(p.original(a)).revision) {
+		return
+	}
+	if edit, description := p.steer(a, revision, borrow && !p.labelWouldCapture(name, revision)); edit != nil {
+		stage.add("label", a.Object, description, *edit)
+		p.keepPins(name)
+	}
+}
+
+// labelWouldCapture reports whether a namespace label would take over pods that are no part of the upgrade,
+// as it can where namespaces are injected by default and some pods choose for themselves.
+func (p *planner) labelWouldCapture(namespace, revision string) bool {
+	outsiders := slices.DeleteFunc(slices.Clone(p.byNamespace[namespace]), func(w *mesh.Workload) bool { return p.involves(w.Injection.Revision) })
+	defer p.pretend(namespace, mesh.Naming(revision))()
+	return slices.ContainsFunc(outsiders, func(w *mesh.Workload) bool {
+		return p.routing.Inject(namespace, w.Template).Revision != w.Injection.Revision
+	})
+}

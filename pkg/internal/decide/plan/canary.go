@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// Canary plans the install of the rendered control plane, unless that is nil, and then the move of
+// the scope, unless that is the whole mesh.
+func Canary(in Input, rendered []*unstructured.Unstructured, options ForwardOptions) (*Plan, error) {
+	if rendered != nil {
+		installed, err := withInstalled(in, rendered)
+		if err != nil {
+			return nil, err
+		}
+		in.Mesh = installed
+	}
+	p := newPlanner(in)
+	stage := p.stage("Install the new control plane")
+	if rendered != nil {
+		p.install(stage, rendered)
+	}
+	p.dropDefaultGuard(stage)
+	install := p.finish()
+	if options.Whole() {
+		return install, nil
+	}
+	move, err := Forward(in, options)
+	if err != nil {
+		return nil, err
+	}
+	move.Stages = slices.Concat(install.Stages, move.Stages)
+	move.Notes = slices.Concat(install.Notes, move.Notes)
+	return move, nil
+}
+
+// withInstalled returns the mesh as the install will leave it.
+func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh, error) {
+	s := in.Mesh.Snapshot.Clone()
+	for _, object := range rendered {
+		target := TargetOf(object)
+		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) && target != defaultValidator {
+			s.Put(r, convert(object, r.New()))
+		}
+	}
+	installed, err := mesh.Build(s, in.Mesh.IstioNamespace)
+	if err != nil {
+		return nil, err
+	}
+	if revision := installed.Revision(in.Record.ToRevision); revision == nil || revision.Injector == nil {
+		return nil, fmt.Errorf("the overlay gives revision %s no istiod or no injection webhook; enable the pilot component, and leave operatorManageWebhooks off",
+			in.Record.ToRevision)
+	}
+	return installed, nil
+}
+
+func (p *planner) install(stage *Stage, rendered []*unstructured.Unstructured) {
+	stage.Phase = api.PhaseInstalling
+	if tag := p.Mesh.Tag(mesh.Default); (tag == nil || tag.Injector == nil) && p.Mesh.Revision(p.from).Installer == mesh.InstallerIstioctl {
+		// istioctl takes the default tag for the new revision unless a webhook carries that label already.
+		p.create(stage, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{
+			Name: defaultGuard.Name, Labels: map[string]string{"app": "sidecar-injector", mesh.TagLabel: mesh.Default},
+		}}, "an empty stand-in that keeps istioctl from taking the default tag", false)
+	}
+	var install Install
+	if tag := p.Mesh.Tag(mesh.Default); tag != nil {
+		install.Risks = newPlanner(p.Input).retarget(tag)
+	}
+	description := fmt.Sprintf("Istio %s as revision %s: the control plane only", p.Record.To, p.to)
+	if helm := p.Record.Helm; helm != nil {
+		description += ", as Helm release " + helm.To.Name + " with the values of " + helm.From.Name
+		if helm.Base.Name == "" {
+			p.note("No Helm release owns Istio's CRDs, so they are not upgraded. Apply those of Istio %s first.", p.Record.To)
+		} else {
+			p.note("Release %s holds the CRDs, and is upgraded first unless it is at %s already.", helm.Base.Name, p.Record.To)
+		}
+	}
+	step := stage.add("install", api.Object{}, description, install)
+	for _, object := range rendered {
+		step.Objects = append(step.Objects, TargetOf(object).Object)
+	}
+	p.note("Istio's CRDs are shared by all revisions. The install upgrades them, and rollback leaves them upgraded.")
+}
+
+var defaultGuard = Target{admissionv1.GroupName, api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: "meshupgrade-default-guard"}}
+
+func (p *planner) dropDefaultGuard(stage *Stage) {
+	p.delete(stage, defaultGuard, "the stand-in is only needed during the install")
+}

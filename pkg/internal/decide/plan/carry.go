@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// CarriedGateways stands in for a rendering where there is no overlay to render from: istioctl's gateways
+// as they run, with only the image and the revision changed. So nothing that someone customised is lost.
+func CarriedGateways(in Input) []*unstructured.Unstructured {
+	r := in.Record
+	var carried []*unstructured.Unstructured
+	for _, live := range in.Installed {
+		if revisionOf(live) != r.FromRevision || !strings.HasSuffix(live.GetLabels()[mesh.ComponentLabel], "Gateways") || live.GetKind() == "Secret" {
+			continue
+		}
+		object := live.DeepCopy()
+		if object.GetKind() == snapshot.Deployments.Kind {
+			deployment := convert(live, &appsv1.Deployment{})
+			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To && withVersion(proxy.Image, r.From, r.To) == proxy.Image {
+				continue // An image such as a bare digest would stay the old one, under the new revision's name.
+			}
+			r.carryTemplate(&deployment.Spec.Template)
+			object.Object = contentOf(deployment)
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")
+		}
+		labels := object.GetLabels()
+		r.carryLabels(labels)
+		object.SetLabels(labels)
+		delete(object.Object, "status")
+		for _, field := range []string{"resourceVersion", "uid", "generation", "creationTimestamp", "managedFields"} {
+			unstructured.RemoveNestedField(object.Object, "metadata", field)
+		}
+		carried = append(carried, object)
+	}
+	return carried
+}
+
+func (r *Record) carryLabels(labels map[string]string) {
+	for key, value := range labels {
+		switch {
+		case key == mesh.RevisionLabel, key == "service.istio.io/canonical-revision" && value == r.FromRevision:
+			labels[key] = r.ToRevision
+		case strings.HasSuffix(key, "/version") && value == r.From:
+			labels[key] = r.To
+		}
+	}
+}
+
+func (r *Record) carryTemplate(template *corev1.PodTemplateSpec) {
+	r.carryLabels(template.Labels)
+	r.carryLabels(template.Annotations)
+	if proxy := mesh.Proxy(&template.Spec); proxy != nil {
+		proxy.Image = withVersion(proxy.Image, r.From, r.To)
+		for i, env := range proxy.Env {
+			if rest, ours := strings.CutPrefix(env.Value, mesh.Suffixed("istiod", r.FromRevision)+"."); ours {
+				proxy.Env[i].Value = mesh.Suffixed("istiod", r.ToRevision) + "." + rest
+			}
+		}
+	}
+	for _, volume := range template.Spec.Volumes {
+		if source := volume.ConfigMap; source != nil && source.Name == mesh.Suffixed("istio", r.FromRevision) {
+			source.Name = mesh.Suffixed("istio", r.ToRevision)
+		}
+	}
+}
+
+// withVersion changes the version in an image's tag, and drops the digest that would override it. Other images stay as they are.
+func withVersion(image, from, to string) string {
+	tagged, _, _ := strings.Cut(image, "@")
+	if colon := strings.LastIndex(tagged, ":"); colon > strings.LastIndex(tagged, "/") && strings.Contains(tagged[colon:], from) {
+		return tagged[:colon] + strings.Replace(tagged[colon:], from, to, 1)
+	}
+	return image
+}

@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// Scope says what a command moves. Without namespaces or tags, that is the whole mesh.
+type Scope struct {
+	Namespaces, Tags []string
+	// Exclude holds namespaces on the old revision until they are named.
+	Exclude []string
+	// ExcludeLabels does the same for the namespaces that it matches, and skips matching workloads. It may be nil.
+	ExcludeLabels labels.Selector
+}
+
+// Whole reports whether the scope is not narrowed to some namespaces or tags.
+func (s Scope) Whole() bool { return len(s.Namespaces) == 0 && len(s.Tags) == 0 }
+
+func (s Scope) excludes(objectLabels map[string]string) bool {
+	return s.ExcludeLabels != nil && s.ExcludeLabels.Matches(labels.Set(objectLabels))
+}
+
+func (s Scope) excludesWorkload(w *mesh.Workload) bool {
+	return s.excludes(w.Template.Labels) || w.Object != nil && s.excludes(w.Object.GetLabels())
+}
+
+// selection is a scope applied to a mesh.
+type selection struct {
+	Scope
+	held []string
+}
+
+func (p *planner) choose(scope Scope, waves Waves) (selection, error) {
+	named := slices.Concat(scope.Namespaces, waves.namespaces())
+	if err := p.checkNamespaces(named, true); err != nil {
+		return selection{}, err
+	}
+	if err := p.checkNamespaces(scope.Exclude, false); err != nil {
+		return selection{}, err
+	}
+	for _, name := range scope.Tags {
+		if tag := p.Mesh.Tag(name); !slices.Contains(p.tagsLeft(), name) && (tag == nil || tag.Ours() || tag.Revision != p.to) {
+			return selection{}, fmt.Errorf("%q is not a tag of revision %s, whose tags are: %s", name, p.from, listOrNone(p.tagsLeft()))
+		}
+	}
+	held := slices.DeleteFunc(slices.Clone(p.Record.Held), func(name string) bool { return slices.Contains(named, name) })
+	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
+		if !slices.Contains(scope.Exclude, namespace.Name) && !scope.excludes(namespace.Labels) {
+			continue
+		}
+		if slices.Contains(named, namespace.Name) {
+			return selection{}, fmt.Errorf("namespace %s is both named and excluded; drop one of the two", namespace.Name)
+		}
+		held = append(held, namespace.Name)
+	}
+	slices.Sort(held)
+	return selection{scope, slices.Compact(held)}, nil
+}
+
+func (p *planner) checkNamespaces(names []string, mustBeMeshed bool) error {
+	for _, name := range names {
+		if snapshot.Namespaces.Get(p.Mesh.Snapshot, "", name) == nil {
+			return fmt.Errorf("namespace %q does not exist; kubectl meshupgrade status lists those of the mesh", name)
+		}
+		if mustBeMeshed && !p.meshed(name) {
+			return fmt.Errorf("nothing in namespace %s uses revision %s (it has %s); kubectl meshupgrade status lists the namespaces that do",
+				name, p.from, p.routing.NamespaceLabels(name))
+		}
+	}
+	return nil
+}
+
+// meshed reports whether a namespace, or anything in it, is on either revision.
+func (p *planner) meshed(name string) bool {
+	return p.involves(p.routing.NamespaceInjector(name).Revision) ||
+		slices.ContainsFunc(p.byNamespace[name], func(w *mesh.Workload) bool { return p.concerns(w) || w.Runs(p.from) || w.Runs(p.to) }) ||
+		slices.ContainsFunc(p.Mesh.Gateways, func(g *mesh.KubeGateway) bool { return g.Namespace == name && p.involves(g.Owner) })
+}
+
+// covers reports whether something in a namespace, which originally followed the tag, is to move.
+func (s selection) covers(namespace, tag string) bool {
+	if _, held := slices.BinarySearch(s.held, namespace); held {
+		return false
+	}
+	return s.Whole() || slices.Contains(s.Namespaces, namespace) || slices.Contains(s.Tags, tag)
+}
+
+func (p *planner) coversNamespace(s selection, name string) bool {
+	a := p.namespaceAnchor(name)
+	return s.covers(name, a.resolve(p.original(a)).tag)
+}
+
+func (p *planner) coversWorkload(s selection, w *mesh.Workload) bool {
+	if a, ownLabels := p.templateAnchor(w); ownLabels {
+		return s.covers(w.Ref.Namespace, a.resolve(p.original(a)).tag)
+	}
+	return p.coversNamespace(s, w.Ref.Namespace)
+}
+
+func (p *planner) coversGateway(s selection, g *mesh.KubeGateway) bool {
+	a := p.gatewayAnchor(g)
+	defer p.pretend(g.Namespace, p.original(p.namespaceAnchor(g.Namespace)))()
+	return s.covers(g.Namespace, a.resolve(p.original(a)).tag)
+}
+
+// skipExcluded leaves a workload behind if its labels exclude it.
+func (p *planner) skipExcluded(s selection, w *mesh.Workload) bool {
+	if !s.excludesWorkload(w) {
+		return false
+	}
+	if w.Runs(p.from) {
+		reason := "its labels exclude it"
+		if w.Injected() {
+			reason += "; a pod that restarts by itself may still get the new proxy"
+		}
+		p.leave(w.Ref, reason, "run again without --exclude-selector")
+	}
+	return true
+}
+
+func listOrNone(names []string) string {
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,205 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+var revisionLabelPath = Path{"metadata", "labels", mesh.RevisionLabel}
+
+// tagsLeft returns the user's tags that are not yet wholly on the new revision, default last.
+func (p *planner) tagsLeft() []string {
+	var names []string
+	moveDefault := p.activeDefaultInjector() != nil
+	for _, tag := range p.Mesh.Tags {
+		switch {
+		case tag.Ours() || !tag.Touches(p.from):
+		case tag.Name == mesh.Default:
+			moveDefault = true
+		default:
+			names = append(names, tag.Name)
+		}
+	}
+	if moveDefault {
+		names = append(names, mesh.Default)
+	}
+	return names
+}
+
+// moveTag retargets a tag's objects in place, so that there is no moment without it.
+func (p *planner) moveTag(stage *Stage, name string) {
+	if name == mesh.Default {
+		p.takeOverDefaultInjector(stage)
+	}
+	if tag := p.Mesh.Tag(name); tag != nil {
+		for _, edit := range p.retarget(tag) {
+			stage.add("patch", edit.Object, fmt.Sprintf("tag %s: %s -> %s", name, p.from, p.to), edit)
+		}
+	}
+	p.keepPins("")
+}
+
+func (p *planner) retarget(tag *mesh.Tag) []Edit {
+	var edits []Edit
+	point := func(r *snapshot.Resource, object metav1.Object, wants ...want) {
+		if target := targetIn(r, object); !p.drifted(target) {
+			if edit := p.change(target, append(wants, want{revisionLabelPath, ValueOf(p.to)})...); edit != nil {
+				edits = append(edits, *edit)
+			}
+		}
+	}
+	if service, istiod := tag.Service, p.Mesh.Revision(p.to).Service; service != nil && istiod != nil && service.Labels[mesh.RevisionLabel] == p.from {
+		point(snapshot.Services.Resource, service, want{Path{"spec", "selector"}, ValueOf(istiod.Spec.Selector)})
+	}
+	if injector := tag.Injector; injector != nil && injector.Labels[mesh.RevisionLabel] == p.from {
+		var wants []want
+		for _, entry := range injector.Webhooks {
+			wants = append(wants, p.redirect(entry.Name, entry.ClientConfig)...)
+		}
+		point(snapshot.MutatingWebhooks.Resource, injector, wants...)
+	}
+	if validator := tag.Validator; validator != nil && mesh.ValidatorRevision(validator) == p.from {
+		var wants []want
+		for _, entry := range validator.Webhooks {
+			wants = append(wants, p.redirect(entry.Name, entry.ClientConfig)...)
+		}
+		point(snapshot.ValidatingWebhooks.Resource, validator, wants...)
+	}
+	return edits
+}
+
+// redirect points a webhook entry at the new istiod. The CA bundle is istiod's own to keep current.
+func (p *planner) redirect(entry string, client admissionv1.WebhookClientConfig) []want {
+	if client.Service == nil || client.Service.Name != mesh.Suffixed("istiod", p.from) {
+		return nil
+	}
+	return []want{{Path{"webhooks", entry, "clientConfig", "service", "name"}, ValueOf(mesh.Suffixed("istiod", p.to))}}
+}
+
+// parked is the selector with which istioctl switches off an injector that the default tag replaces.
+var parked = &metav1.LabelSelector{MatchLabels: map[string]string{"istio.io/deactivated": "never-match"}}
+
+// activeDefaultInjector returns the injector of an old install without a revision, unless it is parked.
+func (p *planner) activeDefaultInjector() *admissionv1.MutatingWebhookConfiguration {
+	old := p.Mesh.Revision(p.from)
+	if p.from != mesh.Default || old == nil || old.Injector == nil || isParked(old.Injector) {
+		return nil
+	}
+	return old.Injector
+}
+
+func isParked(injector *admissionv1.MutatingWebhookConfiguration) bool {
+	return !slices.ContainsFunc(injector.Webhooks, func(w admissionv1.MutatingWebhook) bool { return ValueOf(w.NamespaceSelector) != ValueOf(parked) })
+}
+
+// takeOverDefaultInjector gives the old injector's selectors to a default tag before parking it.
+// For a moment both are called, which is harmless; the other order would start pods without a proxy.
+func (p *planner) takeOverDefaultInjector(stage *Stage) {
+	injector := p.activeDefaultInjector()
+	if injector == nil {
+		return
+	}
+	if tag := p.Mesh.Tag(mesh.Default); tag == nil || tag.Injector == nil {
+		webhook := p.newTag(mesh.Default, p.to)
+		for _, entry := range injector.DeepCopy().Webhooks {
+			entry.ClientConfig = p.injectorEntry(p.to).ClientConfig
+			webhook.Webhooks = append(webhook.Webhooks, entry)
+		}
+		if p.gitOwner(targetIn(snapshot.MutatingWebhooks.Resource, injector)) == "" {
+			p.create(stage, webhook, "tag default -> "+p.to, true)
+		} else {
+			// The tag comes with the commit that parks the injector, or the two would overlap until then.
+			target := p.tagTarget(mesh.Default)
+			p.assume(target, webhook)
+			defer p.assume(target, nil)
+		}
+	}
+	var wants []want
+	for _, entry := range injector.Webhooks {
+		wants = append(wants,
+			want{Path{"webhooks", entry.Name, "namespaceSelector"}, ValueOf(parked)},
+			want{Path{"webhooks", entry.Name, "objectSelector"}, ValueOf(parked)})
+	}
+	if edit := p.change(targetIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
+		stage.add("patch", edit.Object, "park the old injector, which the default tag replaces", *edit)
+		p.rememberOriginal(*edit)
+		if old := p.revisionRelease(p.from); old != nil {
+			p.note("Until finalize, do not run helm upgrade on %s: it would revive the parked injector, and two would then compete for each pod.", old.Name)
+		}
+	}
+}
+
+func (p *planner) tagTarget(name string) Target {
+	name = "istio-revision-tag-" + name
+	if p.Mesh.IstioNamespace != "istio-system" {
+		name += "-" + p.Mesh.IstioNamespace
+	}
+	return Target{admissionv1.GroupName, api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: name}}
+}
+
+func (p *planner) newTag(name, revision string) *admissionv1.MutatingWebhookConfiguration {
+	return &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{
+		Name:   p.tagTarget(name).Name,
+		Labels: map[string]string{"app": "sidecar-injector", mesh.TagLabel: name, mesh.RevisionLabel: revision},
+	}}
+}
+
+func (p *planner) injectorEntry(revision string) admissionv1.MutatingWebhook {
+	return *p.Mesh.Revision(revision).Injector.Webhooks[0].DeepCopy()
+}
+
+// ownTag returns the plugin's tag for a revision, and has it created before anything moves.
+func (p *planner) ownTag(revision string) string {
+	name := mesh.HoldTag
+	if revision == p.to {
+		name = mesh.CanaryTag
+	}
+	named := metav1.LabelSelectorRequirement{Key: mesh.RevisionLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{name}}
+	notOptedOut := metav1.LabelSelectorRequirement{Key: mesh.InjectLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"false"}}
+	without := func(key string) metav1.LabelSelectorRequirement {
+		return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpDoesNotExist}
+	}
+	entry := func(prefix string, namespaces metav1.LabelSelectorRequirement, pods ...metav1.LabelSelectorRequirement) admissionv1.MutatingWebhook {
+		entry := p.injectorEntry(revision)
+		entry.Name = prefix + "sidecar-injector.istio.io"
+		entry.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{namespaces, without(mesh.InjectionLabel)}}
+		entry.ObjectSelector = &metav1.LabelSelector{MatchExpressions: pods}
+		return entry
+	}
+	webhook := p.newTag(name, revision)
+	webhook.Webhooks = []admissionv1.MutatingWebhook{
+		entry("rev.namespace.", named, notOptedOut),
+		entry("rev.object.", without(mesh.RevisionLabel), notOptedOut, named),
+	}
+	p.create(p.prepare, webhook, fmt.Sprintf("tag %s -> %s", name, revision), false)
+	return name
+}
+
+// dropUnusedOwnTags deletes the plugin's tags that no label names any more.
+func (p *planner) dropUnusedOwnTags(stage *Stage) {
+	stage.tidies = true
+	named := map[string]bool{}
+	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
+		named[p.routing.NamespaceLabels(namespace.Name).Name()] = true
+	}
+	for _, g := range p.Mesh.Gateways {
+		named[p.gatewayAnchor(g).now().Name()] = true
+	}
+	for _, w := range p.Mesh.Workloads {
+		if w.Injected() {
+			named[p.template(w).Labels[mesh.RevisionLabel]] = true
+		}
+	}
+	for _, name := range []string{mesh.CanaryTag, mesh.HoldTag} {
+		if !named[name] {
+			p.delete(stage, p.tagTarget(name), "nothing uses tag "+name+" any more")
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package precheck
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+// OptOut is how a mesh can hold a change back. With it the engine skips a rule whose change the mesh
+// has already chosen, and lowers one whose change stays held back.
+type OptOut struct {
+	// Flag is a variable of istiod, or of all proxies, that holds the change back while it is Value.
+	// The rule runs again when an upgrade deletes it.
+	Flag  string
+	Value bool
+	// Compat is the newest compatibilityVersion that does the same, 23 for 1.23, or 0.
+	Compat int
+	// CompatPatch is the first patch of the rule's minor in which that profile works.
+	CompatPatch int
+}
+
+// flag returns a variable of istiod, or else one that the mesh config gives every proxy.
+func (s Settings) flag(name string) Setting {
+	if setting, set := s.IstiodEnv(name); set || name == s.check.deletedFlag {
+		return setting
+	}
+	setting, _ := settingIn(s.MeshConfig(), "defaultConfig.proxyMetadata."+name)
+	return setting
+}
+
+// optedIn reports whether the running revision has the new behaviour already, by choice.
+func (c *Check) optedIn() bool {
+	o := c.rule.OptOut
+	return o.Flag != "" && c.in.From != nil && c.Running().flag(o.Flag).is(!o.Value)
+}
+
+// heldBack says what keeps the change from the new revision, or returns "".
+func (c *Check) heldBack() string {
+	o := c.rule.OptOut
+	if c.deletedFlag != "" || o == (OptOut{}) {
+		return ""
+	}
+	for _, facts := range release.Crossed(c.FromVersion, c.To) {
+		if _, deleted := facts.DeletedFlags[o.Flag]; deleted {
+			return ""
+		}
+	}
+	// Not finding an opt-out leaves the finding as it is, so what could not be read here is no gap.
+	planned := newCheck(c.in, c.rule, nil).Planned()
+	if setting := planned.flag(o.Flag); o.Flag != "" && setting.Value != "" {
+		if setting.is(o.Value) {
+			return fmt.Sprintf("%s=%t", o.Flag, o.Value)
+		}
+		return ""
+	}
+	profile, _ := planned.Value("compatibilityVersion")
+	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
+	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
+		return "compatibilityVersion " + profile.Value
+	}
+	return ""
+}

@@ -1,0 +1,65 @@
+package precheck
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+// route cuts a long upgrade into hops of at most two minors. Before each, Kubernetes is raised as far as
+// the hop's target needs, which must stay within what the Istio being left supports.
+func route(from, to release.Version, kubeVersion string) []api.Hop {
+	if !from.Known() || to.Minor-from.Minor <= maxHop {
+		return nil
+	}
+	window := func(minor int) release.Range {
+		facts, _ := release.FactsOf(release.Version{Major: 1, Minor: minor}) // An unknown minor asks for nothing.
+		return facts.Kubernetes
+	}
+	kube, _ := release.Parse(kubeVersion) // Without it the hops are still right.
+	var hops []api.Hop
+	for at := from.Minor; at < to.Minor; {
+		next := min(at+maxHop, to.Minor)
+		if ceiling := window(at).Last; ceiling > 0 && window(next).First > max(ceiling, kube.Minor) {
+			next = at + 1
+		}
+		hop := api.Hop{From: minorName(at), To: minorName(next)}
+		if floor := window(next).First; kube.Known() && kube.Minor < floor {
+			hop.Kubernetes, kube.Minor = minorName(floor), floor
+		}
+		hops, at = append(hops, hop), next
+	}
+	return hops
+}
+
+func minorName(minor int) string { return fmt.Sprintf("1.%d", minor) }
+
+func describeRoute(hops []api.Hop) string {
+	steps := []string{hops[0].From}
+	for _, hop := range hops {
+		if hop.Kubernetes != "" {
+			steps = append(steps, "(Kubernetes "+hop.Kubernetes+")")
+		}
+		steps = append(steps, hop.To)
+	}
+	return strings.Join(steps, " -> ")
+}
+
+// assignToHops lists under each hop the rules that found something in the minors that it crosses.
+func assignToHops(hops []api.Hop, findings []api.Finding) {
+	minor := func(name string) int {
+		v, _ := release.Parse(cmp.Or(name, "1.0")) // These are our own spellings.
+		return v.Minor
+	}
+	for i, hop := range hops {
+		for _, f := range findings {
+			if minor(hop.From) < minor(f.Minor) && minor(f.Minor) <= minor(hop.To) && !f.Waived && !slices.Contains(hops[i].Rules, f.Rule) {
+				hops[i].Rules = append(hops[i].Rules, f.Rule)
+			}
+		}
+	}
+}

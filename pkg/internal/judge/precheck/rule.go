@@ -1,0 +1,89 @@
+// Package precheck turns a mesh and a target version into findings. It does no I/O.
+package precheck
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// Rule is one way in which an upgrade can go wrong.
+type Rule struct {
+	ID string
+	// Minor is the release that makes the change, 32 for 1.32. Rules with 0 run on every upgrade.
+	Minor int
+	// Severity is the worst that the rule reports; a Hit may say less.
+	Severity api.Severity
+	// Blocks is what a blocker stops. The default is the move.
+	Blocks api.Blocks
+	// Candidate marks a rule that finds objects worth a look but cannot prove impact.
+	Candidate bool
+	// Summary and Fix are sentences. They stand in for a Hit's own where it has none.
+	Summary, Fix string
+	Source       string
+	OptOut       OptOut
+	// Backports are the first patches of older minors that have the change too, such as "1.28.6".
+	Backports []string
+	// Explains lists deleted variables. While this rule has a hit, masked-change-surfaces leaves them to it.
+	Explains []string
+	// Reads lists the on-demand kinds that Match looks at.
+	Reads []*snapshot.Resource
+	// Advisory marks a change that no object reveals. It is listed whenever it is crossed, unless
+	// it has a Match and that finds nothing.
+	Advisory bool
+	Match    func(*Check)
+}
+
+// in reports whether a version has the rule's change.
+func (r Rule) in(v release.Version) bool {
+	return v.AtLeast(r.Minor, 0) || slices.ContainsFunc(r.Backports, func(text string) bool {
+		first, err := release.Parse(text)
+		return err == nil && v.Minor == first.Minor && v.Patch >= first.Patch
+	})
+}
+
+func (r Rule) crossed(from, to release.Version) bool { return r.Minor == 0 || !r.in(from) && r.in(to) }
+
+// Needs returns the on-demand kinds that the rules of an upgrade read.
+func Needs(from, to release.Version) []*snapshot.Resource {
+	deleted := map[string]string{}
+	for _, facts := range release.Crossed(from, to) {
+		maps.Copy(deleted, facts.DeletedFlags)
+	}
+	return slices.DeleteFunc(snapshot.Resources(), func(kind *snapshot.Resource) bool {
+		return !kind.OnDemand || !slices.ContainsFunc(registry, func(rule Rule) bool {
+			_, runsAgain := deleted[rule.OptOut.Flag]
+			return (runsAgain || rule.crossed(from, to)) && slices.Contains(rule.Reads, kind)
+		})
+	})
+}
+
+// Hit is something that a rule found. Hits that differ only in their objects become one finding.
+type Hit struct {
+	Severity     api.Severity
+	Summary, Fix string
+	Objects      []api.Object
+	// Candidate is set where this hit proves less than the rule's others.
+	Candidate bool
+	// Blocks is set where this hit stops something other than the rule's others do.
+	Blocks api.Blocks
+}
+
+var registry []Rule
+
+// register adds rules from a package-level declaration, so that a new rule touches one file.
+func register(rules ...Rule) struct{} {
+	registry = append(registry, rules...)
+	return struct{}{}
+}
+
+// allRules returns every rule, by minor and then by id.
+func allRules() []Rule {
+	return slices.SortedFunc(slices.Values(registry), func(a, b Rule) int {
+		return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID))
+	})
+}

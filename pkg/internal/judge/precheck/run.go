@@ -1,0 +1,190 @@
+package precheck
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+const notSeenRule = "not-seen"
+
+// Input is one upgrade of one mesh.
+type Input struct {
+	Mesh *mesh.Mesh
+	// From is nil where the snapshot holds no control plane.
+	From *mesh.Revision
+	// FromVersion defaults to that of From, and ToRevision to the name that To gives.
+	FromVersion, To release.Version
+	ToRevision      string
+	// Overlay is nil if the user gave none; the new revision is then taken to keep today's settings.
+	Overlay *overlay.Overlay
+	// Recovered is set where Overlay was worked out from the old revision. It holds that result, without any --set.
+	Recovered *overlay.Overlay
+	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
+	Extra   []api.Finding
+	Waivers Waivers
+}
+
+// Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
+func Run(in Input) *api.PrecheckReport { return run(in, allRules()) }
+
+func run(in Input, rules []Rule) *api.PrecheckReport {
+	if in.From != nil && !in.FromVersion.Known() {
+		in.FromVersion = in.From.Version
+	}
+	in.ToRevision = cmp.Or(in.ToRevision, in.To.Revision())
+	report := &api.PrecheckReport{
+		TypeMeta: api.Type("PrecheckReport"), Cluster: in.Mesh.Snapshot.Cluster, Kubernetes: in.Mesh.Snapshot.KubeVersion,
+		From: in.FromVersion.String(), To: in.To.String(), Findings: []api.Finding{},
+	}
+	namespaces := map[string]bool{}
+	for _, w := range in.Mesh.Meshed() {
+		report.Workloads++
+		namespaces[w.Ref.Namespace] = true
+	}
+	report.Namespaces = len(namespaces)
+
+	findings := slices.Clone(in.Extra)
+	var blind []*Check
+	for _, rule := range rules {
+		if !rule.crossed(in.FromVersion, in.To) {
+			continue
+		}
+		c := newCheck(in, rule, rules)
+		if rule.Advisory {
+			if c.advises() {
+				report.Advisories = append(report.Advisories, rule.advisory())
+			}
+			continue
+		}
+		if rule.Minor == 0 || c.KnowsFromVersion() && !newCheck(in, rule, nil).optedIn() {
+			rule.Match(c)
+		}
+		findings = append(findings, c.findings()...)
+		switch {
+		case len(c.gaps) > 0 && !in.Waivers.waivesRule(rule.ID):
+			blind = append(blind, c)
+		case c.advised:
+			report.Advisories = append(report.Advisories, rule.advisory())
+		case len(c.gaps) == 0 && len(c.hits) == 0:
+			report.RulesPassed++
+		}
+	}
+	if len(blind) > 0 {
+		findings = append(findings, notSeen(blind))
+	}
+	for _, finding := range findings {
+		report.Findings = append(report.Findings, in.Waivers.apply(finding)...)
+	}
+	slices.SortStableFunc(report.Findings, worstFirst)
+	report.Route = route(in.FromVersion, in.To, report.Kubernetes)
+	assignToHops(report.Route, report.Findings)
+	report.Verdict = verdict(report.Findings)
+	return report
+}
+
+// advises reports whether an advisory is worth listing.
+func (c *Check) advises() bool {
+	if !c.FromVersion.Known() || c.optedIn() || c.heldBack() != "" {
+		return false
+	}
+	if c.rule.Match != nil {
+		c.rule.Match(c)
+	}
+	return c.rule.Match == nil || len(c.hits)+len(c.gaps) > 0
+}
+
+func (r Rule) advisory() api.Advisory {
+	return api.Advisory{Rule: r.ID, Minor: r.minor(), Summary: r.Summary, Fix: r.Fix}
+}
+
+func (r Rule) minor() string {
+	if r.Minor == 0 {
+		return ""
+	}
+	return fmt.Sprintf("1.%d", r.Minor)
+}
+
+// findings joins the hits that differ only in their objects.
+func (c *Check) findings() []api.Finding {
+	var findings []api.Finding
+	index := map[[4]string]int{}
+	heldBy := ""
+	if len(c.hits) > 0 {
+		heldBy = c.heldBack()
+	}
+	for _, hit := range c.hits {
+		f := api.Finding{
+			Rule: c.rule.ID, Severity: cmp.Or(hit.Severity, c.rule.Severity), Candidate: c.rule.Candidate || hit.Candidate, Minor: c.rule.minor(),
+			Summary: cmp.Or(hit.Summary, c.rule.Summary), Fix: cmp.Or(hit.Fix, c.rule.Fix),
+		}
+		if heldBy != "" {
+			f.Severity, f.Summary = api.SeverityNote, f.Summary+" For now "+heldBy+" holds this back."
+		}
+		if f.Severity == api.SeverityBlocker {
+			f.Blocks = cmp.Or(hit.Blocks, c.rule.Blocks, api.BlocksMove)
+		}
+		key := [4]string{string(f.Severity), string(f.Blocks), f.Summary, f.Fix}
+		if _, seen := index[key]; !seen {
+			index[key] = len(findings)
+			findings = append(findings, f)
+		}
+		findings[index[key]].Objects = append(findings[index[key]].Objects, hit.Objects...)
+	}
+	for i, f := range findings {
+		findings[i].Objects = slices.Compact(slices.SortedFunc(slices.Values(f.Objects), api.Object.Compare))
+	}
+	return findings
+}
+
+// notSeen is the one finding for all that the rules could not look at.
+func notSeen(blind []*Check) api.Finding {
+	f := api.Finding{Rule: notSeenRule, Severity: api.SeverityUnknown, CouldBe: api.SeverityNote}
+	gaps := map[gap]bool{}
+	var ids, what, fixes []string
+	for _, c := range blind {
+		ids = append(ids, c.rule.ID)
+		maps.Copy(gaps, c.gaps)
+		if rank(c.rule.Severity) > rank(f.CouldBe) {
+			f.CouldBe = c.rule.Severity
+		}
+		if c.rule.Severity == api.SeverityBlocker && f.Blocks != api.BlocksInstall {
+			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
+		}
+	}
+	byReason := map[string][]string{}
+	for g := range gaps {
+		if fixes = append(fixes, g.fix); g.why == "" {
+			what = append(what, g.what)
+		} else {
+			byReason[g.why] = append(byReason[g.why], g.what)
+		}
+	}
+	for why, kinds := range byReason {
+		slices.Sort(kinds)
+		what = append(what, strings.Join(kinds, ", ")+" ("+why+")")
+	}
+	slices.Sort(what)
+	slices.Sort(fixes)
+	if len(ids) > 3 {
+		ids = append(ids[:2], fmt.Sprintf("%d more rules", len(ids)-2))
+	}
+	f.Summary = fmt.Sprintf("Could not see %s. That leaves open %s.", list(what), list(ids))
+	f.Fix = strings.Join(slices.Compact(fixes), " ")
+	return f
+}
+
+// list gives "a", "a and b" or "a, b and c".
+func list(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}

@@ -1,0 +1,256 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// stream reads JSON documents. It peeks at each object's kind, then decodes it once, straight into its type.
+type stream struct {
+	*collection
+	text    []byte
+	decoder *json.Decoder
+	kinds   map[schema.GroupKind][]*snapshot.Resource
+}
+
+// parent is the list that a value is in.
+type parent struct {
+	depth int
+	saved bool
+	// itemType is for the API server's own lists, whose items do not repeat their kind.
+	itemType func() api.TypeMeta
+}
+
+// placedError is one that names its line already.
+type placedError struct{ error }
+
+func atLine(line int, err error) error { return placedError{fmt.Errorf("line %d: %w", line, err)} }
+
+func (c *collection) addJSON(text []byte) error {
+	s := &stream{collection: c, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), kinds: map[schema.GroupKind][]*snapshot.Resource{}}
+	for _, r := range snapshot.Resources() {
+		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
+		s.kinds[kind] = append(s.kinds[kind], r)
+	}
+	for len(bytes.TrimLeft(text[s.decoder.InputOffset():], " \t\n")) > 0 {
+		if err := s.value(parent{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// value reads an object, a list, an array of them or null.
+func (s *stream) value(in parent) error {
+	rest := bytes.TrimLeft(s.text[s.decoder.InputOffset():], " \t\n,")
+	start := len(s.text) - len(rest)
+	var err error
+	switch {
+	case in.depth > maxDepth:
+		err = errTooDeep
+	case bytes.HasPrefix(rest, []byte("[")):
+		_, err = s.array(in)
+	case bytes.HasPrefix(rest, []byte("{")):
+		err = s.document(start, in)
+	default:
+		var token json.Token
+		if token, err = s.decoder.Token(); err == nil && token != nil {
+			err = errors.New("this is not a Kubernetes object; give manifests, or the output of kubectl get with -o json or -o yaml")
+		}
+	}
+	return s.place(start, err)
+}
+
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels; check that it is the right file", maxDepth)
+
+func (s *stream) place(start int, err error) error {
+	var syntax *json.SyntaxError
+	switch {
+	case err == nil || errors.As(err, &placedError{}):
+		return err
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		start, err = len(bytes.TrimRight(s.text, "\n")), errors.New("the file ends inside an object, so it is cut off; save or copy it again")
+	case errors.As(err, &syntax):
+		// The offset of a decoder that has also given tokens does not count from the start.
+		if errors.As(json.NewDecoder(bytes.NewReader(s.text[start:])).Decode(&struct{}{}), &syntax) {
+			start += max(int(syntax.Offset)-1, 0)
+		}
+		err = fmt.Errorf("not valid JSON (%w); correct it, or save the file again", err)
+	}
+	return atLine(1+bytes.Count(s.text[:start], []byte("\n")), err)
+}
+
+func (s *stream) array(in parent) (count int, err error) {
+	if token, err := s.decoder.Token(); err != nil || token == nil {
+		return 0, err
+	} else if token != json.Delim('[') {
+		return 0, errors.New("items is not a list; correct it")
+	}
+	for in.depth++; s.decoder.More(); count++ {
+		if err := s.value(in); err != nil {
+			return 0, err
+		}
+	}
+	_, err = s.decoder.Token()
+	return count, err
+}
+
+// peek reads no further than it must. It leaves errors to the decoding that follows.
+func peek(text []byte, pastItems bool) (found api.TypeMeta, isList, empty bool) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	_, err := decoder.Token()
+	for empty = true; err == nil && (found.APIVersion == "" || found.Kind == "") && decoder.More(); empty = false {
+		var name json.Token
+		switch name, err = decoder.Token(); {
+		case err != nil:
+		case name == "apiVersion":
+			err = decoder.Decode(&found.APIVersion)
+		case name == "kind":
+			err = decoder.Decode(&found.Kind)
+		case name == "items" && !pastItems:
+			return found, true, false
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+	}
+	return found, strings.HasSuffix(found.Kind, "List") || isSnapshot(found), empty
+}
+
+func isSnapshot(t api.TypeMeta) bool {
+	return t.Kind == snapshotKind && groupOf(t) == groupOf(api.Type(snapshotKind))
+}
+
+func groupOf(t api.TypeMeta) string {
+	return t.APIVersion[:max(strings.Index(t.APIVersion, "/"), 0)]
+}
+
+func (s *stream) document(start int, in parent) error {
+	found, isList, empty := peek(s.text[start:], false)
+	if isList {
+		return s.list(start, in)
+	}
+	if found == (api.TypeMeta{}) && in.itemType != nil {
+		found = in.itemType()
+	}
+	kinds := s.kinds[schema.GroupKind{Group: groupOf(found), Kind: found.Kind}]
+	if len(kinds) == 0 || found.APIVersion == "" {
+		if err := s.decoder.Decode(&struct{}{}); err != nil || empty {
+			return err
+		}
+		if found.APIVersion == "" || found.Kind == "" {
+			return errors.New("this object lacks apiVersion or kind, so it is cut off or no Kubernetes object; complete it, or leave it out")
+		}
+		if s.misspelt(found) {
+			return fmt.Errorf("no cluster would take kind %q of apiVersion %q; check the spelling", found.Kind, found.APIVersion)
+		}
+	}
+	s.documents++
+	for i, r := range kinds {
+		object := r.New()
+		var err error
+		if i == 0 {
+			err = s.decoder.Decode(object)
+		} else {
+			err = json.Unmarshal(s.text[start:s.decoder.InputOffset()], object)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w; correct it", strings.TrimSpace(r.Kind+" "+object.GetName()), err)
+		}
+		if err := s.add(r, object, in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*$`)
+
+// misspelt tells a mistyped kind, whose object must not go unjudged, from one that no rule reads.
+func (s *stream) misspelt(t api.TypeMeta) bool {
+	for kind := range s.kinds {
+		if kind.Group == groupOf(t) && strings.EqualFold(kind.Kind, t.Kind) {
+			return true
+		}
+	}
+	return !wellFormedType.MatchString(t.APIVersion + " " + t.Kind)
+}
+
+func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) error {
+	if object.SetName(cmp.Or(object.GetName(), object.GetGenerateName())); object.GetName() == "" {
+		return fmt.Errorf("this %s has no metadata.name, so it is cut off or incomplete; add the name", r.Kind)
+	}
+	if !listed(r, object) {
+		return nil
+	}
+	if !in.saved {
+		if err := applyDefaults(r, object); err != nil {
+			return fmt.Errorf("%s %w, so it is cut off or only a patch; give the whole object", r.Ref(object), err)
+		}
+		s.seen[r] = true
+	}
+	s.compactor.Compact(object)
+	s.put(r, object)
+	return nil
+}
+
+func (s *stream) list(start int, in parent) error {
+	in.itemType = sync.OnceValue(func() api.TypeMeta {
+		found, _, _ := peek(s.text[start:], true)
+		found.Kind = strings.TrimSuffix(strings.TrimSuffix(found.Kind, "List"), snapshotKind)
+		return found
+	})
+	var head header
+	var metadata metav1.ListMeta
+	hasItems := false
+	parts := map[json.Token]any{
+		"apiVersion": &head.APIVersion, "kind": &head.Kind, "metadata": &metadata, "formatVersion": &head.FormatVersion,
+		"cluster": &head.Cluster, "kubernetes": &head.Kubernetes, "seen": &head.Seen, "unseen": &head.Unseen, "objects": &head.Objects,
+	}
+	count := 0
+	_, err := s.decoder.Token()
+	for err == nil && s.decoder.More() {
+		var name json.Token
+		switch name, err = s.decoder.Token(); {
+		case err != nil:
+		case name == "items":
+			in.saved, hasItems = head.FormatVersion != 0, true
+			count, err = s.array(in)
+		case parts[name] != nil:
+			err = s.decoder.Decode(parts[name])
+		default:
+			err = s.decoder.Decode(new(json.RawMessage))
+		}
+		if head.FormatVersion > formatVersion {
+			return fmt.Errorf("this snapshot has format %d, and this build reads format %d; update the plugin, or take the snapshot again with this build", head.FormatVersion, formatVersion)
+		}
+	}
+	if err == nil {
+		_, err = s.decoder.Token()
+	}
+	s.documents++
+	switch {
+	case err != nil:
+		return err
+	case isSnapshot(head.TypeMeta):
+		return s.addSaved(head, count)
+	case head.Kind == "" || hasItems && !strings.HasSuffix(head.Kind, "List"):
+		// kubectl prints the kind after the items.
+		return errors.New("the list that starts here lacks its kind, List, so it is cut off; save or copy it again")
+	case metadata.Continue != "":
+		return errors.New("this list is one page of several; save it with kubectl get, which reads them all")
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package installer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+)
+
+const (
+	tailLines     = 8
+	tailLineRunes = 500
+	// pipeGrace bounds the wait for a grandchild, such as a credential plugin, that keeps the output open.
+	pipeGrace = 2 * time.Second
+)
+
+var colorCode = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+// program is one run of an installer.
+type program struct {
+	// name is how errors speak of the run.
+	name, path string
+	args       []string
+	stdin      []byte
+	// apart runs the program outside the user's working directory.
+	apart bool
+}
+
+// runProgram returns what the program printed on stdout, also when it fails.
+func runProgram(ctx context.Context, c *kube.Client, p program) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "meshupgrade-")
+	if err != nil {
+		return nil, fmt.Errorf("making a temporary folder for %s: %w", p.name, err)
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	kubeconfig, err := c.WriteKubeconfig(dir)
+	if err != nil {
+		return nil, err
+	}
+	settings := filepath.Join(dir, "config.yaml")
+	if err := os.WriteFile(settings, []byte("{}\n"), 0o600); err != nil {
+		return nil, err
+	}
+
+	var stdout, stderr bytes.Buffer
+	command := exec.CommandContext(ctx, p.path, p.args...)
+	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(p.stdin), &stdout, &stderr
+	if p.apart {
+		command.Dir = dir
+	}
+	command.WaitDelay = pipeGrace
+	err = runTied(command)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return stdout.Bytes(), fmt.Errorf("%s failed (%w): %s", p.name, err, cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing"))
+	}
+	return stdout.Bytes(), nil
+}
+
+func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	identity, err := i.impersonation()
+	if err != nil {
+		return nil, err
+	}
+	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+	return runProgram(ctx, i.cluster, program{name: "istioctl " + strings.Join(words, " "), path: i.path, args: slices.Concat(args, identity), stdin: stdin})
+}
+
+// impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and
+// without them would act as the user who impersonates.
+func (i *Istioctl) impersonation() ([]string, error) {
+	as := i.cluster.Config.Impersonate
+	if as.UserName == "" || !i.Version.AtLeast(24, 0) {
+		return nil, nil
+	}
+	if len(as.Extra) > 0 {
+		return nil, errors.New("istioctl cannot impersonate a user with extra fields; drop --as-user-extra, or use that user's own credentials")
+	}
+	flags := []string{"--as=" + as.UserName, "--as-uid=" + as.UID}
+	for _, group := range as.Groups {
+		flags = append(flags, "--as-group="+group)
+	}
+	return flags, nil
+}
+
+// redirects reports whether an environment entry could point an installer somewhere else.
+func redirects(entry string) bool {
+	key, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+	return strings.HasPrefix(key, "ISTIOCTL_") || strings.HasPrefix(key, "HELM_KUBE") || key == "KUBERNETES_MASTER"
+}
+
+// tail keeps the end of a program's output as plain text, from its last error on if it names one.
+func tail(output []byte) string {
+	var lines []string
+	for line := range strings.Lines(colorCode.ReplaceAllString(string(output), "")) {
+		line = strings.TrimSpace(strings.Map(printable, line))
+		if strings.HasPrefix(line, "Error: ") {
+			lines, line = nil, strings.TrimPrefix(line, "Error: ")
+		}
+		if runes := []rune(line); len(runes) > tailLineRunes {
+			line = string(runes[:tailLineRunes]) + "..."
+		}
+		if line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return ' '
+}

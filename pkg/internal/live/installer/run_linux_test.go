@@ -1,0 +1,36 @@
+package installer
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+func TestPrecheckTellsWarningsFromFailures(t *testing.T) {
+	for name, tt := range map[string]struct {
+		script, wantErr string
+		wantMessages    int
+	}{
+		"clean":      {script: `echo fine >&2; test -z "$ISTIOCTL_ISTIONAMESPACE"`},
+		"warning":    {script: `echo log line; echo '[{"code":"IST0168","level":"Warning"}]'; exit 1`, wantMessages: 1},
+		"failure":    {script: `echo 'Error: no cluster' >&2; exit 1`, wantErr: "istioctl x precheck failed (exit status 1): no cluster"},
+		"unreadable": {script: `echo '[{"code"'`, wantErr: "cannot read the answer"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv("ISTIOCTL_ISTIONAMESPACE", "elsewhere")
+			i := &Istioctl{path: filepath.Join(t.TempDir(), "istioctl"), cluster: &kube.Client{Config: &rest.Config{}}}
+			must(t, os.WriteFile(i.path, []byte("#!/bin/sh\n"+tt.script), 0o700))
+			messages, err := i.Precheck(t.Context(), release.Version{}, "mesh")
+			if tt.wantErr != "" {
+				wantError(t, err, tt.wantErr)
+			} else if err != nil || len(messages) != tt.wantMessages {
+				t.Errorf("Precheck = %v, %v, want %d messages", messages, err, tt.wantMessages)
+			}
+		})
+	}
+}

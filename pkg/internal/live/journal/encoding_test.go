@@ -1,0 +1,76 @@
+package journal
+
+import (
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func relabel(namespace string, before, after plan.Value) plan.Edit {
+	return plan.Edit{Target: plan.Target{Object: api.Object{Kind: "Namespace", Name: namespace}}, Fields: []plan.Field{
+		{Path: plan.Path{"metadata", "labels", "istio.io/rev"}, Before: before, After: after},
+		{Path: plan.Path{"metadata", "labels", "istio-injection"}, Before: `"enabled"`},
+	}}
+}
+
+// largeRecord has names of the greatest length, which do not compress well.
+func largeRecord() *plan.Record {
+	edits := make([]plan.Edit, 5000)
+	for i := range edits {
+		edits[i] = relabel(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i)))[:63], "", `"meshupgrade-canary"`)
+	}
+	record := &plan.Record{Phase: api.PhasePromoting}
+	record.Remember(edits...)
+	return record
+}
+
+func TestRecordsSurviveEncoding(t *testing.T) {
+	must(t, flag.Set("rapid.seed", "1"))
+	rapid.Check(t, func(t *rapid.T) {
+		record := &plan.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", rapid.SampledFrom([]int{0, maxReadable}).Draw(t, "size"))}
+		for _, text := range rapid.SliceOf(rapid.String()).Draw(t, "texts") {
+			record.Remember(relabel(text, "", plan.ValueOf(text)))
+		}
+		content, err := encode(recordKey, record)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored := configMapOf(newHeader("istio-system"), content)
+		if readable := stored.Data[recordKey] != ""; readable != (record.Charts == "") {
+			t.Fatalf("readable = %v", readable)
+		}
+		got, err := decode[plan.Record](recordKey, entriesOf(stored))
+		if diff := cmp.Diff(record, got); err != nil || diff != "" {
+			t.Fatalf("%v (-want +got):\n%s", err, diff)
+		}
+	})
+}
+
+func TestDecodeRefuses(t *testing.T) {
+	for want, stored := range map[string]entries{
+		"no valid formatVersion": {recordKey: []byte("{}")},
+		"newer":                  {versionKey: []byte("2")},
+		"no record.json":         {versionKey: []byte("1")},
+		"record.json:":           {versionKey: []byte("1"), recordKey: []byte(`{"phase":`)},
+		"record.json.gz:":        {versionKey: []byte("1"), recordKey + packedSuffix: []byte("plain")},
+	} {
+		if _, err := decode[plan.Record](recordKey, stored); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("error = %v, want one with %q", err, want)
+		}
+	}
+}

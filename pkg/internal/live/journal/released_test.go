@@ -1,0 +1,53 @@
+package journal
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+)
+
+// Each folder of testdata holds a journal as a release left it in mid-upgrade. Add to them, and never change one.
+func TestReleasedJournalsOpenWhole(t *testing.T) {
+	folders, err := filepath.Glob("testdata/format-*")
+	if must(t, err); len(folders) == 0 {
+		t.Fatal("no fixtures")
+	}
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			configMap, secret := readJSON[corev1.ConfigMap](t, folder, "configmap.json"), readJSON[corev1.Secret](t, folder, "secret.json")
+			record, err := decode[plan.Record](recordKey, entriesOf(configMap))
+			must(t, err)
+			private, err := decode[plan.Private](privateKey, secret.Data)
+			must(t, err)
+			wantAllOf(t, []byte(configMap.Data[recordKey]), record)
+			wantAllOf(t, secret.Data[privateKey], private)
+		})
+	}
+}
+
+func readJSON[T any](t *testing.T, folder, name string) *T {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(folder, name))
+	must(t, err)
+	value := new(T)
+	must(t, json.Unmarshal(text, value))
+	return value
+}
+
+func wantAllOf[T any](t *testing.T, stored []byte, opened *T) {
+	t.Helper()
+	again, err := json.Marshal(opened)
+	must(t, err)
+	var want, got map[string]any
+	must(t, json.Unmarshal(stored, &want))
+	must(t, json.Unmarshal(again, &got))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("opening changed it (-stored +opened):\n%s", diff)
+	}
+}

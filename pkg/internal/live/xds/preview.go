@@ -1,0 +1,261 @@
+// Package xds asks two istiods what they would send to a workload, by posing as its proxy. It writes nothing.
+package xds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// DefaultConcurrency keeps a preview's load near that of a small rollout.
+const DefaultConcurrency = 4
+
+// settleAttempts bounds the reads of a pair while the mesh's config is changing.
+const settleAttempts = 3
+
+// Options say how to preview.
+type Options struct {
+	// Concurrency is the most requests that each istiod has open at once.
+	Concurrency int
+	Endpoints   bool
+	// Exhaustive gives every workload a preview of its own.
+	Exhaustive bool
+	// UseTokens allows minting service account tokens where plaintext xDS is off.
+	UseTokens bool
+}
+
+// Error says why something could not be previewed, and what to do about it.
+type Error struct{ Reason, Fix string }
+
+func (e *Error) Error() string { return e.Reason + "; " + e.Fix }
+
+// Sink takes the results, from several goroutines at once.
+type Sink interface {
+	Add(proxydiff.Subject)
+	Unseen(workload api.Object, reason, fix string)
+}
+
+// Request names what to preview.
+type Request struct {
+	Options
+	Mesh      *mesh.Mesh
+	Old, New  *mesh.Revision
+	Workloads []*mesh.Workload
+	Report    progress.Func
+}
+
+type previewer struct {
+	Request
+	istiods [2]*istiod
+	spare   spareAddresses
+}
+
+// Preview gives each workload to the sink, as compared or as unseen. It only fails if ctx ends, or
+// with kube.ErrNoForward before any result.
+func Preview(ctx context.Context, c *kube.Client, request Request, sink Sink) error {
+	request.Concurrency = cmp.Or(request.Concurrency, DefaultConcurrency)
+	p := &previewer{Request: request, spare: findSpareAddresses(request.Mesh)}
+	decoder := envoy.NewDecoder()
+	for i, revision := range []*mesh.Revision{p.Old, p.New} {
+		d, err := connect(ctx, c, revision, decoder, p.Options)
+		if errors.Is(err, kube.ErrNoForward) {
+			return err
+		} else if err != nil {
+			unseen(sink, p.Workloads, err)
+			return ctx.Err()
+		}
+		defer d.close()
+		p.istiods[i] = d
+	}
+	var mu sync.Mutex
+	count := progress.Event{Kind: progress.Count, Message: "Previewing workloads", Total: len(p.Workloads)}
+	var workers errgroup.Group
+	workers.SetLimit(p.Concurrency)
+	for _, group := range groups(p.Mesh, p.Workloads, p.Exhaustive) {
+		if ctx.Err() != nil {
+			break
+		}
+		workers.Go(func() error {
+			p.previewGroup(ctx, group, sink)
+			mu.Lock()
+			defer mu.Unlock()
+			count.Done += len(group)
+			p.Report(count)
+			return nil
+		})
+	}
+	return cmp.Or(workers.Wait(), ctx.Err())
+}
+
+func unseen(sink Sink, workloads []*mesh.Workload, err error) {
+	explained := &Error{err.Error(), "try again"}
+	errors.As(err, &explained)
+	for _, w := range workloads {
+		sink.Unseen(w.Ref, explained.Reason, explained.Fix)
+	}
+}
+
+func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, sink Sink) {
+	subject, err := p.preview(ctx, group[0])
+	if err == nil {
+		for _, w := range group {
+			subject.Workloads = append(subject.Workloads, w.Ref)
+		}
+		sink.Add(subject)
+		err = p.blindSpot(group[0])
+	}
+	if err != nil {
+		unseen(sink, group, err)
+	}
+}
+
+func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Subject, error) {
+	var pods [2]*corev1.Pod
+	var poses [2]*pose
+	err := both(func(side int) (err error) {
+		pods[side], poses[side], err = p.pose(ctx, w, p.istiods[side])
+		return err
+	})
+	if err != nil {
+		return proxydiff.Subject{}, err
+	}
+	// A change that has reached only one istiod would look like the new revision's doing.
+	var configs [2]*envoy.Config
+	for range settleAttempts {
+		var unsettled [2]bool
+		if err := both(func(side int) (err error) {
+			configs[side], unsettled[side], err = p.istiods[side].config(ctx, poses[side])
+			return err
+		}); err != nil {
+			return proxydiff.Subject{}, err
+		}
+		if !unsettled[0] && !unsettled[1] {
+			break
+		}
+	}
+	if err := p.checkOwnership(w, configs); err != nil {
+		return proxydiff.Subject{}, err
+	}
+	subject := proxydiff.Subject{
+		Labels: pods[1].Labels, Role: poses[1].role, OldMetadata: poses[0].metadata, NewMetadata: poses[1].metadata,
+		Old: p.withoutAddress(configs[0]), New: p.withoutAddress(configs[1]),
+	}
+	if live := livePod(w); live != nil {
+		subject.Labels = live.Labels
+	}
+	if w.Injected() {
+		subject.OldPod, subject.NewPod = pods[0], pods[1]
+	}
+	return subject, nil
+}
+
+// both runs the old and the new side at once, so that they see the cluster at the same moment.
+func both(run func(side int) error) error {
+	var errs [2]error
+	var wait sync.WaitGroup
+	wait.Go(func() { errs[0] = run(0) })
+	errs[1] = run(1)
+	wait.Wait()
+	return cmp.Or(errs[0], errs[1])
+}
+
+// pose returns the workload's pod under one revision, and the node that its proxy would be.
+func (p *previewer) pose(ctx context.Context, w *mesh.Workload, d *istiod) (*corev1.Pod, *pose, error) {
+	var pod *corev1.Pod
+	var err error
+	version := d.Version
+	if w.Injected() {
+		if pod, err = d.inject(ctx, nextPod(w)); err == nil && mesh.ProxyVersion(pod).Known() {
+			version = mesh.ProxyVersion(pod)
+		}
+	} else {
+		pod, err = d.redeploy(ctx, w, p.Mesh.Revision(RevisionOf(p.Mesh, w, "")))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	at := place{name: previewName, addresses: p.spare.like(d.pods[0])}
+	if live := livePod(w); live != nil {
+		at.name, at.node = live.Name, live.Spec.NodeName
+		if running := mesh.ProxyVersion(live); d.Revision == p.Old && mesh.RevisionOf(live) == d.Name && running.Known() {
+			version = running
+		}
+	}
+	if !version.Known() {
+		return nil, nil, &Error{"no image of revision " + d.Name + " tells its version", "install it with images whose tag is the version"}
+	}
+	var mounted *mesh.Revision
+	if w.Role == mesh.RoleComponentGateway {
+		mounted = d.Revision
+	}
+	posed, err := newPose(pod, at, version, mounted)
+	return pod, posed, err
+}
+
+func (p *previewer) withoutAddress(config *envoy.Config) *envoy.Config {
+	config.Identity.IPs = p.spare.like(p.istiods[0].pods[0])
+	return config.Anonymous()
+}
+
+// checkOwnership catches the releases that send nothing to a Gateway until they own it.
+func (p *previewer) checkOwnership(w *mesh.Workload, configs [2]*envoy.Config) error {
+	if w.Role != mesh.RoleKubeGateway && w.Role != mesh.RoleWaypoint {
+		return nil
+	}
+	for side, d := range p.istiods {
+		silent := len(configs[side].Of(envoy.Listener)) == 0 && len(configs[1-side].Of(envoy.Listener)) > 0
+		if silent && RevisionOf(p.Mesh, w, "") != d.Name {
+			return &Error{
+				"revision " + d.Name + " sends it no listener, perhaps only because it does not own the Gateway",
+				"try a copy of the Gateway on that revision, and compare with: proxy-diff POD POD",
+			}
+		}
+	}
+	return nil
+}
+
+// blindSpot names the inbound config that istiod finds by a pod's address, which a preview does not have.
+func (p *previewer) blindSpot(w *mesh.Workload) error {
+	for _, entry := range snapshot.ServiceEntries.In(p.Mesh.Snapshot) {
+		selector := entry.Spec.GetWorkloadSelector().GetLabels()
+		if entry.Namespace == w.Ref.Namespace && len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(w.Template.Labels)) {
+			return &Error{
+				"the inbound ports that ServiceEntry " + entry.Name + " gives it cannot be previewed; the rest was compared",
+				"move one pod, and compare with: proxy-diff POD POD",
+			}
+		}
+	}
+	return nil
+}
+
+// RevisionOf returns the revision that a workload runs or would get, other than except, or "" if there is none.
+func RevisionOf(m *mesh.Mesh, w *mesh.Workload, except string) string {
+	var names []string
+	for _, pod := range w.Pods {
+		names = append(names, mesh.RevisionOf(pod))
+	}
+	if w.Injected() {
+		names = append(names, w.Injection.Revision)
+	} else {
+		names = append(names, mesh.RevisionOf(&corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}))
+	}
+	for _, name := range names {
+		if name != except && m.Revision(name) != nil {
+			return name
+		}
+	}
+	return ""
+}

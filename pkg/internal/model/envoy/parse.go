@@ -1,0 +1,138 @@
+package envoy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxDumpSize is the most bytes that a dump may hold.
+const MaxDumpSize = 128 << 20
+
+const (
+	// maxYAMLSize is lower because YAML takes many times the time and memory.
+	maxYAMLSize = 16 << 20
+	maxDepth    = 200
+	// maxAliased is how many values YAML aliases may stand for in all.
+	maxAliased = 10_000
+)
+
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels; check that it is the right file", maxDepth)
+
+// parse reads one JSON or YAML document. Its errors quote none of it, as it may hold secrets.
+func parse(data []byte) (any, error) {
+	start := bytes.TrimSpace(data)
+	if len(start) == 0 {
+		return nil, errors.New("it is empty; save the dump again")
+	}
+	if start[0] != '{' && start[0] != '[' {
+		return parseYAML(data)
+	}
+	if jsonTooDeep(data) {
+		return nil, errTooDeep
+	}
+	var tree any
+	err := json.Unmarshal(data, &tree)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		if int(syntax.Offset) >= len(bytes.TrimRight(data, " \n")) {
+			return nil, errors.New("the JSON is cut off or ends badly; save the dump again")
+		}
+		return nil, fmt.Errorf("line %d is not valid JSON; save the dump again", 1+bytes.Count(data[:syntax.Offset], []byte("\n")))
+	}
+	if err != nil {
+		return nil, errors.New("it holds a number that is out of range; save the dump again")
+	}
+	return tree, nil
+}
+
+func jsonTooDeep(data []byte) bool {
+	depth, quoted := 0, false
+	for i := 0; i < len(data) && depth <= maxDepth; i++ {
+		switch c := data[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\':
+			i++
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > maxDepth
+}
+
+func parseYAML(data []byte) (any, error) {
+	if len(data) > maxYAMLSize {
+		return nil, fmt.Errorf("not JSON, and larger than the limit of %d MiB for YAML; save the dump as JSON", maxYAMLSize>>20)
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var document, second yaml.Node
+	if err := decoder.Decode(&document); err != nil || len(document.Content) == 0 {
+		line := 1
+		_, _ = fmt.Sscanf(fmt.Sprint(err), "yaml: line %d:", &line) // The parser names no line for the first.
+		return nil, fmt.Errorf("near line %d it is cut off, or is neither JSON nor YAML; %s", line, howToDump)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return nil, errors.New("it holds more than one YAML document; " + howToDump)
+	}
+	return new(yamlReader).read(document.Content[0], 1, false)
+}
+
+type yamlReader struct{ aliased int }
+
+func (y *yamlReader) read(node *yaml.Node, depth int, inAlias bool) (any, error) {
+	if depth > maxDepth {
+		return nil, errTooDeep
+	}
+	if inAlias {
+		// Long text counts for more, or a few aliases could multiply it.
+		if y.aliased += 1 + len(node.Value)/1024; y.aliased > maxAliased {
+			return nil, fmt.Errorf("its YAML aliases stand for more than the limit of %d values; save the dump as JSON", maxAliased)
+		}
+	}
+	if node.Kind == yaml.AliasNode {
+		return y.read(node.Alias, depth+1, true)
+	}
+	if node.Kind == yaml.ScalarNode {
+		return yamlScalar(node), nil
+	}
+	children := make([]any, len(node.Content))
+	for i, child := range node.Content {
+		var err error
+		if children[i], err = y.read(child, depth+1, inAlias); err != nil {
+			return nil, err
+		}
+	}
+	if node.Kind == yaml.SequenceNode {
+		return children, nil
+	}
+	tree := object{}
+	for i := 0; i+1 < len(children); i += 2 {
+		tree[node.Content[i].Value] = children[i+1]
+	}
+	return tree, nil
+}
+
+func yamlScalar(node *yaml.Node) any {
+	switch node.ShortTag() {
+	case "!!null":
+		return nil
+	case "!!bool":
+		if truth, err := strconv.ParseBool(node.Value); err == nil {
+			return truth
+		}
+	case "!!int", "!!float":
+		var number float64
+		if json.Unmarshal([]byte(node.Value), &number) == nil {
+			return number
+		}
+	}
+	return node.Value
+}

@@ -1,0 +1,154 @@
+// Package guide walks an operator through an upgrade. It runs the same workflows as the single
+// commands, and keeps no state of its own, so it can pick up wherever an upgrade stands.
+package guide
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
+)
+
+// Guide is one sitting at a terminal.
+type Guide struct {
+	Session *app.Session
+	Options app.MoveOptions
+	// FlagsFor repeats those of the guide's flags that a single command takes too.
+	FlagsFor func(command string) string
+	Printer  *report.Printer
+	// Ask returns the next line that the operator types.
+	Ask func(ctx context.Context, question string) (string, error)
+
+	status *api.StatusReport
+	// previewed is set once the operator has seen the proxy diff of the whole mesh.
+	previewed bool
+	// goingBack is set while the question is whether to roll back.
+	goingBack bool
+	exitCode  int
+}
+
+// The operator's answers that end a step.
+var (
+	errQuit     = errors.New("quit")
+	errRollBack = errors.New("roll back")
+)
+
+// Run returns the exit code of the last command that it ran.
+func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
+	if g.status, err = g.Session.Status(ctx); err != nil {
+		return 0, err
+	}
+	if err := g.Printer.Status(withoutNext(g.status)); err != nil {
+		return 0, err
+	}
+	if history := g.status.History; g.underWay() && len(history) > 0 {
+		last := history[len(history)-1]
+		g.Printer.Explain("", fmt.Sprintf("An upgrade to %s is under way; %s last ran %s. The guide goes on from there.", g.status.To, last.User, last.Command), "")
+	}
+	for {
+		err := g.step(ctx)
+		if errors.Is(err, errRollBack) {
+			err = g.rollBack(ctx)
+		}
+		switch {
+		case errors.Is(err, errQuit):
+			g.farewell()
+			return g.exitCode, nil
+		case err != nil:
+			return 0, err
+		}
+		began := g.underWay()
+		if g.status, err = g.Session.Status(ctx); err != nil {
+			return 0, err
+		}
+		if began && !g.underWay() {
+			return g.exitCode, nil
+		}
+	}
+}
+
+func (g *Guide) step(ctx context.Context) error {
+	switch phase := g.status.Phase; {
+	case !g.underWay():
+		return g.begin(ctx)
+	case phase == api.PhaseInstalling:
+		return g.install(ctx)
+	case phase == api.PhaseRollingBack:
+		return errRollBack
+	case phase == api.PhaseFinalizing, phase == api.PhasePromoted && g.onOld() == 0:
+		return g.finalize(ctx)
+	case !g.previewed:
+		return g.preview(ctx)
+	case phase == api.PhaseCanary && g.onNew() == 0 && g.onOld() > 0:
+		return g.tryNamespace(ctx)
+	}
+	return g.wave(ctx)
+}
+
+func (g *Guide) underWay() bool {
+	phase := g.status.Phase
+	return phase != api.PhaseNone && phase != api.PhaseRolledBack && phase != api.PhaseFinalized
+}
+
+func (g *Guide) users(revision string) int {
+	for _, r := range g.status.Revisions {
+		if r.Name == revision {
+			return r.Proxies + len(r.Tags)
+		}
+	}
+	return 0
+}
+
+// onOld counts the proxies and tags of the old revision, and onNew those of the new one.
+func (g *Guide) onOld() int { return g.users(g.status.FromRevision) }
+func (g *Guide) onNew() int { return g.users(g.status.ToRevision) }
+
+func withoutNext(status *api.StatusReport) *api.StatusReport {
+	shown := *status
+	shown.Next = ""
+	return &shown
+}
+
+// announce says what a step does, and gives the command line that would do the same.
+func (g *Guide) announce(title, text, command string) {
+	name, _, _ := strings.Cut(command, " ")
+	g.Printer.Explain(title, text, command+g.FlagsFor(name))
+}
+
+func (g *Guide) farewell() {
+	if g.underWay() {
+		g.Printer.Explain("", "The upgrade stays where it is, and can be picked up from any machine.", "guide")
+	} else {
+		g.Printer.Explain("", "No upgrade is under way.", "")
+	}
+}
+
+// offer asks how to go on, until the answer is to continue (nil), to roll back or to quit.
+func (g *Guide) offer(ctx context.Context, action string, details func() error) error {
+	choices := "[c]ontinue, [d]etails, [r]oll back, [q]uit"
+	canRollBack := g.underWay() && g.status.Phase != api.PhaseFinalizing && !g.goingBack
+	if !canRollBack {
+		choices = "[c]ontinue, [d]etails, [q]uit"
+	}
+	for {
+		answer, err := g.ask(ctx, action+" on "+g.status.Cluster+"?\n"+choices+":")
+		switch answer = strings.ToLower(answer); {
+		case err != nil:
+			return err
+		case answer == "c", answer == "continue", answer == "y", answer == "yes":
+			return nil
+		case answer == "q", answer == "quit", answer == "n", answer == "no":
+			return errQuit
+		case canRollBack && (answer == "r" || answer == "roll back" || answer == "rollback"):
+			return errRollBack
+		case answer == "d", answer == "details":
+			if err := details(); err != nil {
+				return err
+			}
+		}
+	}
+}

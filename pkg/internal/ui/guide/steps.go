@@ -1,0 +1,224 @@
+package guide
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+// ask takes the end of input for quitting.
+func (g *Guide) ask(ctx context.Context, question string) (string, error) {
+	answer, err := g.Ask(ctx, question)
+	if errors.Is(err, io.EOF) {
+		return "", errQuit
+	}
+	return answer, err
+}
+
+// askFor returns the answer, or the suggestion for an empty one.
+func (g *Guide) askFor(ctx context.Context, what, suggestion string) (string, error) {
+	answer, err := g.ask(ctx, fmt.Sprintf("%s on %s, or q to quit [%s]:", what, g.status.Cluster, suggestion))
+	if answer == "q" {
+		return "", errQuit
+	}
+	return cmp.Or(answer, suggestion), err
+}
+
+func (g *Guide) begin(ctx context.Context) error {
+	if !g.Options.To.Known() {
+		if err := g.chooseVersion(ctx); err != nil {
+			return err
+		}
+	}
+	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.", "precheck"+g.targetFlags())
+	findings, err := g.Session.Precheck(ctx, g.Options.Target, g.Options.Istioctl)
+	if err != nil {
+		return err
+	}
+	findings.Next = ""
+	if err := g.Printer.Precheck(findings, api.SeverityBlocker); err != nil {
+		return err
+	}
+	details := func() error { return g.Printer.Wide().Precheck(findings, api.SeverityBlocker) }
+	if findings.Verdict == api.VerdictBlocked {
+		g.exitCode = api.ExitBlocked
+		g.Printer.Explain("", "Fix the blockers in another window and continue, or quit and start the guide again with --waive RULE for those that you accept.", "")
+		return g.offer(ctx, "Check again", details)
+	}
+	g.exitCode = api.ExitOK
+	if err := g.offer(ctx, "Plan the install of Istio "+findings.To, details); err != nil {
+		return err
+	}
+	return g.install(ctx)
+}
+
+func (g *Guide) chooseVersion(ctx context.Context) error {
+	running, choices := versionsFor(g.status, g.Options.FromRevision)
+	if len(choices) == 0 {
+		g.Printer.Explain("", fmt.Sprintf("This mesh runs Istio %s, and the plugin knows no newer minor. For a patch release, name it.", running), "guide --to VERSION")
+		return errQuit
+	}
+	g.Printer.Explain("Where to", fmt.Sprintf("From Istio %s, one upgrade can reach:", running), "")
+	suggestion := choices[0].version
+	for _, choice := range choices {
+		g.Printer.Item(choice.version, choice.remark)
+		if choice.supported {
+			suggestion = choice.version
+		}
+	}
+	for {
+		answer, err := g.askFor(ctx, "Istio version to install", suggestion)
+		if err != nil {
+			return err
+		}
+		if g.Options.To, err = release.Parse(answer); err == nil {
+			return nil
+		}
+		g.Printer.Error(err)
+	}
+}
+
+func (g *Guide) targetFlags() string {
+	if g.underWay() {
+		return " --to " + g.status.To
+	}
+	return " --to " + g.Options.To.AsGiven()
+}
+
+func (g *Guide) install(ctx context.Context) error {
+	command := "canary" + g.targetFlags()
+	g.announce("Step 2 of 6: install", "This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
+	options := g.moveOptions(command)
+	return g.write(ctx, "Install it", nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
+}
+
+func (g *Guide) preview(ctx context.Context) error {
+	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, and compares. It changes nothing.", "proxy-diff -A")
+	diff, err := g.Session.ProxyDiff(ctx, app.PreviewTarget{AllNamespaces: true},
+		app.DiffOptions{Options: g.Options.Preview, Waivers: g.Options.Waivers, FailOn: api.RiskHigh})
+	details := func() error { return nil }
+	if err != nil && ctx.Err() == nil {
+		g.Printer.Error(err)
+	} else if err == nil {
+		diff.Report.Next, details = "", func() error { return g.Printer.Wide().ProxyDiff(diff.Report) }
+		if err := g.Printer.ProxyDiff(diff.Report); err != nil {
+			return err
+		}
+	}
+	if diff.ExitCode != api.ExitOK {
+		g.Printer.Explain("", "The workloads named above will not be moved until that is fixed, or accepted with --waive proxy-diff:ID.", "")
+	}
+	g.previewed = true
+	return g.offer(ctx, "Go on to moving workloads", details)
+}
+
+func (g *Guide) tryNamespace(ctx context.Context) error {
+	suggestion, why := safestNamespace(g.status)
+	if suggestion == "" {
+		return g.wave(ctx)
+	}
+	g.Printer.Explain("Step 4 of 6: try one namespace", "Its pods restart with the new proxy and are watched; if they fare badly, they go back. "+why, "")
+	namespace, err := g.askFor(ctx, "Namespace to move first", suggestion)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(g.status.Namespaces, func(n api.NamespaceStatus) bool { return n.Name == namespace && n.Proxies[g.status.FromRevision] > 0 }) {
+		g.Printer.Error(fmt.Errorf("no proxy of namespace %q is on %s; pick one from the table above", namespace, g.status.FromRevision))
+		return nil
+	}
+	options := g.moveOptions("canary --namespaces " + namespace)
+	options.Namespaces, options.Waves = []string{namespace}, nil
+	g.announce("", "", options.Command)
+	return g.write(ctx, "Move "+namespace, nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
+}
+
+func (g *Guide) wave(ctx context.Context) error {
+	options := g.moveOptions("promote --step")
+	options.Step = true
+	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Command)
+	return g.write(ctx, "Move this wave", nil, func() (*api.RunReport, error) { return g.Session.Promote(ctx, options) })
+}
+
+func (g *Guide) finalize(ctx context.Context) error {
+	old := g.status.FromRevision
+	g.announce("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. There is no hurry: you can quit, and do it in some days.", "finalize")
+	typeName := func() error {
+		for {
+			answer, err := g.ask(ctx, fmt.Sprintf("This removes revision %s from %s for good.\nType its name, or q to quit:", old, g.status.Cluster))
+			if err != nil || answer == old {
+				return err
+			}
+			if answer == "q" {
+				return errQuit
+			}
+		}
+	}
+	options := g.moveOptions("finalize").WriteOptions
+	return g.write(ctx, "Remove "+old, typeName, func() (*api.RunReport, error) { return g.Session.Finalize(ctx, options) })
+}
+
+func (g *Guide) rollBack(ctx context.Context) error {
+	g.announce("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.", "rollback")
+	options := app.RollbackOptions{WriteOptions: g.moveOptions("rollback").WriteOptions}
+	g.goingBack = true
+	defer func() { g.goingBack = false }()
+	return g.write(ctx, "Roll back", nil, func() (*api.RunReport, error) { return g.Session.Rollback(ctx, options) })
+}
+
+func (g *Guide) moveOptions(command string) app.MoveOptions {
+	options := g.Options
+	options.Command = command
+	return options
+}
+
+// write runs a writing command, whose plan is followed by the guide's choices. If it does not succeed,
+// the operator is asked before it is tried again.
+func (g *Guide) write(ctx context.Context, action string, confirmAgain func() error, run func() (*api.RunReport, error)) error {
+	var shown *api.RunReport
+	details := func() error {
+		if shown == nil {
+			return g.Printer.Wide().Status(withoutNext(g.status))
+		}
+		return g.Printer.Details(shown)
+	}
+	g.Session.ShowPlan = func(r *api.RunReport) error {
+		shown = r
+		return g.Printer.Plan(r)
+	}
+	g.Session.Confirm = func(ctx context.Context, _ string) (bool, error) {
+		err := g.offer(ctx, action, details)
+		if err == nil && confirmAgain != nil {
+			err = confirmAgain()
+		}
+		return err == nil, err
+	}
+	result, err := run()
+	switch {
+	case errors.Is(err, errQuit), errors.Is(err, errRollBack), err != nil && ctx.Err() != nil:
+		return err
+	case err != nil:
+		g.Printer.Error(err)
+		g.exitCode = api.ExitError
+	default:
+		if g.exitCode, shown = result.Outcome.ExitCode(), result; g.exitCode == api.ExitOK {
+			result.Next = ""
+		}
+		if err := g.Printer.Result(result); err != nil || g.exitCode == api.ExitOK && !result.DryRun {
+			return err
+		}
+		if result.DryRun || result.Outcome == api.OutcomeInterrupted {
+			return errQuit
+		}
+	}
+	if g.status, err = g.Session.Status(ctx); err != nil {
+		return err
+	}
+	return g.offer(ctx, "Try again", details)
+}
