@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/textfile"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 const (
@@ -43,7 +43,7 @@ func ParseWaivers(texts []string) (Waivers, error) {
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
 func ParseWaiverFile(name string, data []byte) ([]string, error) {
-	content, err := textfile.Decode(name, data, maxWaiverBytes)
+	content, err := decode.Text(name, data, maxWaiverBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/textfile"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 // The limits on one file.
@@ -125,7 +125,7 @@ func (c *collection) addStream(name string, source io.Reader, expected int) erro
 	if _, err := buffer.ReadFrom(io.LimitReader(source, maxSize+1)); err != nil {
 		return fmt.Errorf("reading %s: %w", name, err)
 	}
-	text, err := textfile.Decode(name, buffer.Bytes(), maxSize)
+	text, err := decode.Text(name, buffer.Bytes(), maxSize)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 // oldBooleans are those of YAML 1.1, which is how kubectl reads a manifest.
@@ -19,8 +22,8 @@ var oldBooleans = map[string]string{
 
 // converter writes each value on the line that it has in the YAML, so that later errors name the right one.
 type converter struct {
-	out           bytes.Buffer
-	line, aliased int
+	out  bytes.Buffer
+	line int
 }
 
 func yamlToJSON(text []byte) ([]byte, error) {
@@ -28,6 +31,7 @@ func yamlToJSON(text []byte) ([]byte, error) {
 		return nil, fmt.Errorf("larger than the limit of %d MiB for YAML; save it with -o json, or split it", maxYAMLSize>>20)
 	}
 	c := &converter{line: 1}
+	guard := decode.YAMLGuard{MaxDepth: maxDepth, MaxAliased: maxAliased}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -36,12 +40,15 @@ func yamlToJSON(text []byte) ([]byte, error) {
 			return nil, fmt.Errorf("%s; correct the YAML, or save the file again if it is cut off", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		for _, root := range document.Content {
+			if err := guard.Check(root); err != nil {
+				return nil, err
+			}
 			objects, err := appended(root)
 			if err != nil {
 				return nil, err
 			}
 			for _, object := range objects {
-				if err := c.value(object, 0, false); err != nil {
+				if err := c.value(object); err != nil {
 					return nil, err
 				}
 				c.out.WriteByte(' ')
@@ -71,48 +78,29 @@ func appended(root *yaml.Node) ([]*yaml.Node, error) {
 	return objects, nil
 }
 
-// enter applies the limits, and follows an alias.
-func (c *converter) enter(node *yaml.Node, depth int, inAlias bool) (*yaml.Node, bool, error) {
-	if node.Kind == yaml.AliasNode {
-		node, inAlias = node.Alias, true
-	}
-	if inAlias {
-		// A long text counts as several values.
-		c.aliased += 1 + len(node.Value)/100
-	}
-	switch {
-	case c.aliased > maxAliased:
-		return nil, false, atLine(c.line, fmt.Errorf("aliases stand for more than the limit of %d values; write them out", maxAliased))
-	case depth > maxDepth:
-		return nil, false, atLine(c.line, errTooDeep)
-	}
-	return node, inAlias, nil
-}
+func unaliased(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
-func (c *converter) value(node *yaml.Node, depth int, inAlias bool) error {
+func (c *converter) value(node *yaml.Node) error {
 	// An empty value can claim the line of whatever follows it, which is harmless.
 	for ; c.line < node.Line; c.line++ {
 		c.out.WriteByte('\n')
 	}
-	node, inAlias, err := c.enter(node, depth, inAlias)
-	if err != nil {
-		return err
-	}
-	switch node.Kind {
+	var err error
+	switch node = unaliased(node); node.Kind {
 	case yaml.SequenceNode:
 		c.out.WriteByte('[')
 		for i, item := range node.Content {
 			if i > 0 {
 				c.out.WriteByte(',')
 			}
-			if err := c.value(item, depth+1, inAlias); err != nil {
+			if err := c.value(item); err != nil {
 				return err
 			}
 		}
 		c.out.WriteByte(']')
 	case yaml.MappingNode:
 		c.out.WriteByte('{')
-		err = c.fields(node, depth, inAlias, map[string]bool{})
+		err = c.fields(node, map[string]bool{})
 		c.out.WriteByte('}')
 	default:
 		err = c.scalar(node)
@@ -121,17 +109,15 @@ func (c *converter) value(node *yaml.Node, depth int, inAlias bool) error {
 }
 
 // fields writes those of a mapping that are not written yet: its own, of which the last of a name counts, then the merged ones.
-func (c *converter) fields(node *yaml.Node, depth int, inAlias bool, written map[string]bool) error {
+func (c *converter) fields(node *yaml.Node, written map[string]bool) error {
 	last := make(map[string]int, len(node.Content)/2)
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		last[node.Content[i].Value] = i
 	}
 	var merged []*yaml.Node
 	for i := 0; i+1 < len(node.Content); i += 2 {
-		name, _, err := c.enter(node.Content[i], depth, inAlias)
+		name := unaliased(node.Content[i])
 		switch value := node.Content[i+1]; {
-		case err != nil:
-			return err
 		case name.Kind != yaml.ScalarNode:
 			return atLine(name.Line, errors.New("a key is not text; if this is a Helm template, give the output of helm template"))
 		case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -145,20 +131,17 @@ func (c *converter) fields(node *yaml.Node, depth int, inAlias bool, written map
 			written[name.Value] = true
 			c.text(name.Value)
 			c.out.WriteByte(':')
-			if err := c.value(value, depth+1, inAlias); err != nil {
+			if err := c.value(value); err != nil {
 				return err
 			}
 		}
 	}
 	for _, source := range merged {
-		mapping, inAlias, err := c.enter(source, depth+1, inAlias)
-		if err != nil {
-			return err
-		}
+		mapping := unaliased(source)
 		if mapping.Kind != yaml.MappingNode {
 			return atLine(source.Line, errors.New("<< takes a mapping; correct it"))
 		}
-		if err := c.fields(mapping, depth+1, inAlias, written); err != nil {
+		if err := c.fields(mapping, written); err != nil {
 			return err
 		}
 	}

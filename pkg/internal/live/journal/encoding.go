@@ -6,10 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+
+	textdecode "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 const (
@@ -56,7 +57,7 @@ func decode[T any](key string, stored entries) (*T, error) {
 	}
 	content := stored[key]
 	if packed, found := stored[key+packedSuffix]; found {
-		if content, err = unpack(packed); err != nil {
+		if content, err = textdecode.Gunzip(bytes.NewReader(packed), maxUnpacked); err != nil {
 			return nil, fmt.Errorf("%s: %w", key+packedSuffix, err)
 		}
 	}
@@ -76,12 +77,4 @@ func pack(content []byte) ([]byte, error) {
 	_, err := writer.Write(content)
 	err = errors.Join(err, writer.Close())
 	return packed.Bytes(), err
-}
-
-func unpack(packed []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(io.LimitReader(reader, maxUnpacked))
 }

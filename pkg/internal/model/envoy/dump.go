@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/textfile"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 const (
@@ -34,7 +34,7 @@ var sections = map[string]section{
 
 // ReadDump reads a config dump from Envoy, istiod or istioctl, as JSON or YAML. Name is only for errors.
 func ReadDump(name string, data []byte) (*Config, error) {
-	data, err := textfile.Decode(name, data, MaxDumpSize)
+	data, err := decode.Text(name, data, MaxDumpSize)
 	if err != nil {
 		return nil, err
 	}

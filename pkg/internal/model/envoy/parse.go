@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 // MaxDumpSize is the most bytes that a dump may hold.
@@ -82,42 +84,31 @@ func parseYAML(data []byte) (any, error) {
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, errors.New("it holds more than one YAML document; " + howToDump)
 	}
-	return new(yamlReader).read(document.Content[0], 1, false)
+	guard := decode.YAMLGuard{MaxDepth: maxDepth, MaxAliased: maxAliased}
+	if err := guard.Check(document.Content[0]); err != nil {
+		return nil, err
+	}
+	return yamlTree(document.Content[0]), nil
 }
 
-type yamlReader struct{ aliased int }
-
-func (y *yamlReader) read(node *yaml.Node, depth int, inAlias bool) (any, error) {
-	if depth > maxDepth {
-		return nil, errTooDeep
-	}
-	if inAlias {
-		// Long text counts for more, or a few aliases could multiply it.
-		if y.aliased += 1 + len(node.Value)/1024; y.aliased > maxAliased {
-			return nil, fmt.Errorf("its YAML aliases stand for more than the limit of %d values; save the dump as JSON", maxAliased)
+func yamlTree(node *yaml.Node) any {
+	switch node.Kind {
+	case yaml.AliasNode:
+		return yamlTree(node.Alias)
+	case yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			list[i] = yamlTree(item)
 		}
-	}
-	if node.Kind == yaml.AliasNode {
-		return y.read(node.Alias, depth+1, true)
-	}
-	if node.Kind == yaml.ScalarNode {
-		return yamlScalar(node), nil
-	}
-	children := make([]any, len(node.Content))
-	for i, child := range node.Content {
-		var err error
-		if children[i], err = y.read(child, depth+1, inAlias); err != nil {
-			return nil, err
+		return list
+	case yaml.MappingNode:
+		tree := object{}
+		for i := 0; i+1 < len(node.Content); i += 2 {
+			tree[node.Content[i].Value] = yamlTree(node.Content[i+1])
 		}
+		return tree
 	}
-	if node.Kind == yaml.SequenceNode {
-		return children, nil
-	}
-	tree := object{}
-	for i := 0; i+1 < len(children); i += 2 {
-		tree[node.Content[i].Value] = children[i+1]
-	}
-	return tree, nil
+	return yamlScalar(node)
 }
 
 func yamlScalar(node *yaml.Node) any {

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,32 +13,31 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/textfile"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 const (
 	// maxSize is what the Secret that keeps the overlay can hold.
-	maxSize  = 1 << 20
-	maxDepth = 100
-	// maxExpanded bounds the bytes of a document once its aliases are written out.
-	maxExpanded = 4 * maxSize
+	maxSize    = 1 << 20
+	maxDepth   = 100
+	maxAliased = 40_000
 )
 
 func parseFile(file File) (*Overlay, error) {
-	text, err := textfile.Decode(file.Name, file.Data, maxSize)
+	text, err := decode.Text(file.Name, file.Data, maxSize)
 	if err != nil {
 		return nil, err
 	}
-	root, err := decode(text)
+	root, err := parseYAML(text)
 	if err == nil {
 		return classify(file.Name, root)
 	}
 	return nil, fmt.Errorf("%s: %w", file.Name, err)
 }
 
-// decode checks with a parser that knows line numbers, then converts with the one that istioctl and
+// parseYAML checks with a parser that knows line numbers, then converts with the one that istioctl and
 // Helm use, so that words like "on" mean what they mean there.
-func decode(text []byte) (map[string]any, error) {
+func parseYAML(text []byte) (map[string]any, error) {
 	document, err := onlyDocument(text)
 	if err != nil {
 		return nil, err
@@ -45,8 +45,8 @@ func decode(text []byte) (map[string]any, error) {
 	if document.Kind != yamlv3.MappingNode {
 		return nil, fmt.Errorf("line %d: not a map of settings; pass an IstioOperator or Helm values", document.Line)
 	}
-	budget := maxExpanded
-	if err := inspect(document, 0, &budget); err != nil {
+	guard := decode.YAMLGuard{MaxDepth: maxDepth, MaxAliased: maxAliased}
+	if err := cmp.Or(guard.Check(document), uniqueKeys(document)); err != nil {
 		return nil, err
 	}
 	var root map[string]any
@@ -87,28 +87,18 @@ func onlyDocument(text []byte) (*yamlv3.Node, error) {
 	}
 }
 
-func inspect(node *yamlv3.Node, depth int, budget *int) error {
-	if *budget -= 1 + len(node.Value); *budget < 0 {
-		return fmt.Errorf("line %d: aliases expand to more than %d MiB; write the settings out", node.Line, maxExpanded>>20)
-	}
-	if depth > maxDepth {
-		return fmt.Errorf("line %d: nested more than %d deep; look for an alias that contains itself", node.Line, maxDepth)
-	}
-	if node.Alias != nil {
-		return inspect(node.Alias, depth+1, budget)
-	}
-	var lines map[string]int
-	if node.Kind == yamlv3.MappingNode {
-		lines = map[string]int{}
-	}
+// uniqueKeys need not follow aliases, as it meets each anchor where it is written.
+func uniqueKeys(node *yamlv3.Node) error {
+	lines := map[string]int{}
 	for i, child := range node.Content {
-		if lines != nil && i%2 == 0 && child.Tag != "!!merge" {
+		if node.Kind == yamlv3.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
 			if first, repeated := lines[child.Value]; repeated {
-				return fmt.Errorf("line %d: key %q is already set on line %d; keep one of them", child.Line, child.Value, first)
+				return fmt.Errorf("line %d: key %q is already set on line %d; keep one of them",
+					child.Line, child.Value, first)
 			}
 			lines[child.Value] = child.Line
 		}
-		if err := inspect(child, depth+1, budget); err != nil {
+		if err := uniqueKeys(child); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,7 @@ func TestParseRefusesWithoutRepeatingValues(t *testing.T) {
 		{[]string{"a: 1\n---\nb: 2"}, nil, "line 2: a second document"},
 		{[]string{"---\n---\nb: 2"}, nil, "starts with an empty document"},
 		{[]string{"a:\n  b: hunter2\n  b: 2"}, nil, `line 3: key "b" is already set on line 2`},
-		{[]string{bomb}, nil, "aliases expand"},
+		{[]string{bomb}, nil, "aliases stand for more"},
 		{[]string{"a: &a [*a]"}, nil, "contains itself"},
 		{[]string{"spec: {}", "a: 1"}, nil, "f1.yaml holds an IstioOperator but f2.yaml holds Helm values"},
 		{nil, []string{"a=1", "hunter2"}, "--set number 2: write it as KEY=VALUE"},

@@ -1,4 +1,4 @@
-package textfile
+package decode
 
 import (
 	"bytes"
@@ -25,23 +25,22 @@ func wide(order binary.AppendByteOrder, text string) (data []byte) {
 	return data
 }
 
-func TestDecode(t *testing.T) {
+func TestText(t *testing.T) {
 	const want, windows = "a: é𝄞\nb: 2\n", "\uFEFFa: é𝄞\r\nb: 2\r\n"
 	for name, data := range map[string][]byte{
-		"plain":         []byte(want),
-		"BOM and CRLF":  []byte(windows),
-		"UTF-16LE":      wide(binary.LittleEndian, windows),
-		"UTF-16BE":      wide(binary.BigEndian, windows),
-		"without a BOM": wide(binary.LittleEndian, want),
-		"gzip":          zipped(t, wide(binary.LittleEndian, windows)),
+		"plain":        []byte(want),
+		"BOM and CRLF": []byte(windows),
+		"UTF-16LE":     wide(binary.LittleEndian, windows),
+		"UTF-16BE":     wide(binary.BigEndian, windows),
+		"gzip":         zipped(t, wide(binary.LittleEndian, windows)),
 	} {
-		if got, err := Decode(name, data, 1<<20); err != nil || string(got) != want {
+		if got, err := Text(name, data, 1<<20); err != nil || string(got) != want {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
 }
 
-func TestDecodeRefuses(t *testing.T) {
+func TestTextRefuses(t *testing.T) {
 	large, small := bytes.Repeat([]byte("a"), 1<<20+1), zipped(t, []byte("a: 1\n"))
 	for _, c := range []struct {
 		data []byte
@@ -50,11 +49,13 @@ func TestDecodeRefuses(t *testing.T) {
 		{large, "limit of 1 MiB"},
 		{zipped(t, large), "limit of 1 MiB"},
 		{small[:len(small)-3], "gzip data is damaged"},
-		{wide(binary.LittleEndian, "ab")[:3], "UTF-16"},
-		{wide(binary.LittleEndian, "a𝄞")[:4], "UTF-16"},
+		{wide(binary.LittleEndian, "a: 1\n"), "line 1 is not text"},
+		{wide(binary.BigEndian, "a: 1\n"), "line 1 is not text"},
+		{[]byte("\uFEFFa: \xe9\n"), "line 1 is not text"},
 		{[]byte("a: 1\nb: \xe9\n"), "line 2 is not text"},
 	} {
-		if _, err := Decode("f", c.data, 1<<20); err == nil || !strings.HasPrefix(err.Error(), "f: ") || !strings.Contains(err.Error(), c.want) {
+		_, err := Text("f", c.data, 1<<20)
+		if err == nil || !strings.HasPrefix(err.Error(), "f: ") || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
