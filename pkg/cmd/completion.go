@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -118,7 +118,7 @@ func istioMinors(*cobra.Command) (minors []string) {
 }
 
 func ruleIDs(*cobra.Command) (ids []string) {
-	all, _ := precheck.Describe("") // Only an id can be unknown.
+	all, _ := rules.Describe("") // Only an id can be unknown.
 	for _, rule := range all.Rules {
 		ids = append(ids, rule.ID)
 	}

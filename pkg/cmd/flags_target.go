@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -85,13 +85,13 @@ func (f *waiverFlags) waivers(stdin io.Reader) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		more, err := precheck.ParseWaiverFile(name, data)
+		more, err := rules.ParseWaiverFile(name, data)
 		if err != nil {
 			return nil, err
 		}
 		texts = append(texts, more...)
 	}
-	waivers, err := precheck.ParseWaivers(texts)
+	waivers, err := rules.ParseWaivers(texts)
 	return waivers.Strings(), err
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 )
 
 func (a *cli) rulesCommand() *cobra.Command {
@@ -20,11 +20,11 @@ func (a *cli) rulesCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: choices(ruleIDs).complete,
 		RunE: func(_ *cobra.Command, args []string) error {
-			rules, err := precheck.Describe(strings.Join(args, ""))
+			described, err := rules.Describe(strings.Join(args, ""))
 			if err != nil {
 				return err
 			}
-			return a.printer.Rules(rules)
+			return a.printer.Rules(described)
 		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 )
 
@@ -17,7 +18,7 @@ func (j *job) waives(rule string, object api.Object) bool {
 	if j.record().Active() {
 		texts = mergeWaivers(j.record().Waivers, texts)
 	}
-	waivers, err := precheck.ParseWaivers(texts)
+	waivers, err := rules.ParseWaivers(texts)
 	return err == nil && waivers.Waives(rule, object)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -62,7 +63,7 @@ func (s *Session) Precheck(ctx context.Context, target Target, source IstioctlSo
 }
 
 func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioctl *installer.Istioctl, extra ...api.Finding) (*api.PrecheckReport, error) {
-	if kinds := precheck.Needs(u.From, u.To); len(kinds) > 0 {
+	if kinds := rules.Needs(u.From, u.To); len(kinds) > 0 {
 		more, err := s.Cluster.Read(ctx, kinds)
 		if err != nil {
 			return nil, err
@@ -91,11 +92,11 @@ func (s *Session) precheck(ctx context.Context, m *mesh.Mesh, u upgrade, istioct
 }
 
 func judge(m *mesh.Mesh, u upgrade, extra []api.Finding) (*api.PrecheckReport, error) {
-	waivers, err := precheck.ParseWaivers(u.Waivers)
+	waivers, err := rules.ParseWaivers(u.Waivers)
 	if err != nil {
 		return nil, err
 	}
-	report := precheck.Run(precheck.Input{
+	report := rules.Run(precheck.Input{
 		Mesh: m, From: u.source, FromVersion: u.From, To: u.To, ToRevision: u.Revision, Overlay: u.settings, Extra: extra, Waivers: waivers,
 		Recovered: u.asRecovered(m),
 	})

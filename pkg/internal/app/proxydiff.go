@@ -10,6 +10,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -50,7 +51,7 @@ type comparison struct {
 }
 
 func (o DiffOptions) compare(m *mesh.Mesh, from, to proxydiff.Side) (*comparison, error) {
-	waivers, err := precheck.ParseWaivers(o.Waivers)
+	waivers, err := rules.ParseWaivers(o.Waivers)
 	if err != nil {
 		return nil, err
 	}

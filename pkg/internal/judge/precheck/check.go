@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -17,9 +18,11 @@ type Check struct {
 	FromVersion, To release.Version
 	ToRevision      string
 	IstioNamespace  string
+	// Overlay is nil if there is none, and once the installed revision is judged in its place.
+	Overlay *overlay.Overlay
 
 	in    Input
-	rule  Rule
+	Rule  Rule
 	rules []Rule
 	hits  []Hit
 	gaps  map[gap]bool
@@ -34,10 +37,18 @@ type gap struct{ what, why, fix string }
 func newCheck(in Input, rule Rule, rules []Rule) *Check {
 	c := &Check{
 		FromVersion: in.FromVersion, To: in.To, ToRevision: in.ToRevision, IstioNamespace: in.Mesh.IstioNamespace,
-		in: in, rule: rule, rules: rules, gaps: map[gap]bool{},
+		in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
+	}
+	if !c.JudgesInstalled() {
+		c.Overlay = in.Overlay
 	}
 	c.Snapshot = in.Mesh.Snapshot.Observed(func(r *snapshot.Resource) { c.Sees(r) })
 	return c
+}
+
+// JudgesInstalled reports whether the install is over, so that only what the new revision runs counts.
+func (c *Check) JudgesInstalled() bool {
+	return c.in.Installed && c.in.Mesh.Revision(c.ToRevision) != nil
 }
 
 // Report records a hit.
@@ -45,6 +56,9 @@ func (c *Check) Report(hit Hit) { c.hits = append(c.hits, hit) }
 
 // Found records a hit in the rule's own words.
 func (c *Check) Found(objects ...api.Object) { c.Report(Hit{Objects: objects}) }
+
+// HasHits reports whether the rule has found anything so far.
+func (c *Check) HasHits() bool { return len(c.hits) > 0 }
 
 // Advise lists the rule among the advisories, for a cluster that has no object which could show the change.
 func (c *Check) Advise() { c.advised = true }
@@ -81,6 +95,12 @@ func (c *Check) From() *mesh.Revision {
 	}
 	return c.in.From
 }
+
+// FromIfSeen is From for a rule that has an answer without it.
+func (c *Check) FromIfSeen() *mesh.Revision { return c.in.From }
+
+// MeshAsRead returns the mesh without noting what is read. It is for a rule that has an answer without those objects.
+func (c *Check) MeshAsRead() *mesh.Mesh { return c.in.Mesh }
 
 // Revision returns an installed revision, or nil.
 func (c *Check) Revision(name string) *mesh.Revision {
@@ -123,17 +143,4 @@ func (c *Check) KubeGateways() []*mesh.KubeGateway {
 func (c *Check) HasReadyPod(namespace string, labels map[string]string) bool {
 	c.Sees(snapshot.Pods.Resource)
 	return slices.ContainsFunc(c.in.Mesh.Select(namespace, labels), mesh.Ready)
-}
-
-// blocksWithout reports whether a change that the flag holds back would be a blocker once it is gone.
-func (c *Check) blocksWithout(flag string) bool {
-	return slices.ContainsFunc(c.rules, func(rule Rule) bool {
-		if rule.OptOut.Flag != flag || rule.Match == nil {
-			return false
-		}
-		again := newCheck(c.in, rule, nil)
-		again.gaps, again.deletedFlag = c.gaps, flag
-		rule.Match(again)
-		return slices.ContainsFunc(again.findings(), func(f api.Finding) bool { return f.Severity == api.SeverityBlocker })
-	})
 }

@@ -11,8 +11,14 @@ import (
 
 const permissionsRule = "permissions-missing"
 
+// The rules whose waivers also steer the writing commands.
+const (
+	GitOpsOwned    = "gitops-owned"
+	RemoteClusters = "remote-clusters"
+)
+
 // outsideRules are the findings that come from the engine or from its caller, and not from a Match.
-var outsideRules = []Rule{
+var outsideRules = Set{
 	{ID: notSeenRule, Severity: api.SeverityUnknown,
 		Summary: "Some objects could not be read, so the rules that rest on them have no answer.",
 		Fix:     "Get permission to list those kinds, or add them to the snapshot."},
@@ -38,9 +44,8 @@ func PermissionsMissing(rights []string) api.Finding {
 }
 
 // Describe returns every rule, or the one with that id.
-func Describe(id string) (*api.RulesReport, error) {
-	rules := slices.Concat(allRules(), outsideRules)
-	slices.SortFunc(rules, func(a, b Rule) int { return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID)) })
+func (s Set) Describe(id string) (*api.RulesReport, error) {
+	rules := slices.Concat(s, outsideRules).sorted()
 	report := &api.RulesReport{TypeMeta: api.Type("RulesReport")}
 	var ids []string
 	for _, rule := range rules {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -26,19 +27,19 @@ func (s Settings) flag(name string) Setting {
 	if setting, set := s.IstiodEnv(name); set || name == s.check.deletedFlag {
 		return setting
 	}
-	setting, _ := settingIn(s.MeshConfig(), "defaultConfig.proxyMetadata."+name)
+	setting, _ := SettingIn(s.MeshConfig(), "defaultConfig.proxyMetadata."+name)
 	return setting
 }
 
 // optedIn reports whether the running revision has the new behaviour already, by choice.
 func (c *Check) optedIn() bool {
-	o := c.rule.OptOut
-	return o.Flag != "" && c.in.From != nil && c.Running().flag(o.Flag).is(!o.Value)
+	o := c.Rule.OptOut
+	return o.Flag != "" && c.in.From != nil && c.Running().flag(o.Flag).Is(!o.Value)
 }
 
 // heldBack says what keeps the change from the new revision, or returns "".
 func (c *Check) heldBack() string {
-	o := c.rule.OptOut
+	o := c.Rule.OptOut
 	if c.deletedFlag != "" || o == (OptOut{}) {
 		return ""
 	}
@@ -48,17 +49,40 @@ func (c *Check) heldBack() string {
 		}
 	}
 	// Not finding an opt-out leaves the finding as it is, so what could not be read here is no gap.
-	planned := newCheck(c.in, c.rule, nil).Planned()
+	planned := newCheck(c.in, c.Rule, nil).Planned()
 	if setting := planned.flag(o.Flag); o.Flag != "" && setting.Value != "" {
-		if setting.is(o.Value) {
+		if setting.Is(o.Value) {
 			return fmt.Sprintf("%s=%t", o.Flag, o.Value)
 		}
 		return ""
 	}
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
-	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
+	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""
+}
+
+// FlagSetters returns what gives a variable of istiod or of proxies that value, today or on the new revision.
+func (c *Check) FlagSetters(flag string, value bool) []api.Object {
+	var setters []api.Object
+	for _, side := range []Settings{c.Running(), c.Planned()} {
+		istiod, _ := side.IstiodEnv(flag)
+		for _, setting := range append(side.ProxyEnv()[flag], istiod) {
+			if setting.Is(value) {
+				setters = append(setters, setting.Ref)
+			}
+		}
+	}
+	return setters
+}
+
+// EachFlagSetter reports the flagSetters in the rule's own words.
+func EachFlagSetter(flag string, value bool) func(*Check) {
+	return func(c *Check) {
+		for _, setter := range c.FlagSetters(flag, value) {
+			c.Found(setter)
+		}
+	}
 }

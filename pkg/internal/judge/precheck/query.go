@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	networking "istio.io/api/networking/v1alpha3"
@@ -16,8 +17,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-// each reports the objects of a kind that pass a test, in the rule's own words.
-func each[T metav1.Object](kind snapshot.Kind[T], test func(*Check, T) bool) func(*Check) {
+// Each reports the objects of a kind that pass a test, in the rule's own words.
+func Each[T metav1.Object](kind snapshot.Kind[T], test func(*Check, T) bool) func(*Check) {
 	return func(c *Check) {
 		for _, object := range kind.In(c.Snapshot) {
 			if test(c, object) {
@@ -27,8 +28,8 @@ func each[T metav1.Object](kind snapshot.Kind[T], test func(*Check, T) bool) fun
 	}
 }
 
-// eachMeshed reports the workloads with a proxy that pass a test.
-func eachMeshed(test func(*Check, *mesh.Workload) bool) func(*Check) {
+// EachMeshed reports the workloads with a proxy that pass a test.
+func EachMeshed(test func(*Check, *mesh.Workload) bool) func(*Check) {
 	return func(c *Check) {
 		for _, w := range c.Meshed() {
 			if test(c, w) {
@@ -38,8 +39,8 @@ func eachMeshed(test func(*Check, *mesh.Workload) bool) func(*Check) {
 	}
 }
 
-// is reports whether a setting is a boolean with that value.
-func (s Setting) is(want bool) bool {
+// Is reports whether a setting is a boolean with that value.
+func (s Setting) Is(want bool) bool {
 	value, err := strconv.ParseBool(s.Value)
 	return err == nil && value == want
 }
@@ -47,7 +48,7 @@ func (s Setting) is(want bool) bool {
 // IstiodFlag returns a variable of istiod if it is set to that boolean.
 func (s Settings) IstiodFlag(name string, want bool) (Setting, bool) {
 	setting, set := s.IstiodEnv(name)
-	return setting, set && setting.is(want)
+	return setting, set && setting.Is(want)
 }
 
 // RootNamespace is where config applies to the whole mesh.
@@ -101,30 +102,14 @@ func (c *Check) CNIConfig(key string) (Setting, bool) {
 	return Setting{}, false
 }
 
-// userFilters leaves out the EnvoyFilters that Istio's own installer made, which each revision brings anew.
-func (c *Check) userFilters() []*snapshot.EnvoyFilter {
-	return slices.DeleteFunc(snapshot.EnvoyFilters.In(c.Snapshot), func(f *snapshot.EnvoyFilter) bool { return shippedWithIstio(f) })
-}
-
-// eachPatch reports the user's EnvoyFilters that have a patch which passes a test.
-func eachPatch(test func(*patch) bool) func(*Check) {
-	return func(c *Check) {
-		for _, filter := range c.userFilters() {
-			if slices.ContainsFunc(filter.Spec.GetConfigPatches(), test) {
-				c.Found(snapshot.EnvoyFilters.Ref(filter))
-			}
-		}
-	}
-}
-
-// mentions reports whether any of the texts occurs in an Istio object's spec.
-func mentions(config snapshot.IstioConfig, texts ...string) bool {
+// Mentions reports whether any of the texts occurs in an Istio object's spec.
+func Mentions(config snapshot.IstioConfig, texts ...string) bool {
 	spec, err := protojson.Marshal(config.Message())
 	return err == nil && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(string(spec), text) })
 }
 
-// trafficPolicies returns a rule's own policy and those of its subsets.
-func trafficPolicies(rule *snapshot.DestinationRule) []*networking.TrafficPolicy {
+// TrafficPolicies returns a rule's own policy and those of its subsets.
+func TrafficPolicies(rule *snapshot.DestinationRule) []*networking.TrafficPolicy {
 	policies := []*networking.TrafficPolicy{rule.Spec.GetTrafficPolicy()}
 	for _, subset := range rule.Spec.GetSubsets() {
 		policies = append(policies, subset.GetTrafficPolicy())
@@ -132,10 +117,10 @@ func trafficPolicies(rule *snapshot.DestinationRule) []*networking.TrafficPolicy
 	return slices.DeleteFunc(policies, func(p *networking.TrafficPolicy) bool { return p == nil })
 }
 
-// tlsBlocks returns every TLS setting of a rule, those for single ports included.
-func tlsBlocks(rule *snapshot.DestinationRule) []*networking.ClientTLSSettings {
+// TLSBlocks returns every TLS setting of a rule, those for single ports included.
+func TLSBlocks(rule *snapshot.DestinationRule) []*networking.ClientTLSSettings {
 	var blocks []*networking.ClientTLSSettings
-	for _, policy := range trafficPolicies(rule) {
+	for _, policy := range TrafficPolicies(rule) {
 		blocks = append(blocks, policy.GetTls())
 		for _, port := range policy.GetPortLevelSettings() {
 			blocks = append(blocks, port.GetTls())
@@ -144,9 +129,9 @@ func tlsBlocks(rule *snapshot.DestinationRule) []*networking.ClientTLSSettings {
 	return slices.DeleteFunc(blocks, func(b *networking.ClientTLSSettings) bool { return b == nil })
 }
 
-// serviceFor returns the Service that a host in a namespace's config names, or the zero Object.
+// ServiceFor returns the Service that a host in a namespace's config names, or the zero Object.
 // It takes a bare name, name.namespace.svc and the full name in any cluster domain, in any case and with a final dot.
-func serviceFor(host, namespace string) api.Object {
+func ServiceFor(host, namespace string) api.Object {
 	parts := strings.Split(strings.TrimSuffix(strings.ToLower(host), "."), ".")
 	switch {
 	case strings.Contains(parts[0], "*"):
@@ -156,4 +141,24 @@ func serviceFor(host, namespace string) api.Object {
 		return api.Object{Kind: snapshot.Services.Kind, Namespace: parts[1], Name: parts[0]}
 	}
 	return api.Object{}
+}
+
+// ReadBy follows istiod, which compares the label with its own name and resolves no tag.
+func ReadBy(config metav1.Object, revision string) bool {
+	label, pinned := config.GetLabels()[mesh.RevisionLabel]
+	return !pinned || label == revision
+}
+
+// CommaSeparated splits a list that is written in one string.
+func CommaSeparated(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// Duration returns a variable of istiod, or its default if it is unset or unreadable.
+func (s Settings) Duration(name string, byDefault time.Duration) time.Duration {
+	setting, _ := s.IstiodEnv(name)
+	if value, err := time.ParseDuration(setting.Value); err == nil {
+		return value
+	}
+	return byDefault
 }

@@ -11,25 +11,25 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-const alphaGatewayAPI = "PILOT_ENABLE_ALPHA_GATEWAY_API"
+const AlphaGatewayAPI = "PILOT_ENABLE_ALPHA_GATEWAY_API"
 
 // CRD returns the definition of a kind, or nil if it is not installed.
 func (c *Check) CRD(r *snapshot.Resource) *snapshot.CRD {
 	return snapshot.CRDs.Get(c.Snapshot, "", r.String())
 }
 
-func serves(crd *snapshot.CRD, name string) bool {
+func Serves(crd *snapshot.CRD, name string) bool {
 	return slices.Contains(crd.Spec.Versions, snapshot.CRDVersion{Name: name, Served: true})
 }
 
-// bundleAtLeast follows istiod, for which a missing or unreadable annotation is too old, and a pre-release counts.
-func bundleAtLeast(crd *snapshot.CRD, minimum string) bool {
+// BundleAtLeast follows istiod, for which a missing or unreadable annotation is too old, and a pre-release counts.
+func BundleAtLeast(crd *snapshot.CRD, minimum string) bool {
 	bundle, err := version.ParseGeneric(crd.Annotations["gateway.networking.k8s.io/bundle-version"])
 	return err == nil && bundle.AtLeast(version.MustParseGeneric(minimum))
 }
 
-// managed reports whether istiod deploys a Gateway's pods, which it does unless an address names an existing Service.
-func managed(g *mesh.KubeGateway) bool {
+// IsManaged reports whether istiod deploys a Gateway's pods, which it does unless an address names an existing Service.
+func IsManaged(g *mesh.KubeGateway) bool {
 	addresses := g.Spec.Addresses
 	return len(addresses) == 0 || len(addresses) == 1 && ptr.Deref(addresses[0].Type, gatewayv1.IPAddressType) == gatewayv1.IPAddressType
 }

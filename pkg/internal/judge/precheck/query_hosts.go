@@ -10,30 +10,30 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-// sidecarsGateway is the name by which a VirtualService binds to all sidecars.
-const sidecarsGateway = "mesh"
+// SidecarsGateway is the name by which a VirtualService binds to all sidecars.
+const SidecarsGateway = "mesh"
 
-func plainHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
+func PlainHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
 
-// serviceNamed is serviceFor, but also takes name.namespace where that Service exists.
-func (c *Check) serviceNamed(host, namespace string) api.Object {
-	if parts := strings.Split(plainHost(host), "."); len(parts) == 2 {
+// ServiceNamed is serviceFor, but also takes name.namespace where that Service exists.
+func (c *Check) ServiceNamed(host, namespace string) api.Object {
+	if parts := strings.Split(PlainHost(host), "."); len(parts) == 2 {
 		if service := snapshot.Services.Get(c.Snapshot, parts[1], parts[0]); service != nil {
 			return snapshot.Services.Ref(service)
 		}
 	}
-	return serviceFor(host, namespace)
+	return ServiceFor(host, namespace)
 }
 
-// boundGateways returns the gateways of a VirtualService as namespace/name, or sidecarsGateway.
-func boundGateways(vs *snapshot.VirtualService) []string {
+// BoundGateways returns the gateways of a VirtualService as namespace/name, or sidecarsGateway.
+func BoundGateways(vs *snapshot.VirtualService) []string {
 	if len(vs.Spec.GetGateways()) == 0 {
-		return []string{sidecarsGateway}
+		return []string{SidecarsGateway}
 	}
 	var names []string
 	for _, name := range vs.Spec.GetGateways() {
 		name = strings.TrimPrefix(name, "./")
-		if name != sidecarsGateway && !strings.Contains(name, "/") {
+		if name != SidecarsGateway && !strings.Contains(name, "/") {
 			parts := append(strings.Split(name, "."), vs.Namespace)
 			name = parts[1] + "/" + parts[0]
 		}
@@ -42,8 +42,8 @@ func boundGateways(vs *snapshot.VirtualService) []string {
 	return names
 }
 
-// routeDestinations returns everywhere that a VirtualService sends traffic, mirrors included.
-func routeDestinations(vs *snapshot.VirtualService) []*networking.Destination {
+// RouteDestinations returns everywhere that a VirtualService sends traffic, mirrors included.
+func RouteDestinations(vs *snapshot.VirtualService) []*networking.Destination {
 	var all []*networking.Destination
 	for _, http := range vs.Spec.GetHttp() {
 		all = append(all, http.GetMirror())
@@ -65,4 +65,30 @@ func routeDestinations(vs *snapshot.VirtualService) []*networking.Destination {
 		}
 	}
 	return slices.DeleteFunc(all, func(d *networking.Destination) bool { return d == nil })
+}
+
+// ExportedTo gives an exportTo list in one spelling: sorted, with its default applied and "." written out.
+func ExportedTo(namespace string, exportTo, byDefault []string) []string {
+	if len(exportTo) == 0 {
+		exportTo = byDefault
+	}
+	if len(exportTo) == 0 || slices.Contains(exportTo, "*") {
+		return []string{"*"}
+	}
+	names := slices.Clone(exportTo)
+	for i, name := range names {
+		if name == "." {
+			names[i] = namespace
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// HostIdentity is equal for the spellings of one host in the config of any namespace.
+func HostIdentity(host, namespace string) string {
+	if service := ServiceFor(host, namespace); service.Name != "" {
+		return service.String()
+	}
+	return host
 }

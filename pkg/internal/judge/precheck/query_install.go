@@ -6,49 +6,53 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-// helmOwner is the Helm release that an object belongs to, or the zero value.
-type helmOwner struct{ namespace, name string }
+// HelmOwner is the Helm release that an object belongs to, or the zero value.
+type HelmOwner struct{ Namespace, Name string }
 
-func helmOwnerOf(object metav1.Object) helmOwner {
+func HelmOwnerOf(object metav1.Object) HelmOwner {
 	if object == nil {
-		return helmOwner{}
+		return HelmOwner{}
 	}
 	annotations := object.GetAnnotations()
-	return helmOwner{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}
+	return HelmOwner{annotations["meta.helm.sh/release-namespace"], annotations["meta.helm.sh/release-name"]}
 }
 
-// overlayValues returns the overlay as Helm values, and nothing without one. It is the only place
-// that shows the values of charts other than istiod's.
-func (c *Check) overlayValues() Document {
-	if c.in.Overlay == nil {
-		return Document{}
+// OverlayValues returns the overlay as Helm values, or after the install those that the new revision was given.
+// It is the only place that shows the values of charts other than istiod's.
+func (c *Check) OverlayValues() Document {
+	switch {
+	case c.JudgesInstalled():
+		return ParseKey(c.Planned().Revision.ValuesConfigMap, "original-values")
+	case c.Overlay != nil:
+		return c.Planned().FromOverlay()
 	}
-	return c.Planned().fromOverlay()
+	return Document{}
 }
 
-// overlaySets reports whether the overlay has a boolean with that value at a dotted path.
-func (c *Check) overlaySets(path string, want bool) bool {
-	setting, _ := settingIn(c.overlayValues(), path)
-	return setting.is(want)
+// OverlaySets reports whether the overlay has a boolean with that value at a dotted path.
+func (c *Check) OverlaySets(path string, want bool) bool {
+	setting, _ := SettingIn(c.OverlayValues(), path)
+	return setting.Is(want)
 }
 
-// chosenValues returns the install values that the user wrote, without the chart's defaults.
-func (s Settings) chosenValues() Document {
-	if s.revision == nil {
-		return s.fromOverlay()
+// ChosenValues returns the install values that the user wrote, without the chart's defaults.
+func (s Settings) ChosenValues() Document {
+	if s.Revision == nil {
+		return s.FromOverlay()
 	}
-	chosen := parseKey(s.revision.ValuesConfigMap, "original-values")
-	if s.check.Sees(snapshot.ConfigMaps.Resource) && chosen.root == nil {
-		s.check.CannotSee("the install values of revision "+s.revision.Name, "Pass the install overlay with -f.")
+	chosen := ParseKey(s.Revision.ValuesConfigMap, "original-values")
+	if s.check.Sees(snapshot.ConfigMaps.Resource) && chosen.Root == nil {
+		s.lacksValues()
 	}
 	return chosen
 }
 
-// imageNameAndTag returns the last part of an image's repository, and its tag if that is a version.
-func imageNameAndTag(image string) (string, *version.Version) {
+// ImageNameAndTag returns the last part of an image's repository, and its tag if that is a version.
+func ImageNameAndTag(image string) (string, *version.Version) {
 	image, _, _ = strings.Cut(image, "@")
 	name, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
 	parsed, err := version.ParseGeneric(tag)
@@ -56,4 +60,13 @@ func imageNameAndTag(image string) (string, *version.Version) {
 		return name, nil
 	}
 	return name, parsed
+}
+
+// InstalledByIstioctl reports whether istioctl installs the new revision.
+func (c *Check) InstalledByIstioctl() bool {
+	if c.Overlay != nil {
+		return c.Overlay.IsOperator()
+	}
+	revision := c.Planned().Revision
+	return revision != nil && revision.Installer == mesh.InstallerIstioctl
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-// specDocument lets a rule search a typed spec by path.
-func specDocument[Spec any](ref api.Object, spec *Spec) Document {
+// SpecDocument lets a rule search a typed spec by path.
+func SpecDocument[Spec any](ref api.Object, spec *Spec) Document {
 	text, err := json.Marshal(spec)
 	if err != nil {
 		return Document{Ref: ref}
@@ -16,32 +16,37 @@ func specDocument[Spec any](ref api.Object, spec *Spec) Document {
 	return parse(ref, string(text))
 }
 
-// storedOperators returns the specs of the IstioOperators that describe either end of the upgrade.
-func (c *Check) storedOperators() []Document {
+// StoredOperators returns the specs of the IstioOperators that describe either end of the upgrade.
+func (c *Check) StoredOperators() []Document {
 	var specs []Document
 	for _, operator := range snapshot.IstioOperators.In(c.Snapshot) {
-		spec := specDocument(snapshot.IstioOperators.Ref(operator), &operator.Spec)
-		if revision, _ := spec.Text("revision"); !c.bystander(revision) {
+		spec := SpecDocument(snapshot.IstioOperators.Ref(operator), &operator.Spec)
+		if revision, _ := spec.Text("revision"); !c.Bystander(revision) {
 			specs = append(specs, spec)
 		}
 	}
 	return specs
 }
 
-// knownValues returns whatever install values show before 1.26, and the overlay's. They may be
+// KnownValues returns whatever install values show before 1.26, and the new revision's. They may be
 // incomplete, so a rule that uses them also looks at the live objects which the values shape.
-func (c *Check) knownValues() []Document {
+func (c *Check) KnownValues() []Document {
 	var all []Document
-	if c.in.Overlay != nil {
-		all = append(all, c.Planned().fromOverlay())
+	if c.Overlay != nil || c.JudgesInstalled() {
+		all = append(all, c.Planned().InstallValues())
 	}
 	if from := c.From(); from != nil {
-		all = append(all, parseKey(from.InjectorConfigMap, "values"))
+		all = append(all, ParseKey(from.InjectorConfigMap, "values"))
 	}
-	for _, spec := range c.storedOperators() {
+	for _, spec := range c.StoredOperators() {
 		for _, root := range spec.Find("values") {
 			all = append(all, Document{spec.Ref, root})
 		}
 	}
 	return all
+}
+
+// Bystander reports whether a revision is named, and is neither end of the upgrade.
+func (c *Check) Bystander(revision string) bool {
+	return revision != "" && revision != c.ToRevision && c.in.From != nil && revision != c.in.From.Name
 }

@@ -10,10 +10,13 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
+// MaxHop is the most minors that one canary upgrade may cross.
+const MaxHop = 2
+
 // route cuts a long upgrade into hops of at most two minors. Before each, Kubernetes is raised as far as
 // the hop's target needs, which must stay within what the Istio being left supports.
 func route(from, to release.Version, kubeVersion string) []api.Hop {
-	if !from.Known() || to.Minor-from.Minor <= maxHop {
+	if !from.Known() || to.Minor-from.Minor <= MaxHop {
 		return nil
 	}
 	window := func(minor int) release.Range {
@@ -23,7 +26,7 @@ func route(from, to release.Version, kubeVersion string) []api.Hop {
 	kube, _ := release.Parse(kubeVersion) // Without it the hops are still right.
 	var hops []api.Hop
 	for at := from.Minor; at < to.Minor; {
-		next := min(at+maxHop, to.Minor)
+		next := min(at+MaxHop, to.Minor)
 		if ceiling := window(at).Last; ceiling > 0 && window(next).First > max(ceiling, kube.Minor) {
 			next = at + 1
 		}
@@ -38,7 +41,9 @@ func route(from, to release.Version, kubeVersion string) []api.Hop {
 
 func minorName(minor int) string { return fmt.Sprintf("1.%d", minor) }
 
-func describeRoute(hops []api.Hop) string {
+// DescribeRoute puts the hops of a long upgrade on one line.
+func (c *Check) DescribeRoute() string {
+	hops := route(c.FromVersion, c.To, c.Snapshot.KubeVersion)
 	steps := []string{hops[0].From}
 	for _, hop := range hops {
 		if hop.Kubernetes != "" {

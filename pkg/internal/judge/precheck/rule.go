@@ -1,4 +1,5 @@
-// Package precheck turns a mesh and a target version into findings. It does no I/O.
+// Package precheck turns a mesh, a target version and a set of rules into findings. It does no I/O.
+// The rules themselves are in package rules.
 package precheck
 
 import (
@@ -46,18 +47,29 @@ func (r Rule) in(v release.Version) bool {
 	})
 }
 
-func (r Rule) crossed(from, to release.Version) bool { return r.Minor == 0 || !r.in(from) && r.in(to) }
+// Crossed reports whether the rule applies to an upgrade.
+func (r Rule) Crossed(from, to release.Version) bool { return r.Minor == 0 || !r.in(from) && r.in(to) }
+
+// Set is the rules to judge by.
+type Set []Rule
+
+// sorted returns the rules by minor and then by id.
+func (s Set) sorted() Set {
+	return slices.SortedFunc(slices.Values(s), func(a, b Rule) int {
+		return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID))
+	})
+}
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
-func Needs(from, to release.Version) []*snapshot.Resource {
+func (s Set) Needs(from, to release.Version) []*snapshot.Resource {
 	deleted := map[string]string{}
 	for _, facts := range release.Crossed(from, to) {
 		maps.Copy(deleted, facts.DeletedFlags)
 	}
 	return slices.DeleteFunc(snapshot.Resources(), func(kind *snapshot.Resource) bool {
-		return !kind.OnDemand || !slices.ContainsFunc(registry, func(rule Rule) bool {
+		return !kind.OnDemand || !slices.ContainsFunc(s, func(rule Rule) bool {
 			_, runsAgain := deleted[rule.OptOut.Flag]
-			return (runsAgain || rule.crossed(from, to)) && slices.Contains(rule.Reads, kind)
+			return (runsAgain || rule.Crossed(from, to)) && slices.Contains(rule.Reads, kind)
 		})
 	})
 }
@@ -71,19 +83,4 @@ type Hit struct {
 	Candidate bool
 	// Blocks is set where this hit stops something other than the rule's others do.
 	Blocks api.Blocks
-}
-
-var registry []Rule
-
-// register adds rules from a package-level declaration, so that a new rule touches one file.
-func register(rules ...Rule) struct{} {
-	registry = append(registry, rules...)
-	return struct{}{}
-}
-
-// allRules returns every rule, by minor and then by id.
-func allRules() []Rule {
-	return slices.SortedFunc(slices.Values(registry), func(a, b Rule) int {
-		return cmp.Or(cmp.Compare(a.Minor, b.Minor), cmp.Compare(a.ID, b.ID))
-	})
 }

@@ -25,6 +25,9 @@ type Input struct {
 	ToRevision      string
 	// Overlay is nil if the user gave none; the new revision is then taken to keep today's settings.
 	Overlay *overlay.Overlay
+	// Installed says that no install follows. If the new revision is in the mesh, the rules then judge what it runs,
+	// whatever Overlay asks for.
+	Installed bool
 	// Recovered is set where Overlay was worked out from the old revision. It holds that result, without any --set.
 	Recovered *overlay.Overlay
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
@@ -33,9 +36,8 @@ type Input struct {
 }
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
-func Run(in Input) *api.PrecheckReport { return run(in, allRules()) }
-
-func run(in Input, rules []Rule) *api.PrecheckReport {
+func (s Set) Run(in Input) *api.PrecheckReport {
+	rules := s.sorted()
 	if in.From != nil && !in.FromVersion.Known() {
 		in.FromVersion = in.From.Version
 	}
@@ -54,7 +56,7 @@ func run(in Input, rules []Rule) *api.PrecheckReport {
 	findings := slices.Clone(in.Extra)
 	var blind []*Check
 	for _, rule := range rules {
-		if !rule.crossed(in.FromVersion, in.To) {
+		if !rule.Crossed(in.FromVersion, in.To) {
 			continue
 		}
 		c := newCheck(in, rule, rules)
@@ -95,10 +97,10 @@ func (c *Check) advises() bool {
 	if !c.FromVersion.Known() || c.optedIn() || c.heldBack() != "" {
 		return false
 	}
-	if c.rule.Match != nil {
-		c.rule.Match(c)
+	if c.Rule.Match != nil {
+		c.Rule.Match(c)
 	}
-	return c.rule.Match == nil || len(c.hits)+len(c.gaps) > 0
+	return c.Rule.Match == nil || len(c.hits)+len(c.gaps) > 0
 }
 
 func (r Rule) advisory() api.Advisory {
@@ -122,14 +124,14 @@ func (c *Check) findings() []api.Finding {
 	}
 	for _, hit := range c.hits {
 		f := api.Finding{
-			Rule: c.rule.ID, Severity: cmp.Or(hit.Severity, c.rule.Severity), Candidate: c.rule.Candidate || hit.Candidate, Minor: c.rule.minor(),
-			Summary: cmp.Or(hit.Summary, c.rule.Summary), Fix: cmp.Or(hit.Fix, c.rule.Fix),
+			Rule: c.Rule.ID, Severity: cmp.Or(hit.Severity, c.Rule.Severity), Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.minor(),
+			Summary: cmp.Or(hit.Summary, c.Rule.Summary), Fix: cmp.Or(hit.Fix, c.Rule.Fix),
 		}
 		if heldBy != "" {
 			f.Severity, f.Summary = api.SeverityNote, f.Summary+" For now "+heldBy+" holds this back."
 		}
 		if f.Severity == api.SeverityBlocker {
-			f.Blocks = cmp.Or(hit.Blocks, c.rule.Blocks, api.BlocksMove)
+			f.Blocks = cmp.Or(hit.Blocks, c.Rule.Blocks, api.BlocksMove)
 		}
 		key := [4]string{string(f.Severity), string(f.Blocks), f.Summary, f.Fix}
 		if _, seen := index[key]; !seen {
@@ -150,13 +152,13 @@ func notSeen(blind []*Check) api.Finding {
 	gaps := map[gap]bool{}
 	var ids, what, fixes []string
 	for _, c := range blind {
-		ids = append(ids, c.rule.ID)
+		ids = append(ids, c.Rule.ID)
 		maps.Copy(gaps, c.gaps)
-		if rank(c.rule.Severity) > rank(f.CouldBe) {
-			f.CouldBe = c.rule.Severity
+		if rank(c.Rule.Severity) > rank(f.CouldBe) {
+			f.CouldBe = c.Rule.Severity
 		}
-		if c.rule.Severity == api.SeverityBlocker && f.Blocks != api.BlocksInstall {
-			f.Blocks = cmp.Or(c.rule.Blocks, api.BlocksMove)
+		if c.Rule.Severity == api.SeverityBlocker && f.Blocks != api.BlocksInstall {
+			f.Blocks = cmp.Or(c.Rule.Blocks, api.BlocksMove)
 		}
 	}
 	byReason := map[string][]string{}
@@ -176,13 +178,13 @@ func notSeen(blind []*Check) api.Finding {
 	if len(ids) > 3 {
 		ids = append(ids[:2], fmt.Sprintf("%d more rules", len(ids)-2))
 	}
-	f.Summary = fmt.Sprintf("Could not see %s. That leaves open %s.", list(what), list(ids))
+	f.Summary = fmt.Sprintf("Could not see %s. That leaves open %s.", Enumerate(what), Enumerate(ids))
 	f.Fix = strings.Join(slices.Compact(fixes), " ")
 	return f
 }
 
-// list gives "a", "a and b" or "a, b and c".
-func list(items []string) string {
+// Enumerate gives "a", "a and b" or "a, b and c".
+func Enumerate(items []string) string {
 	if len(items) < 2 {
 		return strings.Join(items, "")
 	}

@@ -18,12 +18,12 @@ import (
 // that a typed parse would drop, which are the ones that rules look for.
 type Document struct {
 	Ref  api.Object
-	root any
+	Root any
 }
 
 // Find returns every value at a dotted path, in either spelling of each key. It passes through lists,
 // and leaves out nulls and empty lists.
-func (d Document) Find(path string) []any { return find(d.root, strings.Split(path, ".")) }
+func (d Document) Find(path string) []any { return Find(d.Root, strings.Split(path, ".")) }
 
 // Text returns the first value at a dotted path, as text.
 func (d Document) Text(path string) (text string, set bool) {
@@ -33,20 +33,20 @@ func (d Document) Text(path string) (text string, set bool) {
 	return "", false
 }
 
-func find(node any, path []string) []any {
+func Find(node any, path []string) []any {
 	var found []any
 	switch container := node.(type) {
 	case nil:
 	case []any:
 		for _, item := range container {
-			found = append(found, find(item, path)...)
+			found = append(found, Find(item, path)...)
 		}
 	case map[string]any:
 		if len(path) == 0 {
 			return []any{node}
 		}
-		for _, key := range slices.Compact([]string{path[0], snakeCase(path[0])}) {
-			found = append(found, find(container[key], path[1:])...)
+		for _, key := range slices.Compact([]string{path[0], SnakeCase(path[0])}) {
+			found = append(found, Find(container[key], path[1:])...)
 		}
 	default:
 		if len(path) == 0 {
@@ -56,8 +56,8 @@ func find(node any, path []string) []any {
 	return found
 }
 
-// snakeCase gives the protobuf spelling of a camelCase key. Names of variables stay as they are.
-func snakeCase(key string) string {
+// SnakeCase gives the protobuf spelling of a camelCase key. Names of variables stay as they are.
+func SnakeCase(key string) string {
 	if key == strings.ToUpper(key) {
 		return key
 	}
@@ -79,27 +79,48 @@ type Setting struct {
 
 // Settings are those of one control plane: read from an installed revision, or from the overlay.
 type Settings struct {
-	check    *Check
-	revision *mesh.Revision
-	values   *overlay.Overlay
+	// At most one of these is set: where the settings come from.
+	Revision *mesh.Revision
+	Overlay  *overlay.Overlay
+
+	check  *Check
+	values *overlay.Overlay
+}
+
+// SettingsOf returns the settings of an installed revision.
+func (c *Check) SettingsOf(revision *mesh.Revision) Settings {
+	return Settings{check: c, Revision: revision}
+}
+
+func (c *Check) settingsAskedBy(o *overlay.Overlay) Settings {
+	return Settings{check: c, Overlay: o, values: o.Values()}
 }
 
 // Running returns the settings of the revision being left.
-func (c *Check) Running() Settings { return Settings{check: c, revision: c.From()} }
+func (c *Check) Running() Settings { return c.SettingsOf(c.From()) }
+
+// Recovery returns the settings that were worked out from the old revision, without and with any --set.
+// They tell which differences were meant, and not what the new revision runs.
+func (c *Check) Recovery() (withoutSets, withSets Settings, recovered bool) {
+	if c.in.Recovered == nil || c.in.Overlay == nil {
+		return Settings{}, Settings{}, false
+	}
+	return c.settingsAskedBy(c.in.Recovered), c.settingsAskedBy(c.in.Overlay), true
+}
 
 // Planned returns the settings that the new revision will have: the overlay's, else its own if it is
 // installed, else today's.
 func (c *Check) Planned() Settings {
-	if c.in.Overlay != nil {
-		return Settings{check: c, values: c.in.Overlay.Values()}
+	if c.Overlay != nil {
+		return c.settingsAskedBy(c.Overlay)
 	}
 	if installed := c.Revision(c.ToRevision); installed != nil {
-		return Settings{check: c, revision: installed}
+		return c.SettingsOf(installed)
 	}
 	return c.Running()
 }
 
-func (s Settings) fromOverlay(path ...string) Document {
+func (s Settings) FromOverlay(path ...string) Document {
 	root, _ := s.values.Get(path...)
 	return Document{api.Object{Kind: "Overlay", Name: s.check.ToRevision}, root}
 }
@@ -109,52 +130,64 @@ func (s Settings) IstiodEnv(name string) (Setting, bool) {
 	switch {
 	case name == s.check.deletedFlag:
 		return Setting{}, false
-	case s.revision != nil && s.revision.Remote():
+	case s.Revision != nil && s.Revision.Remote():
 		s.check.CannotSee("the settings of istiod, which runs elsewhere", "Ask whoever runs the control plane about those rules.")
 		return Setting{}, false
-	case s.revision != nil:
-		value, set := mesh.Env(s.revision.Istiod(), name)
-		return Setting{s.revision.Ref(), value}, set
+	case s.Revision != nil:
+		value, set := mesh.Env(s.Revision.Istiod(), name)
+		return Setting{s.Revision.Ref(), value}, set
 	}
 	// The chart takes its own keys with and without the pilot prefix.
-	if setting, set := settingIn(s.fromOverlay("pilot", "env"), name); set {
+	if setting, set := SettingIn(s.FromOverlay("pilot", "env"), name); set {
 		return setting, true
 	}
-	return settingIn(s.fromOverlay("env"), name)
+	return SettingIn(s.FromOverlay("env"), name)
 }
 
 // Value returns an install value by its dotted Helm path. The overlay does not know the chart's defaults.
 func (s Settings) Value(path string) (Setting, bool) {
-	if s.revision == nil {
-		return settingIn(s.fromOverlay(), path)
+	if s.Revision == nil {
+		return SettingIn(s.FromOverlay(), path)
 	}
-	sources := []Document{parseKey(s.revision.ValuesConfigMap, "original-values"), parseKey(s.revision.ValuesConfigMap, "merged-values")}
+	sources := []Document{ParseKey(s.Revision.ValuesConfigMap, "original-values"), ParseKey(s.Revision.ValuesConfigMap, "merged-values")}
 	// Before 1.26 the cluster has only the injector's part of the values.
 	if strings.HasPrefix(path, "global.") || strings.HasPrefix(path, "sidecarInjectorWebhook.") {
-		sources = append(sources, parseKey(s.revision.InjectorConfigMap, "values"))
+		sources = append(sources, ParseKey(s.Revision.InjectorConfigMap, "values"))
 	}
 	readable := false
 	for _, source := range sources {
-		if setting, set := settingIn(source, path); set {
+		if setting, set := SettingIn(source, path); set {
 			return setting, true
 		}
-		readable = readable || source.root != nil
+		readable = readable || source.Root != nil
 	}
 	if s.check.Sees(snapshot.ConfigMaps.Resource) && !readable {
-		s.check.CannotSee("the install values of revision "+s.revision.Name, "Pass the install overlay with -f.")
+		s.lacksValues()
 	}
 	return Setting{}, false
 }
 
+// lacksValues notes that a revision's install values are not in the cluster.
+func (s Settings) lacksValues() {
+	what := "the install values of revision " + s.Revision.Name
+	switch {
+	case !s.check.JudgesInstalled() || s.Revision.Name != s.check.ToRevision:
+		s.check.CannotSee(what, "Pass the install overlay with -f.")
+	// An older revision never has them. What they did shows in its mesh config, its istiod and its injector.
+	case s.check.To.AtLeast(26, 0):
+		s.check.CannotSee(what, "Check that ConfigMap "+mesh.Suffixed("values", s.Revision.Name)+" exists.")
+	}
+}
+
 // MeshConfig returns the mesh config as written, without Istio's built-in defaults.
 func (s Settings) MeshConfig() Document {
-	if s.revision == nil {
-		return s.fromOverlay("meshConfig")
+	if s.Revision == nil {
+		return s.FromOverlay("meshConfig")
 	}
-	config := parseKey(s.revision.MeshConfigMap, "mesh")
-	if s.check.Sees(snapshot.ConfigMaps.Resource) && config.root == nil {
-		s.check.CannotSee("the mesh config of revision "+s.revision.Name,
-			fmt.Sprintf("Check that ConfigMap %s exists and that its key mesh is valid YAML.", mesh.Suffixed("istio", s.revision.Name)))
+	config := ParseKey(s.Revision.MeshConfigMap, "mesh")
+	if s.check.Sees(snapshot.ConfigMaps.Resource) && config.Root == nil {
+		s.check.CannotSee("the mesh config of revision "+s.Revision.Name,
+			fmt.Sprintf("Check that ConfigMap %s exists and that its key mesh is valid YAML.", mesh.Suffixed("istio", s.Revision.Name)))
 	}
 	return config
 }
@@ -202,12 +235,12 @@ func (s Settings) ProxyEnv() map[string][]Setting {
 	return env
 }
 
-func settingIn(d Document, path string) (Setting, bool) {
+func SettingIn(d Document, path string) (Setting, bool) {
 	value, set := d.Text(path)
 	return Setting{d.Ref, value}, set
 }
 
-func parseKey(configMap *corev1.ConfigMap, key string) Document {
+func ParseKey(configMap *corev1.ConfigMap, key string) Document {
 	if configMap == nil {
 		return Document{}
 	}
@@ -221,4 +254,34 @@ func parse(ref api.Object, text string) Document {
 		return Document{Ref: ref}
 	}
 	return Document{ref, root}
+}
+
+// MeshNetworks returns the networks, under the key networks.
+func (s Settings) MeshNetworks() Document {
+	if s.Revision != nil {
+		s.check.Sees(snapshot.ConfigMaps.Resource)
+		return ParseKey(s.Revision.MeshConfigMap, "meshNetworks")
+	}
+	networks := s.FromOverlay("global", "meshNetworks")
+	return Document{networks.Ref, map[string]any{"networks": networks.Root}}
+}
+
+// Ref names the revision or the overlay.
+func (s Settings) Ref() api.Object {
+	if s.Revision != nil {
+		return s.Revision.Ref()
+	}
+	return s.FromOverlay().Ref
+}
+
+// InstallValues returns the overlay's values, or the part of a revision's that its injector has.
+func (s Settings) InstallValues() Document {
+	if s.Revision == nil {
+		return s.FromOverlay()
+	}
+	values := ParseKey(s.Revision.InjectorConfigMap, "values")
+	if s.check.Sees(snapshot.ConfigMaps.Resource) && values.Root == nil {
+		s.check.CannotSee("the injector values of revision "+s.Revision.Name, "Check that its ConfigMap istio-sidecar-injector exists.")
+	}
+	return values
 }

@@ -1,13 +1,18 @@
 package precheck
 
-import (
-	"fmt"
-)
+import "fmt"
 
-func upgradeNotes(minor int) string {
-	return fmt.Sprintf("https://istio.io/latest/news/releases/1.%d.x/announcing-1.%[1]d/upgrade-notes/", minor)
+// UpgradeNotes is the address of a minor's upgrade notes.
+func UpgradeNotes(minor int) string { return announcement(minor) + "upgrade-notes/" }
+
+// ChangeNotes is the address of a minor's change notes.
+func ChangeNotes(minor int) string { return announcement(minor) + "change-notes/" }
+
+func announcement(minor int) string {
+	return fmt.Sprintf("https://istio.io/latest/news/releases/1.%d.x/announcing-1.%[1]d/", minor)
 }
 
-func releaseNote(name string) string {
+// ReleaseNote is the address of one note in Istio's repository.
+func ReleaseNote(name string) string {
 	return "https://github.com/istio/istio/blob/master/releasenotes/notes/" + name + ".yaml"
 }

@@ -24,17 +24,24 @@ type Waivers struct{ list []waiver }
 type waiver struct {
 	text, rule string
 	object     api.Object
+	// covered, unless nil, holds for each rule the only objects of findings that the waiver covers.
+	covered map[string][]api.Object
+}
+
+func (w waiver) matches(id string, o api.Object) bool {
+	return fits(w.rule, id) && fits(w.object.Kind, o.Kind) && fits(w.object.Namespace, o.Namespace) &&
+		fits(w.object.Name, o.Name)
 }
 
 // ParseWaivers reads RULE, RULE:KIND/NAMESPACE/NAME, in which any part may be *, and proxy-diff:ID.
-func ParseWaivers(texts []string) (Waivers, error) {
+func (s Set) ParseWaivers(texts []string) (Waivers, error) {
 	var waivers Waivers
 	for _, text := range texts {
-		w, err := parseWaiver(strings.TrimSpace(text))
+		w, err := s.parseWaiver(strings.TrimSpace(text))
 		if err != nil {
 			return Waivers{}, err
 		}
-		if !slices.Contains(waivers.list, w) {
+		if !waivers.has(w.text) {
 			waivers.list = append(waivers.list, w)
 		}
 	}
@@ -42,7 +49,7 @@ func ParseWaivers(texts []string) (Waivers, error) {
 }
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
-func ParseWaiverFile(name string, data []byte) ([]string, error) {
+func (s Set) ParseWaiverFile(name string, data []byte) ([]string, error) {
 	content, err := decode.Text(name, data, maxWaiverBytes)
 	if err != nil {
 		return nil, err
@@ -57,7 +64,7 @@ func ParseWaiverFile(name string, data []byte) ([]string, error) {
 		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '=' || r == '"' }) {
 			return nil, fmt.Errorf("%s: line %d is not a waiver; write one RULE[:KIND/NAMESPACE/NAME] on each line", name, i+1)
 		}
-		if _, err := parseWaiver(line); err != nil {
+		if _, err := s.parseWaiver(line); err != nil {
 			return nil, fmt.Errorf("%s: line %d: %w", name, i+1, err)
 		}
 		texts = append(texts, line)
@@ -65,7 +72,7 @@ func ParseWaiverFile(name string, data []byte) ([]string, error) {
 	return texts, nil
 }
 
-func parseWaiver(text string) (waiver, error) {
+func (s Set) parseWaiver(text string) (waiver, error) {
 	rule, scope, scoped := strings.Cut(text, ":")
 	w := waiver{text: text, rule: rule, object: anyObject}
 	if rule == proxyDiff {
@@ -74,7 +81,7 @@ func parseWaiver(text string) (waiver, error) {
 		}
 		return w, nil
 	}
-	if ids := waivableIDs(); rule != wildcard && !slices.Contains(ids, rule) {
+	if ids := s.waivableIDs(); rule != wildcard && !slices.Contains(ids, rule) {
 		return w, fmt.Errorf("waiver %q: no rule has that id; %s", text, suggest(rule, ids))
 	}
 	if !scoped {
@@ -89,9 +96,9 @@ func parseWaiver(text string) (waiver, error) {
 	return w, nil
 }
 
-func waivableIDs() []string {
+func (s Set) waivableIDs() []string {
 	ids := []string{proxyDiff}
-	for _, rule := range slices.Concat(allRules(), outsideRules) {
+	for _, rule := range slices.Concat(s.sorted(), outsideRules) {
 		ids = append(ids, rule.ID)
 	}
 	return ids
@@ -129,6 +136,26 @@ func distance(a, b string) int {
 	return row[len(b)]
 }
 
+// With adds the waivers that an earlier command stored. A waiver covers what was shown when it was given, so in
+// findings a stored one that names no single object waives only the objects that covered lists under the rule's id.
+// A nil map, from a journal that kept no such list, narrows nothing.
+func (w Waivers) With(stored Waivers, covered map[string][]api.Object) Waivers {
+	all := Waivers{slices.Clone(w.list)}
+	for _, one := range stored.list {
+		if slices.Contains([]string{one.object.Kind, one.object.Namespace, one.object.Name}, wildcard) {
+			one.covered = covered
+		}
+		if !all.has(one.text) {
+			all.list = append(all.list, one)
+		}
+	}
+	return all
+}
+
+func (w Waivers) has(text string) bool {
+	return slices.ContainsFunc(w.list, func(one waiver) bool { return one.text == text })
+}
+
 // Strings returns the waivers as ParseWaivers reads them, without repeats.
 func (w Waivers) Strings() []string {
 	var texts []string
@@ -140,7 +167,7 @@ func (w Waivers) Strings() []string {
 
 // WaivesChange reports whether the proxy change with that id is accepted. No wildcard covers one.
 func (w Waivers) WaivesChange(id string) bool {
-	return slices.ContainsFunc(w.list, func(one waiver) bool { return one.text == proxyDiff+":"+id })
+	return w.has(proxyDiff + ":" + id)
 }
 
 // waivesRule holds only for a waiver that covers every object.
@@ -150,8 +177,13 @@ func (w Waivers) waivesRule(id string) bool {
 
 // Waives reports whether a rule is waived for an object.
 func (w Waivers) Waives(id string, o api.Object) bool {
+	return slices.ContainsFunc(w.list, func(one waiver) bool { return one.matches(id, o) })
+}
+
+// waivesFound is Waives for the object of a finding, which a stored waiver must have covered.
+func (w Waivers) waivesFound(id string, o api.Object) bool {
 	return slices.ContainsFunc(w.list, func(one waiver) bool {
-		return fits(one.rule, id) && fits(one.object.Kind, o.Kind) && fits(one.object.Namespace, o.Namespace) && fits(one.object.Name, o.Name)
+		return one.matches(id, o) && (one.covered == nil || slices.Contains(one.covered[id], o))
 	})
 }
 
@@ -162,7 +194,7 @@ func (w Waivers) apply(f api.Finding) []api.Finding {
 	open, waived := f, f
 	open.Objects, waived.Objects, waived.Waived = []api.Object{}, []api.Object{}, true
 	for _, object := range f.Objects {
-		if w.Waives(f.Rule, object) {
+		if w.waivesFound(f.Rule, object) {
 			waived.Objects = append(waived.Objects, object)
 		} else {
 			open.Objects = append(open.Objects, object)
@@ -171,7 +203,7 @@ func (w Waivers) apply(f api.Finding) []api.Finding {
 	switch {
 	case len(open.Objects) > 0 && len(waived.Objects) > 0:
 		return []api.Finding{open, waived}
-	case len(waived.Objects) > 0 || w.waivesRule(f.Rule):
+	case len(waived.Objects) > 0 || len(f.Objects) == 0 && w.waivesRule(f.Rule):
 		return []api.Finding{waived}
 	default:
 		return []api.Finding{open}

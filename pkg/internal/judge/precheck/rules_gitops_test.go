@@ -1,7 +1,0 @@
-package precheck
-
-var _ = cases(GitOpsOwned,
-	fires("a namespace of the mesh", note, "Namespace shop", func(b builder) { b.Namespace("shop", "istio.io/rev=stable", "kustomize.toolkit.fluxcd.io/name=apps") }),
-	misses("a namespace outside it", func(b builder) { b.Namespace("other", "kustomize.toolkit.fluxcd.io/name=apps") }),
-	misses("a label that any chart sets", func(b builder) { b.Namespace("shop", "istio.io/rev=stable", "app.kubernetes.io/instance=shop") }),
-)

@@ -1,0 +1,34 @@
+// Package rules is the precheck with all its rules bound in. The packages below it hold them, by era.
+package rules
+
+import (
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
+	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
+	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
+	v130 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v130"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+var all precheck.Set = slices.Concat(general.Rules, v116.Rules, v124.Rules, v130.Rules)
+
+// Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
+func Run(in precheck.Input) *api.PrecheckReport { return all.Run(in) }
+
+// Needs returns the on-demand kinds that the rules of an upgrade read.
+func Needs(from, to release.Version) []*snapshot.Resource { return all.Needs(from, to) }
+
+// Describe returns every rule, or the one with that id.
+func Describe(id string) (*api.RulesReport, error) { return all.Describe(id) }
+
+// ParseWaivers reads RULE, RULE:KIND/NAMESPACE/NAME, in which any part may be *, and proxy-diff:ID.
+func ParseWaivers(texts []string) (precheck.Waivers, error) { return all.ParseWaivers(texts) }
+
+// ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
+func ParseWaiverFile(name string, data []byte) ([]string, error) {
+	return all.ParseWaiverFile(name, data)
+}
