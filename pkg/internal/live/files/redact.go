@@ -12,13 +12,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 var (
 	// Other tools' annotations can hold anything, a copy of the whole object included.
 	readAnnotation = regexp.MustCompile(`^(([a-z0-9.-]+\.)?(istio\.io|k8s\.io|helm\.sh|prometheus\.io|cni\.cncf\.io)|((kubectl|deployment|service|service\.beta|app)\.)?kubernetes\.io)/`)
-	// routingHeader names the headers whose values say where a request goes.
-	routingHeader = regexp.MustCompile(`(?i)^(request\.headers\[)?(:[a-z]+|host)\]?$`)
 	// filterName is what rules look for in a plugin's config.
 	filterName = regexp.MustCompile(`istio_authn`)
 
@@ -35,7 +34,7 @@ type redactor struct {
 }
 
 func newRedactor() *redactor {
-	r := &redactor{credential: memoized(namesCredential), scrub: memoized(scrub)}
+	r := &redactor{credential: memoized(redact.Name), scrub: memoized(scrub)}
 	r.document = memoized(r.embedded)
 	return r
 }
@@ -103,7 +102,7 @@ func (r *redactor) walk(name string, node any, at place) any {
 func (r *redactor) text(name, value string, at place) string {
 	inline := strings.HasPrefix(name, "inline") || name == "value"
 	switch {
-	case (r.credential(name) || at.secret && inline) && !harmless.MatchString(value):
+	case (r.credential(name) || at.secret && inline) && !redact.Harmless(value):
 		return snapshot.Redacted
 	case strings.Contains(value, `"kty"`):
 		return r.scrub(value) // The private parts of a JSON Web Key have one-letter names.
@@ -134,7 +133,7 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 		blankHeaders(object)
 	case name == "headers" || name == "withoutHeaders" || name == "queryParams":
 		for header, match := range object {
-			if !routingHeader.MatchString(header) {
+			if !redact.RoutingHeader(header) {
 				blankFields(fields(match), "exact", "prefix", "regex")
 			}
 		}
@@ -144,10 +143,10 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 		subject, _ := object[field].(string)
 		switch {
 		case subject == "":
-		case (at.header || strings.HasPrefix(subject, "request.headers[")) && !routingHeader.MatchString(subject):
+		case (at.header || strings.HasPrefix(subject, "request.headers[")) && !redact.RoutingHeader(subject):
 			blankFields(object, "value", "values", "notValues", "raw_value", "exact_match", "prefix_match", "string_match", "exactMatch", "stringMatch")
 		case r.credential(subject):
-			if value, _ := object["value"].(string); !harmless.MatchString(value) {
+			if value, _ := object["value"].(string); !redact.Harmless(value) {
 				object["value"] = snapshot.Redacted
 			}
 		}
@@ -163,7 +162,7 @@ func (r *redactor) annotations(annotations map[string]any) {
 		switch {
 		case strings.Contains(name, "last-applied"):
 			delete(annotations, name)
-		case harmless.MatchString(text) && !strings.HasPrefix(text, "{"):
+		case redact.Harmless(text) && !strings.HasPrefix(text, "{"):
 		case !readAnnotation.MatchString(name) || r.credential(name):
 			annotations[name] = snapshot.Redacted
 		default:
@@ -268,7 +267,7 @@ func evidenceIn(text string) []string {
 
 func blankHeaders(headers map[string]any) {
 	for name := range headers {
-		if !routingHeader.MatchString(name) {
+		if !redact.RoutingHeader(name) {
 			blankFields(headers, name)
 		}
 	}

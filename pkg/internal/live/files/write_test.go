@@ -95,6 +95,7 @@ spec:
           private_key: {inline_string: LEAK37}
           inline_code: 'h:add("authorization", "LEAK38") -- KEEP15'
           configuration: {value: '{"password":"LEAK39"}'}
+          source_code: {inline_string: 'local password = "two LEAK40" -- KEEP16'}
 `
 
 func written(t interface{ Fatal(...any) }, s *snapshot.Snapshot) string {

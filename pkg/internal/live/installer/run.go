@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 const (
@@ -103,10 +104,10 @@ func redirects(entry string) bool {
 	return strings.HasPrefix(key, "ISTIOCTL_") || strings.HasPrefix(key, "HELM_KUBE") || key == "KUBERNETES_MASTER"
 }
 
-// tail keeps the end of a program's output as plain text, from its last error on if it names one.
+// tail keeps the end of a program's output as plain text without credentials, from its last error on if it names one.
 func tail(output []byte) string {
 	var lines []string
-	for line := range strings.Lines(colorCode.ReplaceAllString(string(output), "")) {
+	for line := range strings.Lines(redact.Text(colorCode.ReplaceAllString(string(output), ""))) {
 		line = strings.TrimSpace(strings.Map(printable, line))
 		if strings.HasPrefix(line, "Error: ") {
 			lines, line = nil, strings.TrimPrefix(line, "Error: ")

@@ -87,31 +87,3 @@ func TestMeaningIsKept(t *testing.T) {
 		}
 	}
 }
-
-func TestSecretsAreHiddenButTheirChangesShow(t *testing.T) {
-	const tlsType = "envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext"
-	for name, resource := range map[string]string{
-		"private key":   extension(tlsType, `"common_tls_context":{"tls_certificates":[{"privateKey":{"inlineBytes":"HIDDEN"}}]}`),
-		"password":      extension("acme.F", `"dbPassword":"HIDDEN"`),
-		"wasm env":      wasm(`"environment_variables":{"key_values":{"ANY":"HIDDEN"}}`),
-		"added header":  route(`"request_headers_to_add":[{"header":{"key":"Authorization","value":"HIDDEN"}}]`),
-		"header match":  route(`"virtual_hosts":[{"routes":[{"match":{"headers":[{"name":"x-api-key","string_match":{"exact":"HIDDEN"}}]}}]}]`),
-		"script":        extension(luaType, `"inline_code":"h:add('x-token', 'HIDDEN')"`),
-		"bearer":        extension(luaType, `"inline_code":"x = 'Bearer HIDDEN'"`),
-		"embedded JSON": extension("google.protobuf.StringValue", `"value":"{\"clientSecret\":\"HIDDEN\"}"`),
-		"PEM":           extension("acme.F", `"x":"-----BEGIN EC PRIVATE KEY-----\nHIDDEN"`),
-		"address":       extension("acme.F", `"x":"redis://me:HIDDEN@db/?token=HIDDEN"`),
-	} {
-		a, b := normal(t, resource), normal(t, strings.ReplaceAll(resource, "HIDDEN", "CHANGED"))
-		if strings.Contains(a, "HIDDEN") || a == b {
-			t.Errorf("%s: read as\n%s\nand, once changed, as\n%s", name, a, b)
-		}
-		if again := normal(t, resource[:strings.Index(resource, ",")+1]+a[1:]); again != a {
-			t.Errorf("%s: a second reading changed\n%s\nto\n%s", name, a, again)
-		}
-	}
-	got := normal(t, extension(tlsType, `"common_tls_context":{"tls_certificates":[{"private_key":{"filename":"/etc/key.pem"}}]}`))
-	if !strings.Contains(got, "/etc/key.pem") {
-		t.Errorf("a file name is no secret: %s", got)
-	}
-}

@@ -79,7 +79,7 @@ func (d *Decoder) decodePart(t Type, field protoreflect.FieldDescriptor, raw []b
 	part, _ := d.decodeOnce(key, raw, message, func() (*Resource, error) { // Decoding the whole reports any error.
 		content := normalFields(fieldsTree(message, 1), message.Descriptor())
 		name := text(content, "name")
-		redactObject(content, false)
+		redactObject(content, place{})
 		return &Resource{Name: name, JSON: encode(content), Refers: references(t, name, content)}, nil
 	})
 	return part

@@ -1,70 +1,108 @@
 package envoy
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
+)
+
+var (
+	// addedHeaders names the fields that hold headers to send.
+	addedHeaders = regexp.MustCompile(`(?i)^(header|initial_?metadata|\w*headers(_?to_?add)?)$`)
+	// meshHeader names the headers that Envoy and Istio fill in themselves.
+	meshHeader = regexp.MustCompile(`(?i)^(x-(envoy|istio|forwarded)-.*|baggage|alt-svc)$`)
+	// variable is a value that Envoy takes from each request.
+	variable = regexp.MustCompile(`^%[A-Z_]+(\([^()]*\))?%$`)
 )
 
 // digest shows that a value changed. It is short, so that it cannot single out a guessed password among many.
 func digest(secret string) string {
-	if secret == "" || secret == "[redacted]" || len(secret) == len("[redacted 000000]") && strings.HasPrefix(secret, "[redacted ") {
+	isDigest := len(secret) == len("[redacted 000000]") && strings.HasPrefix(secret, "[redacted ")
+	if secret == "" || secret == "[redacted]" || isDigest {
 		return secret
 	}
 	sum := sha256.Sum256([]byte(secret))
 	return "[redacted " + hex.EncodeToString(sum[:3]) + "]"
 }
 
-var secretEndings = []string{
-	"privatekey", "password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey", "signingkey", "hmackey",
-	"credential", "credentials", "authorization", "cookie", "ticketkeys", "pkcs12", "localjwks", "jsonkey",
+// place is what the keys above a value say about it.
+type place struct {
+	// key is the nearest one.
+	key string
+	// belowSecret is set below a key that names a credential.
+	belowSecret bool
+	// inText is set in JSON that a string holds, which has no schema.
+	inText bool
 }
 
-// namesSecret goes by the name of a field or header, as that works for types without a schema too.
-func namesSecret(name string) bool {
-	plain := strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(name))
-	return slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(plain, ending) })
-}
-
-// redactObject works in place. Below a secret field only inline data is hidden: file and secret names stay readable.
-func redactObject(o object, belowSecret bool) {
-	secretHeader := namesSecret(text(o, "key")) || namesSecret(text(o, "name")) || namesSecret(text(o, "header_name"))
+// redactObject works in place. It goes by names, as that works for types without a schema too.
+// Below a secret field only inline data is hidden: file and secret names stay readable.
+func redactObject(o object, at place) {
 	for key, value := range o {
 		hide := false
 		switch key {
 		case "inline_string", "inline_bytes":
-			hide = belowSecret
-		case "value", "raw_value", "exact_match", "prefix_match", "suffix_match", "contains_match", "safe_regex_match", "string_match":
-			hide = secretHeader || belowSecret && key == "value"
+			hide = at.belowSecret
+		case "value", "raw_value":
+			hide = at.belowSecret && key == "value" || aboutSecret(o) || isAdded(at, headerName(o), value)
+		case "exact_match", "prefix_match", "suffix_match", "contains_match", "safe_regex_match", "string_match":
+			hide = aboutSecret(o)
 		case "key_values":
 			hide = true
+		default:
+			hide = at.inText && headerName(o) == "" && isAdded(at, key, value)
 		}
 		if hide {
 			o[key] = redactAll(value)
-		} else {
-			o[key] = redactValue(value, namesSecret(key), belowSecret && key != "typed_config")
+			continue
 		}
+		// An RBAC policy's key, such as ns[a]-policy[token]-rule[0], names no field.
+		secret := redact.Name(key) && !strings.Contains(key, "-policy[")
+		below := place{key: key, belowSecret: secret || at.belowSecret && key != "typed_config", inText: at.inText}
+		o[key] = redactValue(value, secret || at.belowSecret && at.inText, below)
 	}
 }
 
-func redactValue(value any, secret, belowSecret bool) any {
+func headerName(o object) string {
+	for _, field := range []string{"key", "name", "header_name"} {
+		if name := text(o, field); name != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+func aboutSecret(o object) bool {
+	return redact.Name(text(o, "key")) || redact.Name(text(o, "name")) || redact.Name(text(o, "header_name"))
+}
+
+// isAdded reports whether a value is that of a header to send, which may be a credential whatever its name.
+func isAdded(at place, header string, value any) bool {
+	content, isText := value.(string)
+	return isText && header != "" && addedHeaders.MatchString(at.key) &&
+		!redact.RoutingHeader(header) && !meshHeader.MatchString(header) &&
+		!redact.Harmless(content) && !variable.MatchString(content)
+}
+
+func redactValue(value any, secret bool, at place) any {
 	switch v := value.(type) {
 	case object:
-		redactObject(v, secret || belowSecret)
+		redactObject(v, at)
 	case []any:
 		for i, item := range v {
-			v[i] = redactValue(item, secret, belowSecret)
+			v[i] = redactValue(item, secret, at)
+		}
+	case json.Number:
+		if redact.Name(at.key) && !redact.Harmless(v.String()) {
+			return digest(v.String())
 		}
 	case string:
-		if secret {
+		if secret && !redact.Harmless(v) {
 			return digest(v)
 		}
 		return redactText(v)
@@ -82,38 +120,32 @@ func redactAll(value any) any {
 		for i, item := range v {
 			v[i] = redactAll(item)
 		}
+	case json.Number:
+		return digest(v.String())
 	case string:
 		return digest(v)
 	}
 	return value
 }
 
-// secretsInText finds credentials in scripts, embedded JSON and addresses. Each pattern's one group is the secret.
-var secretsInText = sync.OnceValue(func() []*regexp.Regexp {
-	const name = `(?i)(?:password|passwd|secret|token|authorization|(?:api|access|secret|private)[-_]?key)`
-	return []*regexp.Regexp{
-		regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))`),
-		regexp.MustCompile(name + `\\?["']?\]?\s*[:=,]\s*\\?["']([^"'\n]+)["']`),
-		regexp.MustCompile(name + `=([^\s&"'\[=][^\s&"']*)`),
-		regexp.MustCompile(`\b(?:[Bb]earer|Basic) +([\w.~+/=-]{6,})`),
-		regexp.MustCompile(`\b(eyJ[\w-]+\.[\w-]+\.[\w-]*)`),
-		regexp.MustCompile(`://[^\s/:@]*:([^\s/@]+)@`),
-	}
-})
-
+// redactText covers scripts, addresses and a plugin's JSON. Text with nothing to hide keeps its spelling.
 func redactText(s string) string {
-	// Nearly all strings are plain names, which no pattern can match.
-	if !strings.ContainsAny(s, ` "'=@`) && !strings.Contains(s, "eyJ") {
-		return s
-	}
-	for _, pattern := range secretsInText() {
-		var b strings.Builder
-		done := 0
-		for _, match := range pattern.FindAllStringSubmatchIndex(s, -1) {
-			b.WriteString(s[done:match[2]] + digest(s[match[2]:match[3]]))
-			done = match[3]
+	if tree, isJSON := jsonIn(s); isJSON {
+		before := encode(tree)
+		if after := encode(redactValue(tree, false, place{inText: true})); !bytes.Equal(before, after) {
+			s = string(after)
 		}
-		s = b.String() + s[done:]
 	}
-	return s
+	return redact.Replace(s, digest)
+}
+
+func jsonIn(s string) (tree any, ok bool) {
+	start := strings.TrimSpace(s)
+	if start == "" || start[0] != '{' && start[0] != '[' || !json.Valid([]byte(s)) {
+		return nil, false
+	}
+	decoder := json.NewDecoder(strings.NewReader(s))
+	decoder.UseNumber()
+	err := decoder.Decode(&tree)
+	return tree, err == nil
 }

@@ -60,7 +60,7 @@ func newResource(t Type, tree object) (*Resource, error) {
 	if name == "" {
 		return nil, fmt.Errorf("a resource of type %s has no name", t)
 	}
-	redactObject(content, false)
+	redactObject(content, place{})
 	data := encode(content)
 	return &Resource{Type: t, Name: name, JSON: data, Hash: sha256.Sum256(data), Refers: references(t, name, content)}, nil
 }
