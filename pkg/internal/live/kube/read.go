@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -35,8 +34,6 @@ type listing struct {
 
 // Read lists the given kinds in all namespaces. A kind that cannot be read is marked as unseen.
 func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*snapshot.Snapshot, error) {
-	// Most of each page is garbage at once, so collecting sooner lowers the peak for little work.
-	defer debug.SetGCPercent(debug.SetGCPercent(30))
 	var server version.Info
 	if err := c.getJSON(ctx, "/version", &server); err != nil && !apierrors.IsForbidden(err) {
 		return nil, c.explain(ctx, fmt.Errorf("%s does not answer as a Kubernetes API server: %w; check the kubeconfig", c.Name, err))
