@@ -111,7 +111,7 @@ func (a *cli) contexts(*cobra.Command) []string {
 }
 
 func istioMinors(*cobra.Command) (minors []string) {
-	for minor := release.Newest().Minor; minor >= release.Oldest().Minor; minor-- {
+	for minor := release.Embedded().Newest().Minor; minor >= release.Embedded().Oldest().Minor; minor-- {
 		minors = append(minors, fmt.Sprintf("1.%d", minor))
 	}
 	return minors

@@ -30,7 +30,7 @@ func (a *cli) versionCommand() *cobra.Command {
 		Example: "  kubectl meshupgrade version -o json",
 		Args:    noArguments,
 		RunE: func(*cobra.Command, []string) error {
-			newest := release.Newest()
+			newest := release.Embedded().Newest()
 			return a.printer.Version(&api.VersionReport{
 				TypeMeta: api.Type("VersionReport"), Version: buildVersion(), NewestIstio: fmt.Sprintf("%d.%d", newest.Major, newest.Minor),
 			})

@@ -70,7 +70,7 @@ func (t Target) hasFile() bool { return t.Overlay != nil && len(t.Sets) == 0 }
 // resolve finds the revision to upgrade from, and refuses what is no upgrade.
 func (t Target) resolve(m *mesh.Mesh) (upgrade, error) {
 	if !t.To.Known() {
-		return upgrade{}, fmt.Errorf("no upgrade is under way, so name the version to go to, as in --to %s", release.Newest())
+		return upgrade{}, fmt.Errorf("no upgrade is under way, so name the version to go to, as in --to %s", release.Embedded().Newest())
 	}
 	named := t.Revision != ""
 	t.Revision = cmp.Or(t.Revision, t.To.Revision())

@@ -18,6 +18,7 @@ type Check struct {
 	FromVersion, To release.Version
 	ToRevision      string
 	IstioNamespace  string
+	Catalog         release.Catalog
 	// Overlay is nil if there is none, and once the installed revision is judged in its place.
 	Overlay *overlay.Overlay
 
@@ -37,7 +38,7 @@ type gap struct{ what, why, fix string }
 func newCheck(in Input, rule Rule, rules []Rule) *Check {
 	c := &Check{
 		FromVersion: in.FromVersion, To: in.To, ToRevision: in.ToRevision, IstioNamespace: in.Mesh.IstioNamespace,
-		in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
+		Catalog: in.Catalog, in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
 	}
 	if !c.JudgesInstalled() {
 		c.Overlay = in.Overlay

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 // OptOut is how a mesh can hold a change back. With it the engine skips a rule whose change the mesh
@@ -43,7 +42,7 @@ func (c *Check) heldBack() string {
 	if c.deletedFlag != "" || o == (OptOut{}) {
 		return ""
 	}
-	for _, facts := range release.Crossed(c.FromVersion, c.To) {
+	for _, facts := range c.Catalog.Crossed(c.FromVersion, c.To) {
 		if _, deleted := facts.DeletedFlags[o.Flag]; deleted {
 			return ""
 		}
@@ -58,7 +57,7 @@ func (c *Check) heldBack() string {
 	}
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
-	if facts, _ := release.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
+	if facts, _ := c.Catalog.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""

@@ -15,12 +15,12 @@ const MaxHop = 2
 
 // route cuts a long upgrade into hops of at most two minors. Before each, Kubernetes is raised as far as
 // the hop's target needs, which must stay within what the Istio being left supports.
-func route(from, to release.Version, kubeVersion string) []api.Hop {
+func route(catalog release.Catalog, from, to release.Version, kubeVersion string) []api.Hop {
 	if !from.Known() || to.Minor-from.Minor <= MaxHop {
 		return nil
 	}
 	window := func(minor int) release.Range {
-		facts, _ := release.FactsOf(release.Version{Major: 1, Minor: minor}) // An unknown minor asks for nothing.
+		facts, _ := catalog.FactsOf(release.Version{Major: 1, Minor: minor}) // An unknown minor asks for nothing.
 		return facts.Kubernetes
 	}
 	kube, _ := release.Parse(kubeVersion) // Without it the hops are still right.
@@ -43,7 +43,7 @@ func minorName(minor int) string { return fmt.Sprintf("1.%d", minor) }
 
 // DescribeRoute puts the hops of a long upgrade on one line.
 func (c *Check) DescribeRoute() string {
-	hops := route(c.FromVersion, c.To, c.Snapshot.KubeVersion)
+	hops := route(c.Catalog, c.FromVersion, c.To, c.Snapshot.KubeVersion)
 	steps := []string{hops[0].From}
 	for _, hop := range hops {
 		if hop.Kubernetes != "" {

@@ -61,9 +61,9 @@ func (s Set) sorted() Set {
 }
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
-func (s Set) Needs(from, to release.Version) []*snapshot.Resource {
+func (s Set) Needs(catalog release.Catalog, from, to release.Version) []*snapshot.Resource {
 	deleted := map[string]string{}
-	for _, facts := range release.Crossed(from, to) {
+	for _, facts := range catalog.Crossed(from, to) {
 		maps.Copy(deleted, facts.DeletedFlags)
 	}
 	return slices.DeleteFunc(snapshot.Resources(), func(kind *snapshot.Resource) bool {

@@ -30,6 +30,8 @@ type Input struct {
 	Installed bool
 	// Recovered is set where Overlay was worked out from the old revision. It holds that result, without any --set.
 	Recovered *overlay.Overlay
+	// Catalog defaults to the embedded one.
+	Catalog release.Catalog
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
 	Extra   []api.Finding
 	Waivers Waivers
@@ -40,6 +42,9 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 	rules := s.sorted()
 	if in.From != nil && !in.FromVersion.Known() {
 		in.FromVersion = in.From.Version
+	}
+	if len(in.Catalog.Minors) == 0 {
+		in.Catalog = release.Embedded()
 	}
 	in.ToRevision = cmp.Or(in.ToRevision, in.To.Revision())
 	report := &api.PrecheckReport{
@@ -86,7 +91,7 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 		report.Findings = append(report.Findings, in.Waivers.apply(finding)...)
 	}
 	slices.SortStableFunc(report.Findings, worstFirst)
-	report.Route = route(in.FromVersion, in.To, report.Kubernetes)
+	report.Route = route(in.Catalog, in.FromVersion, in.To, report.Kubernetes)
 	assignToHops(report.Route, report.Findings)
 	report.Verdict = verdict(report.Findings)
 	return report

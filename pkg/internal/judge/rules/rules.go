@@ -20,7 +20,7 @@ var all precheck.Set = slices.Concat(general.Rules, v116.Rules, v124.Rules, v130
 func Run(in precheck.Input) *api.PrecheckReport { return all.Run(in) }
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
-func Needs(from, to release.Version) []*snapshot.Resource { return all.Needs(from, to) }
+func Needs(from, to release.Version) []*snapshot.Resource { return all.Needs(release.Embedded(), from, to) }
 
 // Describe returns every rule, or the one with that id.
 func Describe(id string) (*api.RulesReport, error) { return all.Describe(id) }

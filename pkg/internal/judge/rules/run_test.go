@@ -15,6 +15,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
@@ -198,5 +199,29 @@ func TestIstioctlFindings(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"blocker|install|", "warning||Service shop/a, Namespace shop", "note||"}, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestRulesReadTheCatalogThatTheyAreGiven(t *testing.T) {
+	in := scenario{given: istiodEnv("GOING", "false")}.input(t)
+	embedded := release.Embedded()
+	older, _ := embedded.FactsOf(in.From.Version)
+	target, _ := embedded.FactsOf(in.To)
+	changed := target
+	changed.Kubernetes, changed.KubernetesTested = release.Range{First: 98, Last: 99}, release.Range{}
+	changed.DeletedFlags = map[string]string{"GOING": "true"}
+	for rule, minors := range map[string][]release.Facts{
+		"target-unknown":         {older},
+		"kubernetes-range":       {older, changed},
+		"masked-change-surfaces": {older, changed},
+	} {
+		in.Catalog = release.Catalog{}
+		if found := findingsOf(Run(in), rule); len(found) > 0 {
+			t.Errorf("with the embedded catalog: %+v", found)
+		}
+		in.Catalog.Minors = minors
+		if found := findingsOf(Run(in), rule); len(found) != 1 {
+			t.Errorf("%s: got %+v", rule, found)
+		}
 	}
 }

@@ -1,37 +1,9 @@
 package release
 
 import (
-	"embed"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
-
-	"sigs.k8s.io/yaml"
 )
-
-//go:embed data/*.yaml
-var data embed.FS
-
-var (
-	minors       = table[Facts]("minors")
-	gatewayKinds = table[GatewayKind]("gatewayapi")
-	meshFields   = table[MeshField]("meshfields")
-)
-
-func table[Row any](name string) func() []Row {
-	return sync.OnceValue(func() []Row {
-		var rows []Row
-		text, err := data.ReadFile("data/" + name + ".yaml")
-		if err == nil {
-			err = yaml.UnmarshalStrict(text, &rows)
-		}
-		if err != nil {
-			panic(fmt.Sprintf("embedded release data %s: %v", name, err))
-		}
-		return rows
-	})
-}
 
 // Range is a run of minors, both ends included. The zero value is empty.
 type Range struct {
@@ -61,18 +33,13 @@ type Facts struct {
 	Released  string `json:"released"`
 	EndOfLife string `json:"endOfLife"`
 	// Kubernetes is what upstream supports. KubernetesTested lies below it, and is tested without support.
-	Kubernetes              Range `json:"kubernetes"`
-	KubernetesTested        Range `json:"kubernetesTested"`
-	IstioctlKubernetesFloor int   `json:"istioctlKubernetesFloor"`
-	Envoy                   int   `json:"envoy"`
-	// GatewayAPI is the bundle that the release was built with. GatewayKindAt gives the minimums.
-	GatewayAPI string `json:"gatewayAPI"`
+	Kubernetes       Range `json:"kubernetes"`
+	KubernetesTested Range `json:"kubernetesTested"`
 	// Profiles are the values of compatibilityVersion that its charts accept.
 	Profiles Range  `json:"profiles"`
 	Hub      string `json:"hub"`
 	// DeletedFlags maps each variable that istiod or the agent stops reading to its last default.
-	DeletedFlags    map[string]string `json:"deletedFlags"`
-	DeletedCNIFlags []string          `json:"deletedCNIFlags"`
+	DeletedFlags map[string]string `json:"deletedFlags"`
 	// Unverified names, as the data does, the fields that no primary source confirmed.
 	Unverified []string `json:"unverified"`
 }
@@ -82,26 +49,6 @@ func (f Facts) Version() Version { return Version{Major: 1, Minor: f.Minor, AnyP
 
 // IstioctlRejectsUnknownMeshKeys reports whether an install fails on a key that later ones pass on unread.
 func (f Facts) IstioctlRejectsUnknownMeshKeys() bool { return f.Minor <= 23 }
-
-// Oldest returns the first minor that this build has facts about.
-func Oldest() Version { return minors()[0].Version() }
-
-// Newest returns the last minor that this build has facts about.
-func Newest() Version { return minors()[len(minors())-1].Version() }
-
-// FactsOf returns the facts about a version's minor, if there are any.
-func FactsOf(v Version) (Facts, bool) {
-	i := slices.IndexFunc(minors(), func(f Facts) bool { return f.Version().Admits(v) })
-	if i < 0 {
-		return Facts{}, false
-	}
-	return minors()[i], true
-}
-
-// Crossed returns the known minors above from, up to and including to.
-func Crossed(from, to Version) []Facts {
-	return slices.DeleteFunc(slices.Clone(minors()), func(f Facts) bool { return from.AtLeast(f.Minor, 0) || !to.AtLeast(f.Minor, 0) })
-}
 
 // RetiredHub reports whether a hub, or an image in it, is on hosting that Istio closes in December 2026.
 func RetiredHub(hub string) bool {
@@ -120,16 +67,6 @@ type GatewayKind struct {
 	Bundle string `json:"bundle"`
 	// Enforced is set where istiod ignores a CRD whose bundle annotation is older, or missing.
 	Enforced bool `json:"enforced"`
-}
-
-// GatewayKindAt returns how a version of Istio reads a kind, if it does.
-func GatewayKindAt(v Version, kind string) (GatewayKind, bool) {
-	for _, k := range slices.Backward(gatewayKinds()) {
-		if k.Kind == kind && v.AtLeast(k.Since, 0) {
-			return k, k.Version != ""
-		}
-	}
-	return GatewayKind{}, false
 }
 
 // MeshField is the history of one mesh config key. A minor is 0 for what has not happened.
@@ -172,6 +109,3 @@ func (f MeshField) At(v Version) (FieldState, int) {
 		return FieldValid, f.Added
 	}
 }
-
-// MeshFields returns the keys that came or went. Any other key of the schema is valid in every known minor.
-func MeshFields() []MeshField { return slices.Clone(meshFields()) }

@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+var catalog = Embedded()
+
 func minor(n int) Version { return Version{Major: 1, Minor: n} }
 
 func TestParse(t *testing.T) {
@@ -38,21 +40,20 @@ func TestAdmits(t *testing.T) {
 }
 
 func TestDataCoversEveryMinor(t *testing.T) {
-	if Oldest().Minor != 16 || Newest().Minor < 32 {
-		t.Fatalf("covers %s to %s", Oldest(), Newest())
+	if catalog.Oldest().Minor != 16 || catalog.Newest().Minor < 32 {
+		t.Fatalf("covers %s to %s", catalog.Oldest(), catalog.Newest())
 	}
 	var before Facts
-	for n := Oldest().Minor; n <= Newest().Minor; n++ {
-		f, known := FactsOf(minor(n))
+	for n := catalog.Oldest().Minor; n <= catalog.Newest().Minor; n++ {
+		f, known := catalog.FactsOf(minor(n))
 		_, dateErr := time.Parse(time.DateOnly, f.Released)
-		_, readsGateways := GatewayKindAt(minor(n), "Gateway")
+		_, readsGateways := catalog.GatewayKindAt(minor(n), "Gateway")
 		for what, holds := range map[string]bool{
-			"is known":                          known && f.Hub != "" && f.GatewayAPI != "" && readsGateways,
-			"follows the one before":            dateErr == nil && f.Released > before.Released && f.Envoy > before.Envoy,
+			"is known":                          known && f.Hub != "" && readsGateways,
+			"follows the one before":            dateErr == nil && f.Released > before.Released,
 			"ends after it begins":              f.EndOfLife == "" || f.EndOfLife > f.Released,
 			"has a Kubernetes range":            f.Kubernetes.Last > f.Kubernetes.First && f.Kubernetes.First >= before.Kubernetes.First,
 			"is tested just below that":         f.KubernetesTested.Last == f.Kubernetes.First-1 || slices.Contains(f.Unverified, "kubernetesTested"),
-			"has an istioctl floor":             f.IstioctlKubernetesFloor > 0 && f.IstioctlKubernetesFloor <= f.Kubernetes.First,
 			"has the profile of the one before": f.Profiles.Contains(n-1) == (n >= 21) || slices.Contains(f.Unverified, "profiles"),
 		} {
 			if !holds {
@@ -61,13 +62,13 @@ func TestDataCoversEveryMinor(t *testing.T) {
 		}
 		before = f
 	}
-	if _, known := FactsOf(minor(Newest().Minor + 1)); known {
+	if _, known := catalog.FactsOf(minor(catalog.Newest().Minor + 1)); known {
 		t.Error("knows a minor after the newest")
 	}
 }
 
 func TestCrossed(t *testing.T) {
-	got := Crossed(Version{Major: 1, Minor: 22, Patch: 5}, minor(24))
+	got := catalog.Crossed(Version{Major: 1, Minor: 22, Patch: 5}, minor(24))
 	if len(got) != 2 || got[0].Minor != 23 || got[1].DeletedFlags["ENABLE_EXTERNAL_NAME_ALIAS"] != "true" {
 		t.Errorf("got %+v", got)
 	}
@@ -83,7 +84,7 @@ func TestGatewayKindAt(t *testing.T) {
 		{"TLSRoute", 17, "v1alpha2", false}, {"TLSRoute", 29, "v1alpha2", true}, {"TLSRoute", 30, "v1", false},
 		{"BackendTLSPolicy", 25, "", false}, {"XListenerSet", 30, "", false}, {"Gateway", 28, "v1beta1", false},
 	} {
-		if got, read := GatewayKindAt(minor(c.minor), c.kind); got.Version != c.version || got.Alpha != c.alpha || read != (c.version != "") {
+		if got, read := catalog.GatewayKindAt(minor(c.minor), c.kind); got.Version != c.version || got.Alpha != c.alpha || read != (c.version != "") {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}
@@ -91,7 +92,7 @@ func TestGatewayKindAt(t *testing.T) {
 
 func TestMeshFields(t *testing.T) {
 	byPath := map[string]MeshField{}
-	for _, field := range MeshFields() {
+	for _, field := range catalog.MeshFields {
 		if _, repeated := byPath[field.Path]; repeated || field.Added+field.Deprecated+field.Inert+field.Removed == 0 {
 			t.Errorf("%s is repeated or has no history", field.Path)
 		}

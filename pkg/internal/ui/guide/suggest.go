@@ -25,7 +25,7 @@ func versionsFor(status *api.StatusReport, revision string) (running release.Ver
 	}
 	kube, _ := release.Parse(status.Kubernetes) // Unknown, it supports nothing, and the first choice is suggested.
 	for minor := running.Minor + 1; minor <= running.Minor+2; minor++ {
-		facts, known := release.FactsOf(release.Version{Major: running.Major, Minor: minor})
+		facts, known := release.Embedded().FactsOf(release.Version{Major: running.Major, Minor: minor})
 		if !known {
 			continue
 		}

@@ -251,12 +251,12 @@ func fromCompatProfile(c *precheck.Check, next precheck.Settings, key, value str
 // retiredSettings are those that other rules tell the user to remove.
 func retiredSettings(c *precheck.Check) []string {
 	keys := []string{inMesh + "protocolDetectionTimeout"}
-	for _, facts := range release.Crossed(release.Oldest(), c.To) {
+	for _, facts := range c.Catalog.Crossed(c.Catalog.Oldest(), c.To) {
 		for flag := range facts.DeletedFlags {
 			keys = append(keys, inEnv+flag, inMetadata+flag)
 		}
 	}
-	for _, field := range release.MeshFields() {
+	for _, field := range c.Catalog.MeshFields {
 		if state, _ := field.At(c.To); state != release.FieldInert && state != release.FieldRemoved {
 			continue
 		}

@@ -59,7 +59,7 @@ var gatewayAPIRules = []precheck.Rule{
 		Fix:     "Create a v1 ListenerSet for each, and attach their routes to it as well.",
 		Reads:   []*snapshot.Resource{snapshot.XListenerSets.Resource},
 		Match: func(c *precheck.Check) {
-			if _, read := readsGatewayKind(c.Running(), c.FromVersion, snapshot.XListenerSets.Kind); !read {
+			if _, read := readsGatewayKind(c, c.Running(), c.FromVersion, snapshot.XListenerSets.Kind); !read {
 				return
 			}
 			// The old object has to stay for the way back, so a successor of the same name settles it.
@@ -111,8 +111,8 @@ func gatewayKindUsers(c *precheck.Check, kind string) []api.Object {
 }
 
 // readsGatewayKind returns how a control plane asks for a kind, and whether it does.
-func readsGatewayKind(s precheck.Settings, v release.Version, kind string) (release.GatewayKind, bool) {
-	how, known := release.GatewayKindAt(v, kind)
+func readsGatewayKind(c *precheck.Check, s precheck.Settings, v release.Version, kind string) (release.GatewayKind, bool) {
+	how, known := c.Catalog.GatewayKindAt(v, kind)
 	_, alphaOn := s.IstiodFlag(precheck.AlphaGatewayAPI, true)
 	return how, known && (!how.Alpha || alphaOn)
 }
@@ -132,7 +132,7 @@ func tooOldFor(c *precheck.Check, definition *snapshot.CRD, how release.GatewayK
 	if how.Bundle != "" {
 		hit.Fix = fmt.Sprintf("First install Gateway API %s or later, which serves %s as %s.", how.Bundle, how.Kind, how.Version)
 	}
-	today, read := readsGatewayKind(c.Running(), c.FromVersion, how.Kind)
+	today, read := readsGatewayKind(c, c.Running(), c.FromVersion, how.Kind)
 	switch working := read && crdSuits(definition, today); {
 	case working && today.Version != how.Version:
 		hit.Fix += fmt.Sprintf(" Keep %s served too: the running istiod reads it.", today.Version)
@@ -151,10 +151,10 @@ func kindGraduates(c *precheck.Check, kind string) {
 	if len(users) == 0 {
 		return
 	}
-	how, _ := release.GatewayKindAt(c.To, kind)
+	how, _ := c.Catalog.GatewayKindAt(c.To, kind)
 	if definition := gatewayDefinition(c, kind); definition != nil && !crdSuits(definition, how) {
 		c.Report(tooOldFor(c, definition, how, users))
-	} else if _, read := readsGatewayKind(c.Running(), c.FromVersion, kind); !read {
+	} else if _, read := readsGatewayKind(c, c.Running(), c.FromVersion, kind); !read {
 		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: users,
 			Summary: fmt.Sprintf("The running istiod ignores %s. The new one applies these objects.", kind),
 			Fix:     "Review them, and delete those that should have no effect."})
@@ -165,7 +165,7 @@ func bundleBefore15(c *precheck.Check) {
 	if !slices.ContainsFunc(gatewayAPIKinds, func(kind string) bool { return len(gatewayKindUsers(c, kind)) > 0 }) {
 		return
 	}
-	tls, _ := release.GatewayKindAt(c.To, snapshot.TLSRoutes.Kind)
+	tls, _ := c.Catalog.GatewayKindAt(c.To, snapshot.TLSRoutes.Kind)
 	routes := gatewayKindUsers(c, tls.Kind)
 	for _, kind := range gatewayAPIKinds {
 		switch definition := gatewayDefinition(c, kind); {
@@ -180,7 +180,7 @@ func bundleBefore15(c *precheck.Check) {
 
 func dormantTLSListeners(c *precheck.Check) {
 	kind := snapshot.TLSRoutes.Kind
-	if _, read := readsGatewayKind(c.Running(), c.FromVersion, kind); read {
+	if _, read := readsGatewayKind(c, c.Running(), c.FromVersion, kind); read {
 		return
 	}
 	for _, g := range c.KubeGateways() {
@@ -189,7 +189,7 @@ func dormantTLSListeners(c *precheck.Check) {
 		}
 	}
 	if routes := gatewayKindUsers(c, kind); len(routes) > 0 {
-		how, _ := release.GatewayKindAt(c.To, kind)
+		how, _ := c.Catalog.GatewayKindAt(c.To, kind)
 		if definition := gatewayDefinition(c, kind); definition == nil || crdSuits(definition, how) {
 			c.Found(routes...)
 		}
@@ -209,7 +209,7 @@ func gatewayBundle(c *precheck.Check) {
 }
 
 func judgeForBothRevisions(c *precheck.Check, kind string, definition *snapshot.CRD) {
-	next, willRead := readsGatewayKind(c.Planned(), c.To, kind)
+	next, willRead := readsGatewayKind(c, c.Planned(), c.To, kind)
 	if willRead && !crdSuits(definition, next) {
 		// Each minor that raises a kind's minimum bundle has a rule of its own.
 		if next.Bundle != "" && next.Since > c.FromVersion.Minor {
@@ -220,7 +220,7 @@ func judgeForBothRevisions(c *precheck.Check, kind string, definition *snapshot.
 		}
 		return
 	}
-	today, reads := readsGatewayKind(c.Running(), c.FromVersion, kind)
+	today, reads := readsGatewayKind(c, c.Running(), c.FromVersion, kind)
 	if !reads || crdSuits(definition, today) {
 		return
 	}

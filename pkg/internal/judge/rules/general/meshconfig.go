@@ -92,7 +92,7 @@ func allConfigs(c *precheck.Check) []configSource {
 		if text := w.Template.Annotations[proxyConfigAnnotation]; text != "" {
 			var root any
 			err := yaml.Unmarshal([]byte(text), &root)
-			annotation := readAs(proxySchema, precheck.Document{w.Ref, root})
+			annotation := readAs(proxySchema, precheck.Document{Ref: w.Ref, Root: root})
 			annotation.expect(err == nil, "the annotation "+proxyConfigAnnotation, "valid YAML")
 			sources = append(sources, configSource{annotation, "proxy", fatal})
 		}
@@ -101,12 +101,12 @@ func allConfigs(c *precheck.Check) []configSource {
 }
 
 func meshFieldUnknown(c *precheck.Check) {
-	facts, known := release.FactsOf(c.To)
+	facts, known := c.Catalog.FactsOf(c.To)
 	strict := known && facts.IstioctlRejectsUnknownMeshKeys() && c.InstalledByIstioctl()
 	for _, source := range allConfigs(c) {
 		for _, unknown := range source.unknown {
 			path := joinPath(unknown.parent, unknown.key)
-			if hasHistory(source.what, path) {
+			if hasHistory(c, source.what, path) {
 				continue
 			}
 			hit := source.hit(fmt.Sprintf("The %s config sets %q, which Istio does not know and skips.", source.what, path))
@@ -125,11 +125,11 @@ func meshFieldUnknown(c *precheck.Check) {
 }
 
 // hasHistory reports whether a key once existed, which makes it a matter for mesh-field-dead.
-func hasHistory(what, path string) bool {
+func hasHistory(c *precheck.Check, what, path string) bool {
 	if what == "proxy" {
 		path = "defaultConfig." + path
 	}
-	return slices.ContainsFunc(release.MeshFields(), func(field release.MeshField) bool { return precheck.SnakeCase(field.Path) == precheck.SnakeCase(path) })
+	return slices.ContainsFunc(c.Catalog.MeshFields, func(field release.MeshField) bool { return precheck.SnakeCase(field.Path) == precheck.SnakeCase(path) })
 }
 
 func meshValueInvalid(c *precheck.Check) {

@@ -101,7 +101,7 @@ func overlayHubChanged(c *precheck.Check) {
 	if before.Root == nil || after.Root == nil {
 		return
 	}
-	facts, _ := release.FactsOf(c.To)
+	facts, _ := c.Catalog.FactsOf(c.To)
 	was, will := chartText(before, "global.hub"), cmp.Or(chartText(after, "global.hub"), facts.Hub)
 	hit := precheck.Hit{Objects: []api.Object{next.Ref()}}
 	switch {

@@ -44,7 +44,7 @@ var settingsRules = []precheck.Rule{
 }
 
 func compatProfileGone(c *precheck.Check) {
-	facts, known := release.FactsOf(c.To)
+	facts, known := c.Catalog.FactsOf(c.To)
 	// Profiles came with 1.21, so the values of an older revision cannot name one.
 	if !known || c.Overlay == nil && c.FromVersion.Known() && !c.FromVersion.AtLeast(21, 0) {
 		return
@@ -75,7 +75,7 @@ func maskedChangeSurfaces(c *precheck.Check) {
 	if !c.KnowsFromVersion() {
 		return
 	}
-	for _, facts := range release.Crossed(c.FromVersion, c.To) {
+	for _, facts := range c.Catalog.Crossed(c.FromVersion, c.To) {
 		if len(facts.DeletedFlags) == 0 {
 			continue
 		}
@@ -126,9 +126,9 @@ func meshFieldDead(c *precheck.Check) {
 	running, planned := c.Running(), c.Planned()
 	meshConfigs := []precheck.Document{running.MeshConfig(), planned.MeshConfig()}
 	proxyConfigs := slices.Concat(running.ProxyConfigs(), planned.ProxyConfigs())
-	facts, known := release.FactsOf(c.To)
+	facts, known := c.Catalog.FactsOf(c.To)
 	strict := known && facts.IstioctlRejectsUnknownMeshKeys() && c.InstalledByIstioctl()
-	for _, field := range release.MeshFields() {
+	for _, field := range c.Catalog.MeshFields {
 		state, since := field.At(c.To)
 		if state == release.FieldValid || state == release.FieldNotYet {
 			continue

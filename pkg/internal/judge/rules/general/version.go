@@ -51,14 +51,14 @@ var versionRules = []precheck.Rule{
 }
 
 func targetUnknown(c *precheck.Check) {
-	if _, known := release.FactsOf(c.To); !known {
+	if _, known := c.Catalog.FactsOf(c.To); !known {
 		c.Report(precheck.Hit{Summary: fmt.Sprintf("This build knows Istio 1.%d to 1.%d, so it cannot tell what %s changes.",
-			release.Oldest().Minor, release.Newest().Minor, c.To)})
+			c.Catalog.Oldest().Minor, c.Catalog.Newest().Minor, c.To)})
 	}
 }
 
 func kubernetesRange(c *precheck.Check) {
-	facts, known := release.FactsOf(c.To)
+	facts, known := c.Catalog.FactsOf(c.To)
 	if !known {
 		return
 	}

@@ -57,10 +57,10 @@ func plannedHubRetired(c *precheck.Check) {
 	if r := planned.Revision; r != nil {
 		// istioctl writes its default hub among the supplied values; Helm does not.
 		_, supplied := chosen.Text("global.hub")
-		facts, _ := release.FactsOf(r.Version)
+		facts, _ := c.Catalog.FactsOf(r.Version)
 		pinned = pinned && (hub.Value != facts.Hub || supplied && r.Installer == mesh.InstallerHelm)
 	}
-	switch target, _ := release.FactsOf(c.To); {
+	switch target, _ := c.Catalog.FactsOf(c.To); {
 	case pinned && release.RetiredHub(hub.Value):
 		c.Found(hub.Ref)
 	case !pinned && release.RetiredHub(target.Hub) && hub.Ref.Kind != "":

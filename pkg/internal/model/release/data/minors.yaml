@@ -1,24 +1,17 @@
 # One entry for each Istio minor. A bare number is a minor: 33 means 1.33.
 # Sources: istio.io's support table and announcements, and istio/istio at each .0 tag.
-# gatewayAPI is the bundle that the release was built with, or the last tag before its snapshot.
 # deletedFlags gives the last default of each variable that istiod or the agent stops reading.
 - minor: 16
   released: "2022-11-15"
   endOfLife: "2023-07-25"
   kubernetes: {first: 22, last: 25}
   kubernetesTested: {first: 16, last: 21}
-  istioctlKubernetesFloor: 19
-  envoy: 24
-  gatewayAPI: 0.5.0
   hub: docker.io/istio
 - minor: 17
   released: "2023-02-14"
   endOfLife: "2023-10-27"
   kubernetes: {first: 23, last: 26}
   kubernetesTested: {first: 16, last: 22}
-  istioctlKubernetesFloor: 23
-  envoy: 25
-  gatewayAPI: 0.6.1
   hub: docker.io/istio
   deletedFlags:
     TELEMETRY_USE_NATIVE_STATS: "false"
@@ -27,9 +20,6 @@
   endOfLife: "2024-01-04"
   kubernetes: {first: 24, last: 27}
   kubernetesTested: {first: 20, last: 23}
-  istioctlKubernetesFloor: 23
-  envoy: 26
-  gatewayAPI: 0.6.2
   hub: docker.io/istio
   deletedFlags:
     ISTIO_GATEWAY_STRIP_HOST_PORT: "false"
@@ -38,9 +28,6 @@
   endOfLife: "2024-04-24"
   kubernetes: {first: 25, last: 28}
   kubernetesTested: {first: 21, last: 24}
-  istioctlKubernetesFloor: 25
-  envoy: 27
-  gatewayAPI: 0.8.0-rc1
   hub: docker.io/istio
   deletedFlags:
     AUTO_RELOAD_PLUGIN_CERTS: "true"
@@ -64,15 +51,11 @@
     REWRITE_TCP_PROBES: "true"
     SIDECAR_IGNORE_PORT_IN_HOST_MATCH: "true"
     SPIFFE_BUNDLE_ENDPOINTS: ""
-  deletedCNIFlags: [UPDATE_CNI_BINARIES, SKIP_CNI_BINARIES, CNI_ENABLE_REINSTALL, CNI_ENABLE_INSTALL]
 - minor: 20
   released: "2023-11-14"
   endOfLife: "2024-06-25"
   kubernetes: {first: 25, last: 29}
   kubernetesTested: {first: 23, last: 24}
-  istioctlKubernetesFloor: 25
-  envoy: 28
-  gatewayAPI: 1.0.0
   hub: docker.io/istio
   deletedFlags:
     PILOT_ENABLE_DESTINATION_RULE_INHERITANCE: "false"
@@ -81,9 +64,6 @@
   endOfLife: "2024-09-27"
   kubernetes: {first: 26, last: 29}
   kubernetesTested: {first: 23, last: 25}
-  istioctlKubernetesFloor: 26
-  envoy: 29
-  gatewayAPI: 1.0.0
   profiles: {first: 20, last: 20}
   hub: docker.io/istio
   deletedFlags:
@@ -94,12 +74,8 @@
   endOfLife: "2025-01-22"
   kubernetes: {first: 27, last: 30}
   kubernetesTested: {first: 23, last: 26}
-  istioctlKubernetesFloor: 26
-  envoy: 30
-  gatewayAPI: 1.1.0
   profiles: {first: 20, last: 21}
   hub: docker.io/istio
-  unverified: [envoy]
   deletedFlags:
     NATIVE_METADATA_EXCHANGE: "true"
     PILOT_ENABLE_AMBIENT_CONTROLLERS: "false"
@@ -112,12 +88,9 @@
   endOfLife: "2025-04-16"
   kubernetes: {first: 27, last: 30}
   kubernetesTested: {first: 23, last: 26}
-  istioctlKubernetesFloor: 26
-  envoy: 31
-  gatewayAPI: 1.1.0
   profiles: {first: 20, last: 22}
   hub: docker.io/istio
-  unverified: [envoy, kubernetesTested]
+  unverified: [kubernetesTested]
   deletedFlags:
     ENABLE_OPTIMIZED_CONFIG_REBUILD: "true"
     ENABLE_OTEL_BUILTIN_RESOURCE_LABELS: "false"
@@ -132,9 +105,6 @@
   endOfLife: "2025-06-24"
   kubernetes: {first: 28, last: 31}
   kubernetesTested: {first: 23, last: 27}
-  istioctlKubernetesFloor: 28
-  envoy: 32
-  gatewayAPI: 1.2.0
   profiles: {first: 21, last: 23}
   hub: docker.io/istio
   deletedFlags:
@@ -148,9 +118,6 @@
   endOfLife: "2025-09-30"
   kubernetes: {first: 29, last: 32}
   kubernetesTested: {first: 24, last: 28}
-  istioctlKubernetesFloor: 28
-  envoy: 33
-  gatewayAPI: 1.2.1
   profiles: {first: 22, last: 24}
   hub: docker.io/istio
   deletedFlags:
@@ -163,9 +130,6 @@
   endOfLife: "2025-12-22"
   kubernetes: {first: 29, last: 33}
   kubernetesTested: {first: 24, last: 28}
-  istioctlKubernetesFloor: 29
-  envoy: 34
-  gatewayAPI: 1.3.0-rc.1
   profiles: {first: 23, last: 25}
   hub: docker.io/istio
   deletedFlags:
@@ -177,9 +141,6 @@
   endOfLife: "2026-04-07"
   kubernetes: {first: 29, last: 33}
   kubernetesTested: {first: 24, last: 28}
-  istioctlKubernetesFloor: 29
-  envoy: 35
-  gatewayAPI: 1.3.0
   profiles: {first: 24, last: 26}
   hub: docker.io/istio
   deletedFlags:
@@ -195,9 +156,6 @@
   endOfLife: "2026-07-01"
   kubernetes: {first: 30, last: 34}
   kubernetesTested: {first: 25, last: 29}
-  istioctlKubernetesFloor: 29
-  envoy: 36
-  gatewayAPI: 1.4.0
   profiles: {first: 25, last: 27}
   hub: docker.io/istio
   deletedFlags:
@@ -208,9 +166,6 @@
   endOfLife: "2026-10-12"
   kubernetes: {first: 31, last: 35}
   kubernetesTested: {first: 26, last: 30}
-  istioctlKubernetesFloor: 30
-  envoy: 37
-  gatewayAPI: 1.4.0
   profiles: {first: 25, last: 28}
   hub: docker.io/istio
 - minor: 30
@@ -218,18 +173,12 @@
   endOfLife: "2026-12-16"
   kubernetes: {first: 32, last: 36}
   kubernetesTested: {first: 27, last: 31}
-  istioctlKubernetesFloor: 32
-  envoy: 38
-  gatewayAPI: 1.5.1
   profiles: {first: 25, last: 29}
   hub: registry.istio.io/release
 - minor: 31
   released: "2026-08-31"
   kubernetes: {first: 32, last: 37}
   kubernetesTested: {first: 27, last: 31}
-  istioctlKubernetesFloor: 32
-  envoy: 39
-  gatewayAPI: 1.6.0
   profiles: {first: 25, last: 30}
   hub: docker.io/istio
   deletedFlags:
@@ -237,9 +186,6 @@
 - minor: 32
   released: "2026-11-09"
   kubernetes: {first: 33, last: 37}
-  istioctlKubernetesFloor: 33
-  envoy: 40
-  gatewayAPI: 1.6.0
   profiles: {first: 25, last: 30}
   hub: docker.io/istio
-  unverified: [kubernetesTested, gatewayAPI, profiles]
+  unverified: [kubernetesTested, profiles]
