@@ -2,74 +2,13 @@ package precheck
 
 import (
 	"fmt"
-	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
-
-// Document is configuration without a fixed schema, and the object that holds it. It keeps the keys
-// that a typed parse would drop, which are the ones that rules look for.
-type Document struct {
-	Ref  api.Object
-	Root any
-}
-
-// Find returns every value at a dotted path, in either spelling of each key. It passes through lists,
-// and leaves out nulls and empty lists.
-func (d Document) Find(path string) []any { return Find(d.Root, strings.Split(path, ".")) }
-
-// Text returns the first value at a dotted path, as text.
-func (d Document) Text(path string) (text string, set bool) {
-	if found := d.Find(path); len(found) > 0 {
-		return fmt.Sprint(found[0]), true
-	}
-	return "", false
-}
-
-func Find(node any, path []string) []any {
-	var found []any
-	switch container := node.(type) {
-	case nil:
-	case []any:
-		for _, item := range container {
-			found = append(found, Find(item, path)...)
-		}
-	case map[string]any:
-		if len(path) == 0 {
-			return []any{node}
-		}
-		for _, key := range slices.Compact([]string{path[0], SnakeCase(path[0])}) {
-			found = append(found, Find(container[key], path[1:])...)
-		}
-	default:
-		if len(path) == 0 {
-			return []any{node}
-		}
-	}
-	return found
-}
-
-// SnakeCase gives the protobuf spelling of a camelCase key. Names of variables stay as they are.
-func SnakeCase(key string) string {
-	if key == strings.ToUpper(key) {
-		return key
-	}
-	var snake strings.Builder
-	for _, r := range key {
-		if 'A' <= r && r <= 'Z' {
-			snake.WriteByte('_')
-		}
-		snake.WriteRune(r)
-	}
-	return strings.ToLower(snake.String())
-}
 
 // Setting is one value, and the object that sets it.
 type Setting struct {
@@ -184,7 +123,11 @@ func (s Settings) MeshConfig() Document {
 	if s.Revision == nil {
 		return s.FromOverlay("meshConfig")
 	}
-	config := ParseKey(s.Revision.MeshConfigMap, "mesh")
+	var config Document
+	if s.Revision.MeshConfigMap != nil {
+		parsed, _ := s.Revision.Config() // Without a root it counts as unseen.
+		config = documentOf(snapshot.ConfigMaps.Ref(s.Revision.MeshConfigMap), parsed)
+	}
 	if s.check.Sees(snapshot.ConfigMaps.Resource) && config.Root == nil {
 		s.check.CannotSee("the mesh config of revision "+s.Revision.Name,
 			fmt.Sprintf("Check that ConfigMap %s exists and that its key mesh is valid YAML.", mesh.Suffixed("istio", s.Revision.Name)))
@@ -201,7 +144,8 @@ func (s Settings) ProxyConfigs() []Document {
 	}
 	for _, w := range s.check.Meshed() {
 		if text := w.Template.Annotations["proxy.istio.io/config"]; text != "" {
-			configs = append(configs, parse(w.Ref, text))
+			config, _ := mesh.ParseProxyConfig(text) // What does not parse is a rule's finding.
+			configs = append(configs, documentOf(w.Ref, config))
 		}
 	}
 	return configs
@@ -233,27 +177,6 @@ func (s Settings) ProxyEnv() map[string][]Setting {
 	}
 	delete(env, s.check.deletedFlag)
 	return env
-}
-
-func SettingIn(d Document, path string) (Setting, bool) {
-	value, set := d.Text(path)
-	return Setting{d.Ref, value}, set
-}
-
-func ParseKey(configMap *corev1.ConfigMap, key string) Document {
-	if configMap == nil {
-		return Document{}
-	}
-	return parse(snapshot.ConfigMaps.Ref(configMap), configMap.Data[key])
-}
-
-// parse gives a document without a root for text that is not a YAML map.
-func parse(ref api.Object, text string) Document {
-	var root map[string]any
-	if yaml.Unmarshal([]byte(text), &root) != nil || root == nil {
-		return Document{Ref: ref}
-	}
-	return Document{ref, root}
 }
 
 // MeshNetworks returns the networks, under the key networks.

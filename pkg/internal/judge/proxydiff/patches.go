@@ -143,3 +143,6 @@ func merged(a, b api.PatchCheck) api.PatchCheck {
 	a.Old, a.New = join(a.Old, b.Old), join(a.New, b.New)
 	return a
 }
+
+// fold makes the two spellings of a protobuf field equal.
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }

@@ -1,14 +1,11 @@
 package proxydiff
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -19,31 +16,22 @@ import (
 type view struct {
 	revision, root string
 	configMap      api.Object
-	// config is the mesh config by folded key, and nil if it could not be read.
-	config    node
-	selectors []labels.Selector
+	config         mesh.Config
+	readable       bool
+	selectors      []labels.Selector
 }
-
-// fold makes the two spellings of a protobuf field equal.
-func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
 
 func viewOf(m *mesh.Mesh, r *mesh.Revision) view {
 	v := view{revision: r.Name, root: m.IstioNamespace}
-	var config node
-	if r.MeshConfigMap == nil || yaml.Unmarshal([]byte(r.MeshConfigMap.Data["mesh"]), &config) != nil {
+	config, err := r.Config()
+	if err != nil || r.MeshConfigMap == nil {
 		return v
 	}
-	v.configMap, v.config = snapshot.ConfigMaps.Ref(r.MeshConfigMap), node{}
-	for key, value := range config {
-		v.config[fold(key)] = value
-	}
-	v.root = cmp.Or(text(v.config, "rootnamespace"), v.root)
-	var selectors []*metav1.LabelSelector
-	if yaml.Unmarshal(encode(v.config["discoveryselectors"]), &selectors) == nil {
-		for _, s := range selectors {
-			if selector, err := metav1.LabelSelectorAsSelector(s); err == nil {
-				v.selectors = append(v.selectors, selector)
-			}
+	v.configMap, v.config, v.readable = snapshot.ConfigMaps.Ref(r.MeshConfigMap), config, true
+	v.root = config.RootNamespace(m.IstioNamespace)
+	for _, s := range config.DiscoverySelectors() {
+		if selector, err := metav1.LabelSelectorAsSelector(s); err == nil {
+			v.selectors = append(v.selectors, selector)
 		}
 	}
 	return v
@@ -139,8 +127,8 @@ func scopeOf(object metav1.Object) (selector map[string]string, hosts []string) 
 // setting blames the first of these mesh config fields that differs between the revisions.
 func (w *world) setting(fields ...string) cause {
 	for _, field := range fields {
-		was, is := w.before.config[fold(field)], w.after.config[fold(field)]
-		if w.before.config == nil || w.after.config == nil || reflect.DeepEqual(was, is) {
+		was, is := w.before.config[field], w.after.config[field]
+		if !w.before.readable || !w.after.readable || reflect.DeepEqual(was, is) {
 			continue
 		}
 		why := "this mesh config differs from that of revision " + w.before.revision + " in " + field
@@ -159,9 +147,9 @@ func (w *world) lostProvider(policy *snapshot.AuthorizationPolicy) cause {
 	}
 	name := policy.Spec.GetProvider().GetName()
 	has := func(v view) bool {
-		return slices.ContainsFunc(nodes(v.config["extensionproviders"]), func(n node) bool { return nameOf(n) == name })
+		return slices.ContainsFunc(nodes(v.config["extensionProviders"]), func(n node) bool { return nameOf(n) == name })
 	}
-	if w.after.config == nil || !has(w.before) || has(w.after) {
+	if !w.after.readable || !has(w.before) || has(w.after) {
 		return cause{}
 	}
 	why := "this mesh config lacks the extension provider " + name + ", which " + snapshot.AuthorizationPolicies.Ref(policy).String() + " needs"

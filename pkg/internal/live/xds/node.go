@@ -21,10 +21,13 @@ const (
 	previewName         = "meshupgrade-preview"
 	proxyConfigVariable = "PROXY_CONFIG"
 	proxyMetadataField  = "proxyMetadata"
-	// builtInSettings are those of the agent's defaults that istiod may read.
-	builtInSettings = `{"serviceCluster": "istio-proxy", "proxyAdminPort": 15000, "statusPort": 15020, "statNameLength": 189,
-		"drainDuration": "45s", "terminationDrainDuration": "5s", "controlPlaneAuthPolicy": "MUTUAL_TLS"}`
 )
+
+// builtInSettings are those of the agent's defaults that istiod may read.
+var builtInSettings = mesh.Config{
+	"serviceCluster": "istio-proxy", "proxyAdminPort": 15000, "statusPort": 15020, "statNameLength": 189,
+	"drainDuration": "45s", "terminationDrainDuration": "5s", "controlPlaneAuthPolicy": "MUTUAL_TLS",
+}
 
 type object = map[string]*structpb.Value
 
@@ -134,32 +137,31 @@ func declared(env map[string]string) (object, error) {
 
 // proxyConfig lays a revision's defaults, if one is given, and then each layer over the built-in settings.
 func proxyConfig(revision *mesh.Revision, layers ...string) (object, error) {
-	settings, variables := object{}, object{}
-	apply := func(layer object) {
+	settings, variables := map[string]any{}, map[string]any{}
+	apply := func(layer mesh.Config) {
 		maps.Copy(settings, layer)
-		maps.Copy(variables, layer[proxyMetadataField].GetStructValue().GetFields())
+		metadata, _ := layer[proxyMetadataField].(map[string]any)
+		maps.Copy(variables, metadata)
 	}
-	builtIn, err := parseObject(builtInSettings)
-	if err != nil {
-		return nil, err
-	}
-	apply(builtIn)
-	if revision != nil && revision.MeshConfigMap != nil {
-		meshConfig, err := parseObject(revision.MeshConfigMap.Data["mesh"])
+	apply(builtInSettings)
+	if revision != nil {
+		config, err := revision.Config()
 		if err != nil {
-			return nil, &Error{"the mesh config of revision " + revision.Name + " is not YAML", "mend ConfigMap " + revision.MeshConfigMap.Name}
+			reason := "the mesh config of revision " + revision.Name + " is not YAML"
+			return nil, &Error{reason, "mend ConfigMap " + revision.MeshConfigMap.Name}
 		}
-		apply(meshConfig["defaultConfig"].GetStructValue().GetFields())
+		apply(config.ProxyDefaults())
 	}
 	for _, text := range layers {
-		layer, err := parseObject(text)
+		layer, err := mesh.ParseProxyConfig(text)
 		if err != nil {
 			return nil, &Error{"its proxy settings are not a YAML object", "mend the annotation proxy.istio.io/config"}
 		}
 		apply(layer)
 	}
-	settings[proxyMetadataField] = structpb.NewStructValue(&structpb.Struct{Fields: variables})
-	return settings, nil
+	settings[proxyMetadataField] = variables
+	encoded, err := structpb.NewStruct(settings)
+	return encoded.GetFields(), err
 }
 
 // environment resolves the proxy's variables as the kubelet would. Those from Secrets and ConfigMaps are left out.

@@ -63,3 +63,25 @@ func TestOnlyIdenticalWorkloadsShare(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// Istio reads both spellings of a protobuf field, and the camelCase one where both are given.
+func TestProxySettingsAreReadInEitherSpelling(t *testing.T) {
+	for name, c := range map[string]struct{ meshConfig, annotation string }{
+		"camelCase":    {"defaultConfig: {statusPort: 1, proxyMetadata: {ISTIO_META_TEAM: cart}}", ""},
+		"snake_case":   {"default_config: {status_port: 1, proxy_metadata: {ISTIO_META_TEAM: cart}}", ""},
+		"annotation":   {"defaultConfig: {statusPort: 2}", "{status_port: 1, proxy_metadata: {ISTIO_META_TEAM: cart}}"},
+		"both at once": {"", "{status_port: 2, statusPort: 1, proxyMetadata: {ISTIO_META_TEAM: cart}}"},
+	} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: mesh.ProxyContainer}}}}
+		pod.Annotations = map[string]string{"proxy.istio.io/config": c.annotation}
+		mounted := &mesh.Revision{MeshConfigMap: &corev1.ConfigMap{Data: map[string]string{"mesh": c.meshConfig}}}
+		p, err := newPose(pod, place{addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, mounted)
+		if err != nil {
+			t.Fatal(err)
+		}
+		settings := p.node.Metadata.Fields["PROXY_CONFIG"].GetStructValue().AsMap()
+		if p.metadata["TEAM"] != "cart" || settings["statusPort"] != 1.0 || settings["status_port"] != nil {
+			t.Errorf("%s: got %v", name, settings)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -40,12 +39,7 @@ func (m *Mesh) InjectionLabelReader() string {
 		}
 	}
 	for _, revision := range m.Revisions {
-		var config struct {
-			DiscoverySelectors []*metav1.LabelSelector `json:"discoverySelectors"`
-			SnakeCase          []*metav1.LabelSelector `json:"discovery_selectors"`
-		}
-		if revision.MeshConfigMap != nil && yaml.Unmarshal([]byte(revision.MeshConfigMap.Data["mesh"]), &config) == nil &&
-			slices.ContainsFunc(slices.Concat(config.DiscoverySelectors, config.SnakeCase), SelectsOnInjection) {
+		if config, err := revision.Config(); err == nil && slices.ContainsFunc(config.DiscoverySelectors(), SelectsOnInjection) {
 			return "the discoverySelectors of revision " + revision.Name + " select on the injection labels"
 		}
 	}
