@@ -112,7 +112,7 @@ func TestRead(t *testing.T) {
 			},
 			want: []string{"inbound", "second"},
 		},
-		"config that never settles": {
+		"config that is never stable": {
 			script: afterClusters(func(*fakeIstiod) responses { return answer("2", inbound) }),
 			err:    errChanged,
 		},

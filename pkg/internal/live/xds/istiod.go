@@ -162,8 +162,8 @@ func (d *istiod) ask(request func() error) error {
 	return failure
 }
 
-// config returns what istiod would send. It is unsettled if istiod's config has changed since the read before.
-func (d *istiod) config(ctx context.Context, p *pose) (config *envoy.Config, unsettled bool, err error) {
+// config returns what istiod would send. It is stable unless istiod's config has changed since the read before.
+func (d *istiod) config(ctx context.Context, p *proxyIdentity) (config *envoy.Config, configStable bool, err error) {
 	if d.tokens != nil {
 		token, err := d.tokens.of(ctx, p.metadata["NAMESPACE"], p.metadata["SERVICE_ACCOUNT"])
 		if err != nil {
@@ -177,6 +177,6 @@ func (d *istiod) config(ctx context.Context, p *pose) (config *envoy.Config, uns
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	unsettled, d.version = d.version != "" && d.version != version, version
-	return config, unsettled, nil
+	configStable, d.version = d.version == "" || d.version == version, version
+	return config, configStable, nil
 }

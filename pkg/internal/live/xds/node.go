@@ -31,8 +31,8 @@ var builtInSettings = mesh.Config{
 
 type object = map[string]*structpb.Value
 
-// pose is how a preview introduces itself to one istiod.
-type pose struct {
+// proxyIdentity is how a preview introduces itself to one istiod.
+type proxyIdentity struct {
 	node *corev3.Node
 	role string
 	// metadata holds the strings among the node's metadata.
@@ -45,8 +45,8 @@ type place struct {
 	addresses  []string
 }
 
-// newPose derives the node that the pod's agent would send. Mounted is the revision whose mesh config the pod mounts, if any.
-func newPose(pod *corev1.Pod, at place, version release.Version, mounted *mesh.Revision) (*pose, error) {
+// newProxyIdentity derives the node that the pod's agent would send. Mounted is the revision whose mesh config the pod mounts, if any.
+func newProxyIdentity(pod *corev1.Pod, at place, version release.Version, mounted *mesh.Revision) (*proxyIdentity, error) {
 	proxy := mesh.Proxy(&pod.Spec)
 	env := environment(pod, proxy, at)
 	settings, err := proxyConfig(mounted, env[proxyConfigVariable], pod.Annotations["proxy.istio.io/config"])
@@ -89,7 +89,7 @@ func newPose(pod *corev1.Pod, at place, version release.Version, mounted *mesh.R
 		fields["DNS_PROXY_ADDR"] = text(address)
 	}
 
-	p := &pose{role: "sidecar", metadata: map[string]string{}}
+	p := &proxyIdentity{role: "sidecar", metadata: map[string]string{}}
 	for key, value := range fields {
 		if s, isString := value.GetKind().(*structpb.Value_StringValue); isString {
 			p.metadata[key] = s.StringValue

@@ -13,7 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-func TestPoseNeverAsksForAWorkloadEntry(t *testing.T) {
+func TestProxyIdentityNeverAsksForAWorkloadEntry(t *testing.T) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
 		Name: mesh.ProxyContainer,
 		Args: []string{"proxy", "router", "--domain", "$(POD_NAMESPACE).svc.mesh.example"},
@@ -23,7 +23,7 @@ func TestPoseNeverAsksForAWorkloadEntry(t *testing.T) {
 			{Name: "PROXY_CONFIG", Value: `{"proxyMetadata": {"ISTIO_META_AUTO_REGISTER_GROUP": "vms", "ISTIO_META_DNS_CAPTURE": "true"}}`},
 		},
 	}}}}
-	p, err := newPose(pod, place{name: "web-0", addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, nil)
+	p, err := newProxyIdentity(pod, place{name: "web-0", addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,7 @@ func TestProxySettingsAreReadInEitherSpelling(t *testing.T) {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: mesh.ProxyContainer}}}}
 		pod.Annotations = map[string]string{"proxy.istio.io/config": c.annotation}
 		mounted := &mesh.Revision{MeshConfigMap: &corev1.ConfigMap{Data: map[string]string{"mesh": c.meshConfig}}}
-		p, err := newPose(pod, place{addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, mounted)
+		p, err := newProxyIdentity(pod, place{addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, mounted)
 		if err != nil {
 			t.Fatal(err)
 		}

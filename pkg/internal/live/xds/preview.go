@@ -1,4 +1,4 @@
-// Package xds asks two istiods what they would send to a workload, by posing as its proxy. It writes nothing.
+// Package xds asks two istiods what they would send to a workload, in the name of its proxy. It writes nothing.
 package xds
 
 import (
@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
@@ -23,8 +22,8 @@ import (
 // DefaultConcurrency keeps a preview's load near that of a small rollout.
 const DefaultConcurrency = 4
 
-// settleAttempts bounds the reads of a pair while the mesh's config is changing.
-const settleAttempts = 3
+// stableConfigAttempts bounds the reads of a pair while the mesh's config is changing.
+const stableConfigAttempts = 3
 
 // Options say how to preview.
 type Options struct {
@@ -42,12 +41,6 @@ type Error struct{ Reason, Fix string }
 
 func (e *Error) Error() string { return e.Reason + "; " + e.Fix }
 
-// Sink takes the results, from several goroutines at once.
-type Sink interface {
-	Add(proxydiff.Subject)
-	Unseen(workload api.Object, reason, fix string)
-}
-
 // Request names what to preview.
 type Request struct {
 	Options
@@ -63,9 +56,9 @@ type previewer struct {
 	spare   spareAddresses
 }
 
-// Preview gives each workload to the sink, as compared or as unseen. It only fails if ctx ends, or
+// Preview gives each workload to the comparison, as compared or as unseen. It only fails if ctx ends, or
 // with kube.ErrNoForward before any result.
-func Preview(ctx context.Context, c *kube.Client, request Request, sink Sink) error {
+func Preview(ctx context.Context, c *kube.Client, request Request, comparison *proxydiff.Comparison) error {
 	request.Concurrency = cmp.Or(request.Concurrency, DefaultConcurrency)
 	p := &previewer{Request: request, spare: findSpareAddresses(request.Mesh)}
 	decoder := envoy.NewDecoder()
@@ -74,7 +67,7 @@ func Preview(ctx context.Context, c *kube.Client, request Request, sink Sink) er
 		if errors.Is(err, kube.ErrNoForward) {
 			return err
 		} else if err != nil {
-			unseen(sink, p.Workloads, err)
+			unseen(comparison, p.Workloads, err)
 			return ctx.Err()
 		}
 		defer d.close()
@@ -89,7 +82,7 @@ func Preview(ctx context.Context, c *kube.Client, request Request, sink Sink) er
 			break
 		}
 		workers.Go(func() error {
-			p.previewGroup(ctx, group, sink)
+			p.previewGroup(ctx, group, comparison)
 			mu.Lock()
 			defer mu.Unlock()
 			count.Done += len(group)
@@ -100,33 +93,33 @@ func Preview(ctx context.Context, c *kube.Client, request Request, sink Sink) er
 	return cmp.Or(workers.Wait(), ctx.Err())
 }
 
-func unseen(sink Sink, workloads []*mesh.Workload, err error) {
+func unseen(comparison *proxydiff.Comparison, workloads []*mesh.Workload, err error) {
 	explained := &Error{err.Error(), "try again"}
 	errors.As(err, &explained)
 	for _, w := range workloads {
-		sink.Unseen(w.Ref, explained.Reason, explained.Fix)
+		comparison.Unseen(w.Ref, explained.Reason, explained.Fix)
 	}
 }
 
-func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, sink Sink) {
+func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, comparison *proxydiff.Comparison) {
 	subject, err := p.preview(ctx, group[0])
 	if err == nil {
 		for _, w := range group {
 			subject.Workloads = append(subject.Workloads, w.Ref)
 		}
-		sink.Add(subject)
+		comparison.Add(subject)
 		err = p.blindSpot(group[0])
 	}
 	if err != nil {
-		unseen(sink, group, err)
+		unseen(comparison, group, err)
 	}
 }
 
 func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Subject, error) {
 	var pods [2]*corev1.Pod
-	var poses [2]*pose
+	var identities [2]*proxyIdentity
 	err := both(func(side int) (err error) {
-		pods[side], poses[side], err = p.pose(ctx, w, p.istiods[side])
+		pods[side], identities[side], err = p.identify(ctx, w, p.istiods[side])
 		return err
 	})
 	if err != nil {
@@ -134,15 +127,15 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 	}
 	// A change that has reached only one istiod would look like the new revision's doing.
 	var configs [2]*envoy.Config
-	for range settleAttempts {
-		var unsettled [2]bool
+	for range stableConfigAttempts {
+		var configStable [2]bool
 		if err := both(func(side int) (err error) {
-			configs[side], unsettled[side], err = p.istiods[side].config(ctx, poses[side])
+			configs[side], configStable[side], err = p.istiods[side].config(ctx, identities[side])
 			return err
 		}); err != nil {
 			return proxydiff.Subject{}, err
 		}
-		if !unsettled[0] && !unsettled[1] {
+		if configStable[0] && configStable[1] {
 			break
 		}
 	}
@@ -150,7 +143,7 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 		return proxydiff.Subject{}, err
 	}
 	subject := proxydiff.Subject{
-		Labels: pods[1].Labels, Role: poses[1].role, OldMetadata: poses[0].metadata, NewMetadata: poses[1].metadata,
+		Labels: pods[1].Labels, Role: identities[1].role, OldMetadata: identities[0].metadata, NewMetadata: identities[1].metadata,
 		Old: p.withoutAddress(configs[0]), New: p.withoutAddress(configs[1]),
 	}
 	if live := livePod(w); live != nil {
@@ -172,8 +165,8 @@ func both(run func(side int) error) error {
 	return cmp.Or(errs[0], errs[1])
 }
 
-// pose returns the workload's pod under one revision, and the node that its proxy would be.
-func (p *previewer) pose(ctx context.Context, w *mesh.Workload, d *istiod) (*corev1.Pod, *pose, error) {
+// identify returns the workload's pod under one revision, and the node that its proxy would be.
+func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (*corev1.Pod, *proxyIdentity, error) {
 	var pod *corev1.Pod
 	var err error
 	version := d.Version
@@ -201,8 +194,8 @@ func (p *previewer) pose(ctx context.Context, w *mesh.Workload, d *istiod) (*cor
 	if w.Role == mesh.RoleComponentGateway {
 		mounted = d.Revision
 	}
-	posed, err := newPose(pod, at, version, mounted)
-	return pod, posed, err
+	identity, err := newProxyIdentity(pod, at, version, mounted)
+	return pod, identity, err
 }
 
 func (p *previewer) withoutAddress(config *envoy.Config) *envoy.Config {
