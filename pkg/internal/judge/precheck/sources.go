@@ -2,6 +2,9 @@ package precheck
 
 import "fmt"
 
+// CanaryGuide is the address of Istio's guide to upgrading by revision.
+const CanaryGuide = "https://istio.io/latest/docs/setup/upgrade/canary/"
+
 // UpgradeNotes is the address of a minor's upgrade notes.
 func UpgradeNotes(minor int) string { return announcement(minor) + "upgrade-notes/" }
 

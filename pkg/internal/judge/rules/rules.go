@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/controlplane"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
 	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
@@ -14,13 +15,15 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-var all precheck.Set = slices.Concat(general.Rules, v116.Rules, v124.Rules, v130.Rules)
+var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules)
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
 func Run(in precheck.Input) *api.PrecheckReport { return all.Run(in) }
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
-func Needs(from, to release.Version) []*snapshot.Resource { return all.Needs(release.Embedded(), from, to) }
+func Needs(from, to release.Version) []*snapshot.Resource {
+	return all.Needs(release.Embedded(), from, to)
+}
 
 // Describe returns every rule, or the one with that id.
 func Describe(id string) (*api.RulesReport, error) { return all.Describe(id) }

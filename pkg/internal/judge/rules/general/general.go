@@ -4,4 +4,4 @@ package general
 import "slices"
 
 // Rules are all the rules of this package.
-var Rules = slices.Concat(configRules, filterAnchorRules, gatewayOwnerRules, gatewayAPIRules, gitOpsRules, hostnamesRules, meshConfigRules, nodeAgentRules, overlayRules, overlayImageRules, restartRules, settingsRules, versionRules, webhookRules, workloadRules)
+var Rules = slices.Concat(configRules, filterAnchorRules, gatewayOwnerRules, gatewayAPIRules, gitOpsRules, hostnamesRules, nodeAgentRules, restartRules, versionRules, webhookRules, workloadRules)

@@ -11,7 +11,7 @@ import (
 
 var gitOpsRules = []precheck.Rule{
 	{
-		ID: precheck.GitOpsOwned, Severity: api.SeverityNote, Source: canaryGuide,
+		ID: precheck.GitOpsOwned, Severity: api.SeverityNote, Source: precheck.CanaryGuide,
 		Summary: "Argo CD or Flux owns these. Where one must change, the plugin prints what to commit and exits 5.",
 		Fix:     "Commit each change when asked, or write directly with --waive gitops-owned after pausing the sync.",
 		Match: func(c *precheck.Check) {

@@ -12,10 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
-const (
-	supportedReleases = "https://istio.io/latest/docs/releases/supported-releases/"
-	canaryGuide       = "https://istio.io/latest/docs/setup/upgrade/canary/"
-)
+const supportedReleases = "https://istio.io/latest/docs/releases/supported-releases/"
 
 var versionRules = []precheck.Rule{
 	{
@@ -31,13 +28,13 @@ var versionRules = []precheck.Rule{
 		Match:   kubernetesRange,
 	},
 	{
-		ID: "minor-skip", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: canaryGuide,
+		ID: "minor-skip", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.CanaryGuide,
 		Summary: "One canary upgrade can cross two minors at most.",
 		Fix:     "Upgrade in several hops.",
 		Match:   minorSkip,
 	},
 	{
-		ID: "revision-name", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: canaryGuide,
+		ID: "revision-name", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.CanaryGuide,
 		Summary: "The new revision cannot have this name.",
 		Fix:     "Choose another with --revision.",
 		Match:   revisionName,

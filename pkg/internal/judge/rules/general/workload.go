@@ -20,13 +20,13 @@ const injectionGuide = "https://istio.io/latest/docs/setup/additional-setup/side
 
 var workloadRules = []precheck.Rule{
 	{
-		ID: "injection-label-wins", Severity: api.SeverityNote, Source: canaryGuide,
+		ID: "injection-label-wins", Severity: api.SeverityNote, Source: precheck.CanaryGuide,
 		Summary: "These namespaces have both istio-injection=enabled and istio.io/rev. The first wins, so they follow the default tag.",
 		Fix:     "Nothing to do: a move that relabels a namespace removes istio-injection, and rollback restores it.",
 		Match:   injectionLabelWins,
 	},
 	{
-		ID: "pinned-to-old-revision", Severity: api.SeverityWarning, Source: canaryGuide,
+		ID: "pinned-to-old-revision", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
 		Summary: "These name the old revision in their istio.io/rev label and cannot be relabelled, so they will hold up finalize.",
 		Fix:     "Label them with a tag at their source, and replace their pods.",
 		Match:   pinnedToOldRevision,
@@ -44,7 +44,7 @@ var workloadRules = []precheck.Rule{
 		Match:   proxyImagePinned,
 	},
 	{
-		ID: "workload-not-restartable", Severity: api.SeverityWarning, Source: canaryGuide,
+		ID: "workload-not-restartable", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
 		Summary: "A rolling restart would not replace these pods, so they keep the old proxy and hold up finalize.",
 		Fix:     "Replace their pods yourself once their namespace has moved.",
 		Match:   workloadNotRestartable,

@@ -1,4 +1,4 @@
-package general
+package controlplane
 
 import (
 	"cmp"
@@ -31,7 +31,7 @@ var overlayRules = []precheck.Rule{
 		Match:   reportDrift("That alters what moved workloads may reach, how they encrypt, or which privileges they need."),
 	},
 	{
-		ID: "overlay-setting-changed", Severity: api.SeverityWarning, Source: canaryGuide, Fix: carryOver,
+		ID: "overlay-setting-changed", Severity: api.SeverityWarning, Source: precheck.CanaryGuide, Fix: carryOver,
 		Summary: "The new revision drops or changes a mesh setting, an injector value or an istiod flag. Revisions inherit nothing from each other. " +
 			"Where the settings were recovered, for want of -f, a loss blocks.",
 		Match: reportDrift("Workloads get the difference as they move."),

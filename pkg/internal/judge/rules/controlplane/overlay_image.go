@@ -1,4 +1,4 @@
-package general
+package controlplane
 
 import (
 	"cmp"
@@ -19,13 +19,13 @@ const imageGuide = "https://istio.io/latest/docs/ops/configuration/security/hard
 
 var overlayImageRules = []precheck.Rule{
 	{
-		ID: "overlay-tag-pinned", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: canaryGuide,
+		ID: "overlay-tag-pinned", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.CanaryGuide,
 		Summary: "The overlay fixes an image tag, so the new revision would not run the target version.",
 		Fix:     "Remove the tag from the overlay, or set it to the target's.",
 		Match:   overlayTagPinned,
 	},
 	{
-		ID: "overlay-hub-changed", Severity: api.SeverityWarning, Source: canaryGuide,
+		ID: "overlay-hub-changed", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
 		Summary: "The new revision takes its images from another registry, or from one that is closing.",
 		Fix:     "Set global.hub to a registry that has the target's images and that every node can pull from.",
 		Match:   overlayHubChanged,
@@ -37,7 +37,7 @@ var overlayImageRules = []precheck.Rule{
 		Match:   overlayVariantChanged,
 	},
 	{
-		ID: "overlay-revision-mismatch", Severity: api.SeverityBlocker, Source: canaryGuide,
+		ID: "overlay-revision-mismatch", Severity: api.SeverityBlocker, Source: precheck.CanaryGuide,
 		Summary: "The new revision's name, its istiod image and the image that it injects do not agree on one version.",
 		Fix:     "Remove any fixed tag from the overlay, and install the revision again with the target's istioctl or charts.",
 		Match:   overlayRevisionMismatch,
