@@ -107,7 +107,7 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 			c.Unseen(problem.Object, problem.Reason, problem.Fix)
 		}
 	}
-	if err := xds.Preview(ctx, s.Cluster, request, c); err != nil {
+	if err := xds.Preview(ctx, s.Cluster, request, c.Comparison); err != nil {
 		return Diff{}, err
 	}
 	diff := c.judge(s.Cluster.Name)

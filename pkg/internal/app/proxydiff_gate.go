@@ -66,7 +66,7 @@ func (j *job) preview(ctx context.Context, workloads []api.Object, options xds.O
 	for _, problem := range m.Unseen() {
 		c.Unseen(problem.Object, problem.Reason, problem.Fix)
 	}
-	if err := xds.Preview(ctx, j.Cluster, request, c); errors.Is(err, kube.ErrNoForward) {
+	if err := xds.Preview(ctx, j.Cluster, request, c.Comparison); errors.Is(err, kube.ErrNoForward) {
 		for _, w := range request.Workloads {
 			c.Unseen(w.Ref, "no right to port-forward to istiod", "use an identity that may create pods/portforward in namespace "+m.IstioNamespace)
 		}
