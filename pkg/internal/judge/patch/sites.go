@@ -98,7 +98,8 @@ func (s *sites) listeners(patch *configPatch, p Proxy) {
 	case networking.EnvoyFilter_NETWORK_FILTER:
 		s.noun, s.within, s.ordered, s.anchor = "network filter", "filter chain", true, filter.GetName()
 	default:
-		s.noun, s.within, s.ordered, s.anchor = "HTTP filter", "HTTP filter chain", true, filter.GetSubFilter().GetName()
+		s.noun, s.within = "HTTP filter", "HTTP filter chain"
+		s.ordered, s.anchor = true, filter.GetSubFilter().GetName()
 	}
 	for _, resource := range p.Config.Of(envoy.Listener) {
 		if applyTo == networking.EnvoyFilter_LISTENER {
@@ -130,7 +131,8 @@ func (s *sites) listeners(patch *configPatch, p Proxy) {
 }
 
 func (c chain) matches(wanted *networking.EnvoyFilter_ListenerMatch_FilterChainMatch) bool {
-	for protocol := range strings.FieldsFuncSeq(wanted.GetApplicationProtocols(), func(r rune) bool { return r == ',' }) {
+	isComma := func(r rune) bool { return r == ',' }
+	for protocol := range strings.FieldsFuncSeq(wanted.GetApplicationProtocols(), isComma) {
 		if !slices.Contains(c.Match.ApplicationProtocols, protocol) {
 			return false
 		}

@@ -57,7 +57,8 @@ func (c *Check) heldBack() string {
 	}
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
-	if facts, _ := c.Catalog.FactsOf(c.To); err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
+	facts, _ := c.Catalog.FactsOf(c.To)
+	if err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""

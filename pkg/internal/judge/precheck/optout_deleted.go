@@ -27,7 +27,8 @@ func OptOutsEnd(flags ...string) func(*Check) {
 			// Where the upgrade crosses the older rule too, that rule names the objects.
 			if len(findings) == 0 || older.Crossed(c.FromVersion, c.To) {
 				hit := Hit{Severity: api.SeverityWarning, Summary: gone, Objects: setters}
-				if slices.ContainsFunc(findings, func(f api.Finding) bool { return f.Severity == api.SeverityBlocker }) {
+				isBlocker := func(f api.Finding) bool { return f.Severity == api.SeverityBlocker }
+				if slices.ContainsFunc(findings, isBlocker) {
 					hit.Severity = api.SeverityBlocker
 				}
 				c.Report(hit)

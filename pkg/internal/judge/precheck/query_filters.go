@@ -15,7 +15,8 @@ import (
 type Patch = networking.EnvoyFilter_EnvoyConfigObjectPatch
 
 // Up to 1.20 each revision installed its own telemetry as EnvoyFilters.
-var telemetryFilterName = regexp.MustCompile(`^(tcp-)?(stats-filter|metadata-exchange|stackdriver-filter|stackdriver-sampling-accesslog-filter)-1\.\d+(-|$)`)
+var telemetryFilterName = regexp.MustCompile(`^(tcp-)?(stats-filter|metadata-exchange|stackdriver-filter|` +
+	`stackdriver-sampling-accesslog-filter)-1\.\d+(-|$)`)
 
 // ShippedWithIstio reports whether an object is an EnvoyFilter that Istio's own installer made.
 func ShippedWithIstio(config metav1.Object) bool {

@@ -60,7 +60,8 @@ func (q *inquiry) search(c clue) cause {
 	if q.snapshot == nil || c.topic == topicPod || c.topic == topicRejected {
 		return named(c)
 	}
-	if i := slices.IndexFunc(q.suspects, func(s suspect) bool { return s.ref == c.object }); i >= 0 && c.topic != topicGained {
+	i := slices.IndexFunc(q.suspects, func(s suspect) bool { return s.ref == c.object })
+	if i >= 0 && c.topic != topicGained {
 		return q.suspects[i].cause
 	}
 	return cmp.Or(q.patchAdding(c), q.byTopic(c), q.patchSetting(c), named(c))
@@ -78,7 +79,8 @@ func (q *inquiry) byTopic(c clue) cause {
 	switch c.topic {
 	case topicPolicy:
 		if c.field == "custom" {
-			return cmp.Or(q.lostProvider(snapshot.AuthorizationPolicies.Get(q.snapshot, c.object.Namespace, c.object.Name)), q.provider())
+			policy := snapshot.AuthorizationPolicies.Get(q.snapshot, c.object.Namespace, c.object.Name)
+			return cmp.Or(q.lostProvider(policy), q.provider())
 		}
 		return q.setting("trustDomain", "trustDomainAliases", "rootNamespace").inferred()
 	case topicFilter:
@@ -95,7 +97,8 @@ func (q *inquiry) byTopic(c clue) cause {
 	case topicEgress:
 		return cmp.Or(q.setting("outboundTrafficPolicy"), q.selecting("Sidecar"))
 	case topicTLS:
-		return cmp.Or(q.setting("enableAutoMtls", "meshMTLS", "tlsDefaults", "trustDomain", "trustDomainAliases", "caCertificates"), q.serverPolicy(c), q.gateway()).inferred()
+		setting := q.setting("enableAutoMtls", "meshMTLS", "tlsDefaults", "trustDomain", "trustDomainAliases", "caCertificates")
+		return cmp.Or(setting, q.serverPolicy(c), q.gateway()).inferred()
 	case topicGained:
 		return cmp.Or(q.selecting("Sidecar"), q.byHost(c.host), q.exports())
 	case topicLost:
@@ -112,7 +115,8 @@ func (q *inquiry) byTopic(c clue) cause {
 func (q *inquiry) byField(c clue) cause {
 	switch {
 	case strings.Contains(c.field, "access_log"):
-		return cmp.Or(q.selecting("Telemetry"), q.setting("accessLogFile", "accessLogFormat", "accessLogEncoding", "defaultProviders", "extensionProviders"))
+		setting := q.setting("accessLogFile", "accessLogFormat", "accessLogEncoding", "defaultProviders", "extensionProviders")
+		return cmp.Or(q.selecting("Telemetry"), setting)
 	case strings.Contains(c.field, "tracing"):
 		return cmp.Or(q.selecting("Telemetry"), q.setting("enableTracing", "defaultProviders", "extensionProviders"))
 	case c.name == "istio.stats":
@@ -129,7 +133,8 @@ func (q *inquiry) byField(c clue) cause {
 }
 
 func (q *inquiry) exports() cause {
-	return q.setting("defaultServiceExportTo", "defaultVirtualServiceExportTo", "defaultDestinationRuleExportTo").inferred()
+	exports := q.setting("defaultServiceExportTo", "defaultVirtualServiceExportTo", "defaultDestinationRuleExportTo")
+	return exports.inferred()
 }
 
 // among blames the narrowest suspect of a kind that fits, and is unsure if there are several.

@@ -135,7 +135,8 @@ func (s site) wholeResource(r *envoy.Resource, lost bool) {
 	}
 	s.object = firstObject(r.JSON)
 	d := s.lost(s.resource, r.Name)
-	if parts := strings.Split(r.Name, "|"); r.Type == envoy.Cluster && len(parts) == 4 && parts[0] == "outbound" && parts[2] != "" {
+	parts := strings.Split(r.Name, "|")
+	if r.Type == envoy.Cluster && len(parts) == 4 && parts[0] == "outbound" && parts[2] != "" {
 		d.what, d.topic = "loses subset "+parts[2]+" of "+parts[3]+":"+parts[1], topicRouting
 	}
 	if r.Type == envoy.Endpoints {
@@ -159,9 +160,10 @@ var (
 	// The Services of revisions and tags come and go with an upgrade.
 	istiodHost  = regexp.MustCompile(`^istiod(-[a-z0-9-]+)?\.[a-z0-9-]+\.svc\b`)
 	clusterName = regexp.MustCompile(`(?:outbound|inbound-vip)\|\d+\|[^|"]*\|([^|"]+)`)
-	configPath  = regexp.MustCompile(`/apis/networking\.istio\.io/\w+/namespaces/([^/"]+)/(destination-rule|virtual-service)/([^/"]+)`)
-	extension   = regexp.MustCompile(`^extensions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
-	kinds       = map[string]string{
+	configPath  = regexp.MustCompile(`/apis/networking\.istio\.io/\w+/namespaces/([^/"]+)/` +
+		`(destination-rule|virtual-service)/([^/"]+)`)
+	extension = regexp.MustCompile(`^extensions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
+	kinds     = map[string]string{
 		"destination-rule": "DestinationRule", "virtual-service": "VirtualService",
 		"wasmplugin": "WasmPlugin", "trafficextension": "TrafficExtension",
 	}

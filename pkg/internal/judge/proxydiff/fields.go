@@ -114,7 +114,8 @@ var (
 	index = regexp.MustCompile(`\[\d+\]`)
 	// A setting is a number, duration, boolean or enum, as opposed to a name that differs from place to place.
 	setting   = regexp.MustCompile(`^("?-?[\d.]+s?"?|true|false|"[A-Z][A-Za-z0-9_]*"|\{\})$`)
-	tlsTuning = regexp.MustCompile(`alpn_protocols|cipher_suites|ecdh_curves|signature_algorithms|sds_config|session|timeout|match\.|\.name$`)
+	tlsTuning = regexp.MustCompile(`alpn_protocols|cipher_suites|ecdh_curves|signature_algorithms|` +
+		`sds_config|session|timeout|match\.|\.name$`)
 )
 
 func (e edit) field() string { return index.ReplaceAllString(e.path, "") }

@@ -13,9 +13,9 @@ var (
 	// guards matches the names and types of filters that decide who gets through, or that run a user's code.
 	guards = regexp.MustCompile(`(?i)rbac|authz|authn|authorization|jwt|oauth|_auth\b|lua|wasm|ext_proc|rate_?limit`)
 	// stock matches the filters that istiod adds by itself, and that guard nothing.
-	stock = regexp.MustCompile(`^(istio\.(stats|alpn|metadata_exchange|stackdriver)|(waypoint_)?(up|down)stream_peer_metadata|connect_authority|` +
-		`envoy\.filters\.(http\.(router|fault|cors|grpc_stats|grpc_web)|network\.(http_connection_manager|tcp_proxy)|` +
-		`listener\.(tls_inspector|http_inspector|original_dst)))$`)
+	stock = regexp.MustCompile(`^(istio\.(stats|alpn|metadata_exchange|stackdriver)|(waypoint_)?(up|` +
+		`down)stream_peer_metadata|connect_authority|envoy\.filters\.(http\.(router|fault|cors|grpc_stats|grpc_web)|` +
+		`network\.(http_connection_manager|tcp_proxy)|listener\.(tls_inspector|http_inspector|original_dst)))$`)
 	// istioRBAC matches the names that istiod gives its RBAC filters; 1.32 renamed a gateway's ALLOW filter.
 	istioRBAC  = regexp.MustCompile(`^(envoy\.filters\.(http|network)\.rbac|istio\.authorization\.allow)$`)
 	policyName = regexp.MustCompile(`ns\[([^\]]+)\]-policy\[([^\]]+)\]`)

@@ -154,8 +154,10 @@ func (t *tally) finish() []*row {
 	for key, g := range t.groups {
 		parts := []string{key.object.String(), key.reason, key.key}
 		// With no cause to tell two losses apart, what is lost does.
-		if topic := g.lead.topic; !g.cause.found() && !g.lead.tuning && (topic == topicLost || topic == topicRouting || topic == topicTLS) {
-			for _, p := range slices.SortedFunc(maps.Keys(g.places), func(a, b place) int { return cmp.Compare(a.where+a.name, b.where+b.name) }) {
+		topic := g.lead.topic
+		if !g.cause.found() && !g.lead.tuning && (topic == topicLost || topic == topicRouting || topic == topicTLS) {
+			byName := func(a, b place) int { return cmp.Compare(a.where+a.name, b.where+b.name) }
+			for _, p := range slices.SortedFunc(maps.Keys(g.places), byName) {
 				parts = append(parts, p.where, p.name)
 			}
 		}

@@ -111,7 +111,8 @@ func (s site) virtualHost(before, after node) {
 func replaced(before, after []node, objectOf func(node) api.Object) api.Object {
 	for _, sides := range [][2][]node{{before, after}, {after, before}} {
 		for _, n := range sides[0] {
-			if o := objectOf(n); o.Name != "" && !slices.ContainsFunc(sides[1], func(m node) bool { return objectOf(m) == o }) {
+			o := objectOf(n)
+			if o.Name != "" && !slices.ContainsFunc(sides[1], func(m node) bool { return objectOf(m) == o }) {
 				return o
 			}
 		}

@@ -24,13 +24,13 @@ var _ = cases("gateway-two-owners",
 )
 
 var _ = cases("gateway-empty-config",
-	between(fires("first", blocker, theEdge, edgeIn()), "1.26.0", "1.27.0"),
-	between(fires("last of 1.29", blocker, theEdge, edgeIn()), "1.29.4", "1.30.2"),
-	between(fires("last of 1.30", blocker, theEdge, edgeIn()), "1.30.1", "1.32.0"),
-	between(misses("before", edgeIn()), "1.25.5", "1.26.0"),
-	between(misses("fixed in 1.29", edgeIn()), "1.29.5", "1.30.2"),
-	between(misses("fixed in 1.30", edgeIn()), "1.30.2", "1.32.0"),
-	between(misses("no gateway"), "1.30.1", "1.32.0"),
+	fires("first", blocker, theEdge, edgeIn()).across("1.26.0", "1.27.0"),
+	fires("last of 1.29", blocker, theEdge, edgeIn()).across("1.29.4", "1.30.2"),
+	fires("last of 1.30", blocker, theEdge, edgeIn()).across("1.30.1", "1.32.0"),
+	misses("before", edgeIn()).across("1.25.5", "1.26.0"),
+	misses("fixed in 1.29", edgeIn()).across("1.29.5", "1.30.2"),
+	misses("fixed in 1.30", edgeIn()).across("1.30.2", "1.32.0"),
+	misses("no gateway").across("1.30.1", "1.32.0"),
 )
 
 const edgeParent = "{parentRef: {name: edge, namespace: edge}}"

@@ -2,22 +2,6 @@ package rules
 
 import "testing"
 
-// overlaid is a case with an overlay.
-func overlaid(c ruleCase, text string) ruleCase {
-	c.overlay = text
-	return c
-}
-
-func worded(c ruleCase, text string) ruleCase {
-	c.says = text
-	return c
-}
-
-func between(c ruleCase, from, to string) ruleCase {
-	c.from, c.to = from, to
-	return c
-}
-
 // installedWith installs the new revision and replaces one key of one of its ConfigMaps.
 func installedWith(configMap, key, text string) func(builder) {
 	return func(b builder) { configKey(configMap+"-"+newRev, key, text)(b.Revision(newRev, "1.32.0")) }
@@ -29,26 +13,26 @@ const stillValid = `{proxyListenPort: 15001, proxy_http_port: "8080", connectTim
   default_config: {concurrency: 2, proxyMetadata: {A: "true"}, tracing: {sampling: 0.5, datadog: {address: x}}}}`
 
 var _ = cases("mesh-field-unknown",
-	worded(fires("misspelt", warning, oldMesh, meshConfig("acessLogFile: x")), "Did you mean accessLogFile?"),
-	worded(fires("nested, in snake case", warning, oldMesh, meshConfig("default_config: {drain_duraton: 5s}")), "defaultConfig.drainDuration"),
-	worded(fires("one level too high", warning, oldMesh, meshConfig("holdApplicationUntilProxyStarts: true")), "defaultConfig.holdApplication"),
+	fires("misspelt", warning, oldMesh, meshConfig("acessLogFile: x")).saying("Did you mean accessLogFile?"),
+	fires("nested, in snake case", warning, oldMesh, meshConfig("default_config: {drain_duraton: 5s}")).saying("defaultConfig.drainDuration"),
+	fires("one level too high", warning, oldMesh, meshConfig("holdApplicationUntilProxyStarts: true")).saying("defaultConfig.holdApplication"),
 	fires("annotation", warning, "Deployment shop/web", proxyConfig("concurency: 2")),
-	worded(overlaid(fires("network", warning, theOverlay), "global: {meshNetworks: {a: {endpoints: [{fromCIDR: 10.0.0.0/8}]}}}"), "fromCidr"),
-	between(overlaid(fires("strict istioctl", blocker, theOverlay), "spec: {meshConfig: {nonsense: 1}}"), "1.21.0", "1.22.0"),
+	fires("network", warning, theOverlay).overlaid("global: {meshNetworks: {a: {endpoints: [{fromCIDR: 10.0.0.0/8}]}}}").saying("fromCidr"),
+	fires("strict istioctl", blocker, theOverlay).overlaid("spec: {meshConfig: {nonsense: 1}}").across("1.21.0", "1.22.0"),
 	misses("still valid", meshConfig(stillValid)),
 	misses("removed", meshConfig("{mixer_check_server: x, defaultConfig: {parentShutdownDuration: 1s}}"), proxyConfig("parent_shutdown_duration: 1s")),
 )
 
 var _ = cases("mesh-value-invalid",
-	worded(overlaid(fires("enum", blocker, theOverlay), "meshConfig: {outbound_traffic_policy: {mode: registry_only}}"), "REGISTRY_ONLY"),
-	worded(fires("duration", blocker, oldMesh, meshConfig("connectTimeout: 10")), "a duration"),
-	worded(fires("port", blocker, oldMesh, meshConfig("proxyListenPort: 70000")), "a port"),
-	worded(fires("list", blocker, oldMesh, meshConfig("trustDomainAliases: a")), "a list"),
-	worded(fires("quoted boolean", blocker, oldMesh, meshConfig(`enableAutoMtls: "true"`)), "without quotes"),
+	fires("enum", blocker, theOverlay).overlaid("meshConfig: {outbound_traffic_policy: {mode: registry_only}}").saying("REGISTRY_ONLY"),
+	fires("duration", blocker, oldMesh, meshConfig("connectTimeout: 10")).saying("a duration"),
+	fires("port", blocker, oldMesh, meshConfig("proxyListenPort: 70000")).saying("a port"),
+	fires("list", blocker, oldMesh, meshConfig("trustDomainAliases: a")).saying("a list"),
+	fires("quoted boolean", blocker, oldMesh, meshConfig(`enableAutoMtls: "true"`)).saying("without quotes"),
 	fires("provider port", warning, oldMesh, meshConfig("extensionProviders: [{name: a, zipkin: {port: 70000}}]")),
-	worded(fires("annotation", blocker, "Deployment shop/web", proxyConfig("proxyMetadata: {A: true}")), "proxyMetadata.A"),
-	worded(fires("broken annotation", blocker, "Deployment shop/web", proxyConfig("{")), "valid YAML"),
-	overlaid(fires("mended by the overlay", warning, oldMesh, meshConfig("connectTimeout: 10")), "spec: {}"),
+	fires("annotation", blocker, "Deployment shop/web", proxyConfig("proxyMetadata: {A: true}")).saying("proxyMetadata.A"),
+	fires("broken annotation", blocker, "Deployment shop/web", proxyConfig("{")).saying("valid YAML"),
+	fires("mended by the overlay", warning, oldMesh, meshConfig("connectTimeout: 10")).overlaid("spec: {}"),
 	misses("still valid", meshConfig(stillValid)),
 )
 
@@ -65,7 +49,7 @@ func localityRule(setting string) func(builder) {
 }
 
 var _ = cases("locality-weights",
-	worded(fires("short", blocker, oldMesh, meshConfig("locality_lb_setting: {distribute: [{from: a, to: {a: 70, b: 20}}]}")), "add up to 90"),
+	fires("short", blocker, oldMesh, meshConfig("locality_lb_setting: {distribute: [{from: a, to: {a: 70, b: 20}}]}")).saying("add up to 90"),
 	fires("with failover", warning, "DestinationRule shop/web", localityRule("{distribute: [{from: a, to: {a: 100}}], failover: [{from: a, to: b}]}")),
 	fires("to itself", warning, "DestinationRule shop/web", localityRule("{failover: [{from: a, to: a}]}")),
 	misses("sound", meshConfig("localityLbSetting: {distribute: [{from: a, to: {a: 80, b: 20}}]}"), localityRule("{failover: [{from: a, to: b}]}")),

@@ -23,6 +23,6 @@ var _ = cases("cni-not-ready",
 var _ = cases("node-agent-skew",
 	fires("ambient", blocker, bothAgents, ambient("1.30.3")),
 	fires("nothing enrolled", warning, bothAgents, func(b builder) { b.NodeAgents(oldRev, "1.30.3") }),
-	worded(fires("no version", warning, bothAgents, ambient("latest")), "no version"),
+	fires("no version", warning, bothAgents, ambient("latest")).saying("no version"),
 	misses("one minor", ambient("1.31.0")),
 )

@@ -23,42 +23,41 @@ func injectorValues(text string) func(builder) {
 }
 
 var _ = cases("overlay-provider-lost",
-	overlaid(fires("in use", blocker, theOverlay+", AuthorizationPolicy shop/ext", meshConfig(authzProvider),
-		istio(snapshot.AuthorizationPolicies.Resource, "shop/ext", "{action: CUSTOM, provider: {name: authz}}")), emptyOperator),
-	overlaid(fires("the installed revision outranks the overlay", blocker, arrivingIstiod, meshConfig(authzProvider), installedWith("istio", "mesh", "{}")), "meshConfig: "+authzProvider),
-	overlaid(misses("kept", meshConfig(authzProvider)), "meshConfig: {extension_providers: [{name: authz}]}"),
-	overlaid(misses("from the profile", meshConfig("extensionProviders: [{name: otel}]")), "spec: {profile: demo}"),
-	overlaid(misses("of a dead kind", meshConfig("extensionProviders: [{name: old, opencensus: {port: 1}}]")), emptyOperator),
+	fires("in use", blocker, theOverlay+", AuthorizationPolicy shop/ext", meshConfig(authzProvider),
+		istio(snapshot.AuthorizationPolicies.Resource, "shop/ext", "{action: CUSTOM, provider: {name: authz}}")).overlaid(emptyOperator),
+	fires("the installed revision outranks the overlay", blocker, arrivingIstiod, meshConfig(authzProvider), installedWith("istio", "mesh", "{}")).overlaid("meshConfig: "+authzProvider),
+	misses("kept", meshConfig(authzProvider)).overlaid("meshConfig: {extension_providers: [{name: authz}]}"),
+	misses("from the profile", meshConfig("extensionProviders: [{name: otel}]")).overlaid("spec: {profile: demo}"),
+	misses("of a dead kind", meshConfig("extensionProviders: [{name: old, opencensus: {port: 1}}]")).overlaid(emptyOperator),
 	misses("no overlay", meshConfig(authzProvider)),
 )
 
 var _ = cases("overlay-trust-changed",
-	worded(overlaid(fires("another domain", blocker, theOverlay), "meshConfig: {trust_domain: corp}"), "meshConfig.trustDomain"),
-	overlaid(fires("lost authority", blocker, theOverlay, injectorValues(`{"global": {"caAddress": "ca:443"}}`)), emptyOperator),
-	overlaid(fires("another root", blocker, theOverlay, meshConfig("caCertificates: [{pem: a}]")), "meshConfig: {caCertificates: [{pem: b}]}"),
-	overlaid(misses("one more root", meshConfig("caCertificates: [{pem: a}]")), "meshConfig: {caCertificates: [{pem: b}, {pem: a}]}"),
-	overlaid(misses("the default, spelt out"), "{meshConfig: {trustDomain: cluster.local}, global: {pilotCertProvider: istiod}}"),
+	fires("another domain", blocker, theOverlay).overlaid("meshConfig: {trust_domain: corp}").saying("meshConfig.trustDomain"),
+	fires("lost authority", blocker, theOverlay, injectorValues(`{"global": {"caAddress": "ca:443"}}`)).overlaid(emptyOperator),
+	fires("another root", blocker, theOverlay, meshConfig("caCertificates: [{pem: a}]")).overlaid("meshConfig: {caCertificates: [{pem: b}]}"),
+	misses("one more root", meshConfig("caCertificates: [{pem: a}]")).overlaid("meshConfig: {caCertificates: [{pem: b}, {pem: a}]}"),
+	misses("the default, spelt out").overlaid("{meshConfig: {trustDomain: cluster.local}, global: {pilotCertProvider: istiod}}"),
 )
 
 var withCNI = injectorValues(`{"pilot": {"cni": {"enabled": true}}}`)
 
 var _ = cases("overlay-security-changed",
-	overlaid(fires("egress opens", blocker, theOverlay, meshConfig("outboundTrafficPolicy: {mode: REGISTRY_ONLY}")), emptyOperator),
-	overlaid(fires("mTLS off", blocker, theOverlay), "meshConfig: {enableAutoMtls: false}"),
+	fires("egress opens", blocker, theOverlay, meshConfig("outboundTrafficPolicy: {mode: REGISTRY_ONLY}")).overlaid(emptyOperator),
+	fires("mTLS off", blocker, theOverlay).overlaid("meshConfig: {enableAutoMtls: false}"),
 	fires("CNI off", blocker, arrivingIstiod, withCNI, installedWith("istio", "mesh", "{}")),
-	overlaid(misses("the installer keeps CNI on", withCNI, ambient("1.31.0")), emptyOperator),
-	overlaid(misses("a default is dropped", meshConfig("outboundTrafficPolicy: {mode: ALLOW_ANY}")), emptyOperator),
+	misses("the installer keeps CNI on", withCNI, ambient("1.31.0")).overlaid(emptyOperator),
+	misses("a default is dropped", meshConfig("outboundTrafficPolicy: {mode: ALLOW_ANY}")).overlaid(emptyOperator),
 )
 
 var _ = cases("overlay-setting-changed",
-	worded(overlaid(fires("mesh", warning, theOverlay, meshConfig("accessLogFile: a")), "meshConfig: {accessLogFile: b}"), "changes meshConfig.accessLogFile"),
-	worded(overlaid(fires("variable", warning, theOverlay, istiodEnv("SOME_FLAG", "false")), emptyOperator), "drops istiod variable SOME_FLAG"),
-	overlaid(fires("injector", warning, theOverlay, injectorValues(`{"sidecarInjectorWebhook": {"rewriteAppHTTPProbe": false}}`)), emptyOperator),
-	overlaid(misses("spelt differently", meshConfig("connectTimeout: 60s"), istiodEnv("A", "true"), istiodEnv("PILOT_TRACE_SAMPLING", "5")),
-		"{meshConfig: {connect_timeout: 1m}, env: {A: true}, pilot: {traceSampling: 5.0}}"),
-	overlaid(misses("from the profile", istiodEnv("PILOT_ENABLE_AMBIENT", "true")), "spec: {profile: ambient}"),
-	overlaid(misses("from compatibilityVersion", istiodEnv("SOME_FLAG", "false"), values(`{"compatibilityVersion": "1.30"}`)), `compatibilityVersion: "1.30"`),
-	overlaid(misses("an addition"), "meshConfig: {accessLogFile: b}"),
+	fires("mesh", warning, theOverlay, meshConfig("accessLogFile: a")).overlaid("meshConfig: {accessLogFile: b}").saying("changes meshConfig.accessLogFile"),
+	fires("variable", warning, theOverlay, istiodEnv("SOME_FLAG", "false")).overlaid(emptyOperator).saying("drops istiod variable SOME_FLAG"),
+	fires("injector", warning, theOverlay, injectorValues(`{"sidecarInjectorWebhook": {"rewriteAppHTTPProbe": false}}`)).overlaid(emptyOperator),
+	misses("spelt differently", meshConfig("connectTimeout: 60s"), istiodEnv("A", "true"), istiodEnv("PILOT_TRACE_SAMPLING", "5")).overlaid("{meshConfig: {connect_timeout: 1m}, env: {A: true}, pilot: {traceSampling: 5.0}}"),
+	misses("from the profile", istiodEnv("PILOT_ENABLE_AMBIENT", "true")).overlaid("spec: {profile: ambient}"),
+	misses("from compatibilityVersion", istiodEnv("SOME_FLAG", "false"), values(`{"compatibilityVersion": "1.30"}`)).overlaid(`compatibilityVersion: "1.30"`),
+	misses("an addition").overlaid("meshConfig: {accessLogFile: b}"),
 )
 
 func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {
@@ -109,13 +108,13 @@ func TestDriftShowsNoValue(t *testing.T) {
 }
 
 var _ = cases("overlay-tag-pinned",
-	overlaid(fires("old", blocker, theOverlay), "spec: {tag: 1.31.0}"),
-	overlaid(fires("whole image", blocker, theOverlay), "pilot: {image: example.com/pilot:1.31.0}"),
-	overlaid(fires("no version", warning, theOverlay), "global: {tag: latest}"),
-	worded(overlaid(fires("today's istiod digest", blocker, theOverlay, byDigest), "pilot: {image: mirror.example/pilot@sha256:01}"), "runs today"),
-	worded(overlaid(fires("today's proxy digest", blocker, theOverlay, byDigest), "global: {proxy: {image: example.com/proxyv2@sha256:02}}"), "runs today"),
-	overlaid(fires("another digest", warning, theOverlay, byDigest), "pilot: {image: example.com/pilot@sha256:03}"),
-	overlaid(misses("the target's"), "{global: {tag: 1.32.0-distroless}, pilot: {image: pilot}}"),
+	fires("old", blocker, theOverlay).overlaid("spec: {tag: 1.31.0}"),
+	fires("whole image", blocker, theOverlay).overlaid("pilot: {image: example.com/pilot:1.31.0}"),
+	fires("no version", warning, theOverlay).overlaid("global: {tag: latest}"),
+	fires("today's istiod digest", blocker, theOverlay, byDigest).overlaid("pilot: {image: mirror.example/pilot@sha256:01}").saying("runs today"),
+	fires("today's proxy digest", blocker, theOverlay, byDigest).overlaid("global: {proxy: {image: example.com/proxyv2@sha256:02}}").saying("runs today"),
+	fires("another digest", warning, theOverlay, byDigest).overlaid("pilot: {image: example.com/pilot@sha256:03}"),
+	misses("the target's").overlaid("{global: {tag: 1.32.0-distroless}, pilot: {image: pilot}}"),
 )
 
 func byDigest(b builder) {
@@ -128,22 +127,22 @@ func byDigest(b builder) {
 var mirrored = injectorValues(`{"global": {"hub": "example.com/istio", "variant": "distroless"}}`)
 
 var _ = cases("overlay-hub-changed",
-	overlaid(fires("mirror lost", warning, theOverlay, mirrored), emptyOperator),
-	worded(overlaid(fires("closing", warning, theOverlay), "spec: {hub: gcr.io/istio-release}"), "closing"),
-	overlaid(misses("mirror kept", mirrored), "spec: {hub: example.com/istio}"),
-	overlaid(misses("the default moves", injectorValues(`{"global": {"hub": "registry.istio.io/release"}}`)), emptyOperator),
+	fires("mirror lost", warning, theOverlay, mirrored).overlaid(emptyOperator),
+	fires("closing", warning, theOverlay).overlaid("spec: {hub: gcr.io/istio-release}").saying("closing"),
+	misses("mirror kept", mirrored).overlaid("spec: {hub: example.com/istio}"),
+	misses("the default moves", injectorValues(`{"global": {"hub": "registry.istio.io/release"}}`)).overlaid(emptyOperator),
 )
 
 var _ = cases("overlay-variant-changed",
-	overlaid(fires("lost", warning, theOverlay, mirrored), emptyOperator),
-	worded(overlaid(fires("twice", warning, theOverlay, mirrored), "global: {tag: 1.32.0-distroless, variant: distroless}"), "names no image"),
-	overlaid(misses("in the tag", mirrored), "global: {tag: 1.32.0-distroless}"),
-	overlaid(misses("from the profile", mirrored), "profile: ambient"),
+	fires("lost", warning, theOverlay, mirrored).overlaid(emptyOperator),
+	fires("twice", warning, theOverlay, mirrored).overlaid("global: {tag: 1.32.0-distroless, variant: distroless}").saying("names no image"),
+	misses("in the tag", mirrored).overlaid("global: {tag: 1.32.0-distroless}"),
+	misses("from the profile", mirrored).overlaid("profile: ambient"),
 )
 
 var _ = cases("overlay-revision-mismatch",
-	worded(fires("istiod", blocker, arrivingIstiod, func(b builder) { b.Revision(newRev, "1.31.0") }), "the target is"),
-	worded(fires("injector", blocker, arrivingIstiod, installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.31.0"}}`)), "injects"),
+	fires("istiod", blocker, arrivingIstiod, func(b builder) { b.Revision(newRev, "1.31.0") }).saying("the target is"),
+	fires("injector", blocker, arrivingIstiod, installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.31.0"}}`)).saying("injects"),
 	ruleCase{name: "name", want: blocker, objects: "Deployment istio-system/istiod-1-30", says: "its name",
 		scenario: scenario{revision: "1-30", given: func(b builder) { b.Revision("1-30", "1.32.0") }}},
 	misses("agreed", installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.32.0-distroless"}}`)),

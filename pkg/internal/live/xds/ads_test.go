@@ -81,7 +81,8 @@ func serve(t *testing.T, s script) *reader {
 
 func TestRead(t *testing.T) {
 	cds, lds := envoy.TypeURL(envoy.Cluster), envoy.TypeURL(envoy.Listener)
-	first, second, inbound := &clusterv3.Cluster{Name: "first"}, &clusterv3.Cluster{Name: "second"}, &listenerv3.Listener{Name: "inbound"}
+	first, second := &clusterv3.Cluster{Name: "first"}, &clusterv3.Cluster{Name: "second"}
+	inbound := &listenerv3.Listener{Name: "inbound"}
 	type responses = []*discovery.DiscoveryResponse
 	afterClusters := func(rest func(*fakeIstiod) responses) script {
 		return func(f *fakeIstiod, url string) responses {

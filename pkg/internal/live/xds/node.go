@@ -75,6 +75,7 @@ func newProxyIdentity(pod *corev1.Pod, at place, version release.Version, mounte
 	if labels != nil {
 		fields["STATIC_LABELS"] = fields["LABELS"]
 	}
+	discovery := cmp.Or(env["PEER_METADATA_DISCOVERY"], fields["ENABLE_HBONE"].GetStringValue(), "false")
 	maps.Copy(fields, object{
 		"NAME": text(at.name), "NAMESPACE": text(pod.Namespace), "SERVICE_ACCOUNT": text(pod.Spec.ServiceAccountName),
 		"INSTANCE_IPS": text(strings.Join(at.addresses, ",")),
@@ -82,7 +83,7 @@ func newProxyIdentity(pod *corev1.Pod, at place, version release.Version, mounte
 		proxyConfigVariable: structpb.NewStructValue(&structpb.Struct{Fields: settings}),
 		"ENVOY_STATUS_PORT": structpb.NewNumberValue(15021), "ENVOY_PROMETHEUS_PORT": structpb.NewNumberValue(15090),
 		"ISTIO_VERSION":                 text(cmp.Or(fields["ISTIO_VERSION"].GetStringValue(), version.String())),
-		"METADATA_DISCOVERY":            text(cmp.Or(env["PEER_METADATA_DISCOVERY"], fields["ENABLE_HBONE"].GetStringValue(), "false")),
+		"METADATA_DISCOVERY":            text(discovery),
 		"WORKLOAD_IDENTITY_SOCKET_FILE": text(cmp.Or(env["WORKLOAD_IDENTITY_SOCKET_FILE"], "socket")),
 	})
 	if address := env["DNS_PROXY_ADDR"]; address != "" {

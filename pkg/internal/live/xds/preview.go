@@ -183,7 +183,8 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 	at := place{name: previewName, addresses: p.spare.like(d.pods[0])}
 	if live := livePod(w); live != nil {
 		at.name, at.node = live.Name, live.Spec.NodeName
-		if running := mesh.ProxyVersion(live); d.Revision == p.Old && mesh.RevisionOf(live) == d.Name && running.Known() {
+		running := mesh.ProxyVersion(live)
+		if d.Revision == p.Old && mesh.RevisionOf(live) == d.Name && running.Known() {
 			version = running
 		}
 	}

@@ -15,10 +15,10 @@ func configOf(text string) (Config, error) {
 
 func TestConfigHasOneSpelling(t *testing.T) {
 	for written, read := range map[string]string{
-		"default_config: {proxy_metadata: {my_key: a}}": "defaultConfig: {proxyMetadata: {my_key: a}}",
-		"{root_namespace: a, rootNamespace: b}":         "rootNamespace: b",
+		"default_config: {proxy_metadata: {my_key: a}}":  "defaultConfig: {proxyMetadata: {my_key: a}}",
+		"{root_namespace: a, rootNamespace: b}":          "rootNamespace: b",
 		"{mesh_mTLS: {}, no_such_key: {status_port: 1}}": "{meshMTLS: {}, no_such_key: {status_port: 1}}",
-		"{default_config: 1, extension_providers: x}":   "{defaultConfig: 1, extensionProviders: x}",
+		"{default_config: 1, extension_providers: x}":    "{defaultConfig: 1, extensionProviders: x}",
 		"": "",
 
 		`extension_providers: [{envoy_file_access_log: {log_format: {labels: {fields: {a: {string_value: b}}}}}}]`: `

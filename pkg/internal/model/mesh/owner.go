@@ -114,7 +114,8 @@ func GitOwner(object metav1.Object) string {
 	if application = cmp.Or(application, labels["argocd.argoproj.io/instance"]); application != "" {
 		return "Argo CD application " + application
 	}
-	if name := labels["kustomize.toolkit.fluxcd.io/name"]; name != "" && object.GetAnnotations()["kustomize.toolkit.fluxcd.io/reconcile"] != "disabled" {
+	name := labels["kustomize.toolkit.fluxcd.io/name"]
+	if name != "" && object.GetAnnotations()["kustomize.toolkit.fluxcd.io/reconcile"] != "disabled" {
 		return "Flux Kustomization " + labels["kustomize.toolkit.fluxcd.io/namespace"] + "/" + name
 	}
 	if name := labels["helm.toolkit.fluxcd.io/name"]; name != "" {

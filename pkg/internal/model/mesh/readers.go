@@ -39,7 +39,8 @@ func (m *Mesh) InjectionLabelReader() string {
 		}
 	}
 	for _, revision := range m.Revisions {
-		if config, err := revision.Config(); err == nil && slices.ContainsFunc(config.DiscoverySelectors(), SelectsOnInjection) {
+		config, err := revision.Config()
+		if err == nil && slices.ContainsFunc(config.DiscoverySelectors(), SelectsOnInjection) {
 			return "the discoverySelectors of revision " + revision.Name + " select on the injection labels"
 		}
 	}

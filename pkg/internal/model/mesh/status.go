@@ -40,7 +40,8 @@ func (m *Mesh) Status() *api.StatusReport {
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
 		labels, injector := LabelsOf(namespace.Labels), m.Routing.NamespaceInjector(namespace.Name)
 		followers[injector.Tag]++
-		if counts, meshed := byNamespace[namespace.Name]; meshed || labels.Rev != nil || injector.Revision != "" || namespace.Labels[DataplaneLabel] == Ambient {
+		counts, meshed := byNamespace[namespace.Name]
+		if meshed || labels.Rev != nil || injector.Revision != "" || namespace.Labels[DataplaneLabel] == Ambient {
 			status := api.NamespaceStatus{Name: namespace.Name, Labels: labels.Pairs(), Revision: injector.Revision, Proxies: map[string]int{}}
 			status.Ambient = namespace.Labels[DataplaneLabel] == Ambient
 			maps.Copy(status.Proxies, counts)
@@ -67,7 +68,8 @@ func (m *Mesh) revisionStatuses(proxies map[string]int) []api.RevisionStatus {
 	for _, name := range slices.Compact(names) {
 		status := api.RevisionStatus{Name: name, Tags: []string{}, Proxies: proxies[name]}
 		if revision := m.Revision(name); revision != nil {
-			status.Installed, status.Version, status.Installer = true, revision.Version.String(), string(revision.Installer)
+			status.Installed = true
+			status.Version, status.Installer = revision.Version.String(), string(revision.Installer)
 			status.GitOwner, status.Remote = revision.GitOwner(), revision.Remote()
 			status.Ready, status.Replicas = len(revision.ReadyPods()), revision.Replicas()
 		}

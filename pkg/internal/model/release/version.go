@@ -18,7 +18,8 @@ type Version struct {
 	Suffix string
 }
 
-var versionPattern = regexp.MustCompile(`^[vV]?([1-9]\d{0,2})\.(\d{1,3})(?:\.(\d{1,4}))?([-+_][0-9A-Za-z][0-9A-Za-z.+_-]*)?$`)
+var versionPattern = regexp.MustCompile(
+	`^[vV]?([1-9]\d{0,2})\.(\d{1,3})(?:\.(\d{1,4}))?([-+_][0-9A-Za-z][0-9A-Za-z.+_-]*)?$`)
 
 // Parse reads 1.32, 1.32.0, v1.32.0 and 1.32.0-vendor.1.
 func Parse(text string) (Version, error) {

@@ -54,7 +54,8 @@ func (s *Snapshot) Objects(r *Resource) []metav1.Object {
 // Find returns one object, or nil. Kind.Get returns it with its type.
 func (s *Snapshot) Find(r *Resource, namespace, name string) metav1.Object {
 	objects := s.Objects(r)
-	if i, found := slices.BinarySearchFunc(objects, metav1.Object(&metav1.ObjectMeta{Namespace: namespace, Name: name}), compare); found {
+	wanted := metav1.Object(&metav1.ObjectMeta{Namespace: namespace, Name: name})
+	if i, found := slices.BinarySearchFunc(objects, wanted, compare); found {
 		return objects[i]
 	}
 	return nil

@@ -29,7 +29,9 @@ func (b *Builder) Revision(name, version string) *Builder {
 	b.Put(snapshot.ValidatingWebhooks.Resource, validator(owned("", mesh.Suffixed("istio-validator", name)+"-"+IstioNamespace, "app=istiod"),
 		"rev.validation.istio.io", name, has(mesh.RevisionLabel, name)))
 
-	values := fmt.Sprintf(`{"global":{"hub":%q,"tag":%q,"istioNamespace":%q,"proxy":{"image":"proxyv2"}},"revision":%q}`, hub, version, IstioNamespace, name)
+	values := fmt.Sprintf(
+		`{"global":{"hub":%q,"tag":%q,"istioNamespace":%q,"proxy":{"image":"proxyv2"}},"revision":%q}`,
+		hub, version, IstioNamespace, name)
 	for base, data := range map[string]map[string]string{
 		"istio": {
 			"mesh":         fmt.Sprintf("defaultConfig:\n  discoveryAddress: %s.%s.svc:15012\nrootNamespace: %[2]s\ntrustDomain: cluster.local\n", istiod, IstioNamespace),

@@ -175,7 +175,8 @@ func (b *Builder) Restart(namespace, name string) *Builder {
 	b.t.Helper()
 	for _, r := range []*snapshot.Resource{snapshot.Deployments.Resource, snapshot.StatefulSets.Resource, snapshot.DaemonSets.Resource} {
 		objects := b.snapshot.Objects(r)
-		if i := slices.IndexFunc(objects, func(o metav1.Object) bool { return o.GetNamespace() == namespace && o.GetName() == name }); i >= 0 {
+		named := func(o metav1.Object) bool { return o.GetNamespace() == namespace && o.GetName() == name }
+		if i := slices.IndexFunc(objects, named); i >= 0 {
 			return b.replacePods(mesh.NewWorkload(objects[i]), true)
 		}
 	}

@@ -157,7 +157,8 @@ func renderIstiod(s precheck.Settings, flat flatSettings) (args []string) {
 		}
 	}
 	patched, _ := s.Overlay.Get("spec", "components", "pilot", "k8s", "env")
-	for _, item := range slices.Concat(precheck.Find(patched, nil), precheck.Find(chartValue(values, "pilot.envVarFrom"), nil)) {
+	referenced := precheck.Find(chartValue(values, "pilot.envVarFrom"), nil)
+	for _, item := range slices.Concat(precheck.Find(patched, nil), referenced) {
 		if variable := (precheck.Document{Root: item}); len(variable.Find("valueFrom")) > 0 {
 			name, _ := variable.Text("name")
 			flat[inEnv+name] = byReference
@@ -266,7 +267,8 @@ func retiredSettings(c *precheck.Check) []string {
 			continue
 		}
 		for _, item := range c.Running().MeshConfig().Find("extensionProviders") {
-			if provider := (precheck.Document{Root: item}); !strings.Contains(kind, ".") && len(provider.Find(kind)) > 0 {
+			provider := (precheck.Document{Root: item})
+			if !strings.Contains(kind, ".") && len(provider.Find(kind)) > 0 {
 				name, _ := provider.Text("name")
 				keys = append(keys, inProvider+name)
 			}

@@ -33,7 +33,8 @@ var meshConfigRules = []precheck.Rule{
 	},
 	{
 		ID: "locality-weights", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
-		Source:  "https://istio.io/latest/docs/reference/config/networking/destination-rule/#LocalityLoadBalancerSetting",
+		Source: "https://istio.io/latest/docs/reference/config/networking/destination-rule/" +
+			"#LocalityLoadBalancerSetting",
 		Summary: "A locality setting has weights that do not add up to 100, or clashes with failover.",
 		Fix:     "Use either distribute, with weights from 1 to 100 that add up to 100, or failover between different regions.",
 		Match:   localityWeights,
@@ -69,7 +70,8 @@ func (s configSource) refused(summary string) precheck.Hit {
 func controlPlaneConfigs(c *precheck.Check) []configSource {
 	var sources []configSource
 	add := func(s precheck.Settings, fatal precheck.Hit) {
-		if config := s.MeshConfig(); !slices.ContainsFunc(sources, func(seen configSource) bool { return seen.ref == config.Ref }) {
+		config := s.MeshConfig()
+		if !slices.ContainsFunc(sources, func(seen configSource) bool { return seen.ref == config.Ref }) {
 			sources = append(sources, configSource{readAs(meshSchema, config), "mesh", fatal}, configSource{readAs(networksSchema, s.MeshNetworks()), "network", fatal})
 		}
 	}

@@ -107,7 +107,8 @@ func routePinnedToRevision(c *precheck.Check) {
 	}
 	for _, kind := range snapshot.RouteKinds() {
 		routes := kind.In(c.Snapshot)
-		if !slices.ContainsFunc(routes, func(route *snapshot.Route) bool { return route.Labels[mesh.RevisionLabel] == from.Name }) {
+		pinnedToOld := func(route *snapshot.Route) bool { return route.Labels[mesh.RevisionLabel] == from.Name }
+		if !slices.ContainsFunc(routes, pinnedToOld) {
 			continue
 		}
 		for _, route := range c.Attached(kind) {

@@ -184,7 +184,8 @@ func dormantTLSListeners(c *precheck.Check) {
 		return
 	}
 	for _, g := range c.KubeGateways() {
-		if slices.ContainsFunc(g.Spec.Listeners, func(l gatewayv1.Listener) bool { return l.Protocol == gatewayv1.TLSProtocolType }) {
+		isTLS := func(l gatewayv1.Listener) bool { return l.Protocol == gatewayv1.TLSProtocolType }
+		if slices.ContainsFunc(g.Spec.Listeners, isTLS) {
 			c.Found(g.Ref())
 		}
 	}

@@ -103,7 +103,8 @@ func hostClaims(c *precheck.Check) map[string][]hostClaim {
 		}
 		ref := precheck.ServiceFor(host, "")
 		if service := snapshot.Services.Get(c.Snapshot, ref.Namespace, ref.Name); service != nil {
-			exportTo := strings.Fields(strings.ReplaceAll(service.Annotations["networking.istio.io/exportTo"], ",", " "))
+			spaced := strings.ReplaceAll(service.Annotations["networking.istio.io/exportTo"], ",", " ")
+			exportTo := strings.Fields(spaced)
 			claims[host] = append(claims[host], hostClaim{ref, service.CreationTimestamp.Time, precheck.ExportedTo(ref.Namespace, exportTo, byDefault)})
 		}
 	}

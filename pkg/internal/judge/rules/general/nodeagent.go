@@ -36,7 +36,8 @@ func nodeAgentSkew(c *precheck.Check) {
 		// An agent that is updated node by node can run pods older than its template.
 		for _, pod := range w.Pods {
 			if len(pod.Spec.Containers) > 0 {
-				if running := release.OfImage(pod.Spec.Containers[0].Image); running.Known() && (!version.Known() || running.Compare(version) < 0) {
+				running := release.OfImage(pod.Spec.Containers[0].Image)
+				if running.Known() && (!version.Known() || running.Compare(version) < 0) {
 					version = running
 				}
 			}

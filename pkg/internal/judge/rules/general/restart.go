@@ -69,7 +69,8 @@ func imageAutoUninjected(c *precheck.Check) {
 func templatePinIgnored(c *precheck.Check, w *mesh.Workload) bool {
 	pin, through := w.Template.Labels[mesh.RevisionLabel], w.Injection.Tag
 	// On a pod the label may be the injector's own doing.
-	if _, isPod := w.Object.(*corev1.Pod); isPod || w.Object == nil || pin == "" || pin == through || w.Injection.Revision == "" {
+	_, isPod := w.Object.(*corev1.Pod)
+	if isPod || w.Object == nil || pin == "" || pin == through || w.Injection.Revision == "" {
 		return false
 	}
 	if through == mesh.CanaryTag || through == mesh.HoldTag || podLabelCounts(c, w) {
@@ -100,7 +101,8 @@ func foreignInjector(c *precheck.Check) {
 func evictionBlocked(c *precheck.Check) {
 	var budgets map[string][]*policyv1.PodDisruptionBudget
 	for _, w := range c.Meshed() {
-		if obstacle := w.RestartObstacle(); obstacle == nil || !obstacle.Evictable || !w.Injected() || c.FromIfSeen() != nil && !w.Runs(c.FromIfSeen().Name) {
+		obstacle := w.RestartObstacle()
+		if obstacle == nil || !obstacle.Evictable || !w.Injected() || c.FromIfSeen() != nil && !w.Runs(c.FromIfSeen().Name) {
 			continue
 		}
 		if budgets == nil {
@@ -129,7 +131,8 @@ func allowsNoEviction(budget *policyv1.PodDisruptionBudget, replicas int) bool {
 	if budget.Status.ObservedGeneration > 0 {
 		return budget.Status.DisruptionsAllowed == 0
 	}
-	if unavailable, err := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, replicas, true); err == nil {
+	unavailable, err := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MaxUnavailable, replicas, true)
+	if err == nil {
 		return unavailable == 0
 	}
 	available, err := intstr.GetScaledValueFromIntOrPercent(budget.Spec.MinAvailable, replicas, true)
@@ -138,7 +141,8 @@ func allowsNoEviction(budget *policyv1.PodDisruptionBudget, replicas int) bool {
 
 func istioCSRRevision(c *precheck.Check) {
 	for _, w := range c.Workloads() {
-		if !slices.ContainsFunc(w.Template.Spec.Containers, func(container corev1.Container) bool { return strings.Contains(container.Image, "istio-csr") }) {
+		isCSR := func(container corev1.Container) bool { return strings.Contains(container.Image, "istio-csr") }
+		if !slices.ContainsFunc(w.Template.Spec.Containers, isCSR) {
 			continue
 		}
 		host := fmt.Sprintf("%s.%s.svc", mesh.Suffixed("istiod", c.ToRevision), c.IstioNamespace)

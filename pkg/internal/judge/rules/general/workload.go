@@ -163,7 +163,8 @@ func workloadNotRestartable(c *precheck.Check) {
 	for _, w := range c.Workloads() {
 		obstacle := w.RestartObstacle()
 		// With its kind unseen, a controller looks like one that cannot be restarted.
-		if r := cmp.Or(snapshot.Lookup("apps", w.Ref.Kind), snapshot.Lookup(snapshot.Rollouts.Group, w.Ref.Kind)); r != nil && !c.Sees(r) {
+		r := cmp.Or(snapshot.Lookup("apps", w.Ref.Kind), snapshot.Lookup(snapshot.Rollouts.Group, w.Ref.Kind))
+		if r != nil && !c.Sees(r) {
 			continue
 		}
 		if obstacle != nil && w.Injected() && slices.ContainsFunc(w.Pods, stays) {

@@ -104,7 +104,8 @@ func defaultAccountsNamedBy(policy *snapshot.AuthorizationPolicy) []string {
 }
 
 // portableExpression is nothing, a constant, or one of the attributes that Envoy offers to every filter.
-var portableExpression = regexp.MustCompile(`^(|'[^']*'|"[^"]*"|(request|response|connection|upstream|source|destination)\.\w+(\[['"][^'"]*['"]\])?)$`)
+var portableExpression = regexp.MustCompile(`^(|'[^']*'|"[^"]*"|` +
+	`(request|response|connection|upstream|source|destination)\.\w+(\[['"][^'"]*['"]\])?)$`)
 
 func dependsOnWasmStats(c *precheck.Check) {
 	for _, telemetry := range snapshot.Telemetries.In(c.Snapshot) {

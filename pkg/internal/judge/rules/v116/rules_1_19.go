@@ -90,9 +90,10 @@ var rules119 = []precheck.Rule{
 	},
 }
 
-var legacyFilterName = regexp.MustCompile(`^envoy\.(buffer|client_ssl_auth|cors|csrf|ext_authz|fault|grpc_http1_bridge|grpc_json_transcoder|` +
-	`grpc_web|gzip|health_check|http_connection_manager|http_dynamo_filter|ip_tagging|lua|mongo_proxy|rate_limit|ratelimit|redis_proxy|` +
-	`router|squash|tcp_proxy|listener\.(http_inspector|original_dst|original_src|proxy_protocol|tls_inspector))$`)
+var legacyFilterName = regexp.MustCompile(`^envoy\.(buffer|client_ssl_auth|cors|csrf|ext_authz|fault|` +
+	`grpc_http1_bridge|grpc_json_transcoder|grpc_web|gzip|health_check|http_connection_manager|http_dynamo_filter|` +
+	`ip_tagging|lua|mongo_proxy|rate_limit|ratelimit|redis_proxy|router|squash|tcp_proxy|listener\.(http_inspector|` +
+	`original_dst|original_src|proxy_protocol|tls_inspector))$`)
 
 func addsUntypedFilter(p *precheck.Patch) bool {
 	value := precheck.Document{Root: p.GetPatch().GetValue().AsMap()}
@@ -181,7 +182,8 @@ func isUnscaledChartGateway(c *precheck.Check, d *appsv1.Deployment) bool {
 		return false
 	}
 	for _, autoscaler := range snapshot.Autoscalers.In(c.Snapshot) {
-		if target := autoscaler.Spec.ScaleTargetRef; autoscaler.Namespace == d.Namespace && target.Kind == snapshot.Deployments.Kind && target.Name == d.Name {
+		target := autoscaler.Spec.ScaleTargetRef
+		if autoscaler.Namespace == d.Namespace && target.Kind == snapshot.Deployments.Kind && target.Name == d.Name {
 			return false
 		}
 	}

@@ -74,7 +74,8 @@ func customAuthzOnTCPGateways(c *precheck.Check) {
 			continue
 		}
 		selected := c.Selected(policy.Namespace, policy.Spec.GetSelector().GetMatchLabels())
-		if slices.ContainsFunc(selected, func(w *mesh.Workload) bool { return w.IsGateway() && gatewayProxiesTCP(c, w) }) {
+		proxiesTCP := func(w *mesh.Workload) bool { return w.IsGateway() && gatewayProxiesTCP(c, w) }
+		if slices.ContainsFunc(selected, proxiesTCP) {
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.AuthorizationPolicies.Ref(policy)},
 				Summary: "On a gateway's TCP ports these CUSTOM policies now run before authentication, and stats are taken after authorization.",
 				Fix:     "Test the external authorizer, and the TCP metrics of denied connections, on a canary gateway."})
@@ -133,7 +134,8 @@ func sidecarStartupProbe(c *precheck.Check) {
 		return
 	}
 	for _, probe := range sidecarReadiness {
-		if setting, set := planned.Value(probe.value); set && setting.Value != probe.before && setting.Value != probe.after {
+		setting, set := planned.Value(probe.value)
+		if set && setting.Value != probe.before && setting.Value != probe.after {
 			c.Found(setting.Ref)
 		}
 	}

@@ -112,7 +112,8 @@ func defaultZipkinGone(c *precheck.Check) {
 	}
 	planned := c.Planned()
 	config := planned.MeshConfig()
-	if enabled, _ := config.Text("enableTracing"); enabled == "false" || len(config.Find("defaultProviders.tracing")) > 0 {
+	enabled, _ := config.Text("enableTracing")
+	if enabled == "false" || len(config.Find("defaultProviders.tracing")) > 0 {
 		return
 	}
 	// The old chart wrote the default address itself, so in the running revision only another one is a choice.

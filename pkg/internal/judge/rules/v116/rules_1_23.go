@@ -82,7 +82,9 @@ var clusterStat = regexp.MustCompile(`\bcluster\b|outbound|inbound|upstream_|out
 
 func clusterStatDelimiter(c *precheck.Check) {
 	planned := c.Planned()
-	if config := planned.MeshConfig(); slices.ContainsFunc(slices.Concat(config.Find("inboundClusterStatName"), config.Find("outboundClusterStatName")), tuned) {
+	config := planned.MeshConfig()
+	statNames := slices.Concat(config.Find("inboundClusterStatName"), config.Find("outboundClusterStatName"))
+	if slices.ContainsFunc(statNames, tuned) {
 		c.Found(config.Ref)
 	}
 	for _, config := range planned.ProxyConfigs() {
@@ -101,6 +103,7 @@ func clusterStatDelimiter(c *precheck.Check) {
 
 func stackdriverRemoved(c *precheck.Check) {
 	names := []string{"stackdriver"}
+	named := func(name any) bool { return slices.Contains(names, fmt.Sprint(name)) }
 	for _, side := range []precheck.Settings{c.Running(), c.Planned()} {
 		config := side.MeshConfig()
 		for _, root := range config.Find("extensionProviders") {
@@ -110,7 +113,7 @@ func stackdriverRemoved(c *precheck.Check) {
 			}
 		}
 		for _, signal := range []string{"metrics", "tracing", "accessLogging"} {
-			if slices.ContainsFunc(config.Find("defaultProviders."+signal), func(name any) bool { return slices.Contains(names, fmt.Sprint(name)) }) {
+			if slices.ContainsFunc(config.Find("defaultProviders."+signal), named) {
 				c.Found(config.Ref)
 			}
 		}
@@ -123,7 +126,7 @@ func stackdriverRemoved(c *precheck.Check) {
 	for _, telemetry := range snapshot.Telemetries.In(c.Snapshot) {
 		spec := precheck.SpecDocument(snapshot.Telemetries.Ref(telemetry), &telemetry.Spec)
 		for _, signal := range []string{"metrics", "tracing", "accessLogging"} {
-			if slices.ContainsFunc(spec.Find(signal+".providers.name"), func(name any) bool { return slices.Contains(names, fmt.Sprint(name)) }) {
+			if slices.ContainsFunc(spec.Find(signal+".providers.name"), named) {
 				c.Found(spec.Ref)
 			}
 		}
@@ -159,7 +162,8 @@ func dnsHonoursExclusions(c *precheck.Check) {
 	ranges, _ := planned.Value("global.proxy.excludeIPRanges")
 	var servers []netip.Addr
 	for _, service := range snapshot.Services.In(c.Snapshot) {
-		if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil && (service.Name == "kube-dns" || service.Labels["k8s-app"] == "kube-dns") {
+		address, err := netip.ParseAddr(service.Spec.ClusterIP)
+		if err == nil && (service.Name == "kube-dns" || service.Labels["k8s-app"] == "kube-dns") {
 			servers = append(servers, address)
 		}
 	}

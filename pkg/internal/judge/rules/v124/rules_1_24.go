@@ -134,7 +134,9 @@ func telemetryCELAttributes(c *precheck.Check) {
 		return err == nil && embedsOldAttribute(encoded)
 	})(c)
 	config := c.Planned().MeshConfig()
-	if encoded, err := json.Marshal(slices.Concat(config.Find("accessLogFormat"), config.Find("extensionProviders"))); err == nil && embedsOldAttribute(encoded) {
+	formats := slices.Concat(config.Find("accessLogFormat"), config.Find("extensionProviders"))
+	encoded, err := json.Marshal(formats)
+	if err == nil && embedsOldAttribute(encoded) {
 		c.Found(config.Ref)
 	}
 }

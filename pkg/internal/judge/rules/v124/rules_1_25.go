@@ -175,7 +175,8 @@ func internalAddressesEmpty(c *precheck.Check) {
 	}
 	for _, config := range planned.ProxyConfigs() {
 		for _, found := range config.Find("runtimeValues") {
-			if runtime, _ := found.(map[string]any); runtime["envoy.reloadable_features.explicit_internal_address_config"] != nil {
+			runtime, _ := found.(map[string]any)
+			if runtime["envoy.reloadable_features.explicit_internal_address_config"] != nil {
 				c.Report(precheck.Hit{Objects: []api.Object{config.Ref},
 					Summary: "The proxy config sets explicit_internal_address_config, a temporary Envoy switch. By default no address now counts as internal.",
 					Fix:     "Remove it. If gateways must trust some callers, set ENABLE_HCM_INTERNAL_NETWORKS=true on istiod and list them in meshNetworks."})
@@ -192,7 +193,8 @@ func ipAutoallocateV2(c *precheck.Check) {
 			Fix:     "Remove the variable after the upgrade, and label networking.istio.io/enable-autoallocate-ip=false the entries that should get none."})
 	}
 	// Ambient DNS capture becomes the default in the same release.
-	captured := slices.ContainsFunc(env["ISTIO_META_DNS_CAPTURE"], func(s precheck.Setting) bool { return s.Is(true) }) ||
+	isOn := func(s precheck.Setting) bool { return s.Is(true) }
+	captured := slices.ContainsFunc(env["ISTIO_META_DNS_CAPTURE"], isOn) ||
 		c.Ambient() != nil && !c.OverlaySets("cni.ambient.dnsCapture", false)
 	if !captured {
 		return

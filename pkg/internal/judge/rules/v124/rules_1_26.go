@@ -28,7 +28,8 @@ var rules126 = []precheck.Rule{
 		Summary: "The CNI agent moves from the host's network to the pod network, where network policies apply to it and it has an address of its own.",
 		Fix:     "If it must stay, set ambient.shareHostNetworkNamespace=true in the CNI chart.",
 		Match: func(c *precheck.Check) {
-			if agent := c.CNI(); agent != nil && agent.Template.Spec.HostNetwork && !c.OverlaySets("cni.ambient.shareHostNetworkNamespace", true) {
+			agent := c.CNI()
+			if agent != nil && agent.Template.Spec.HostNetwork && !c.OverlaySets("cni.ambient.shareHostNetworkNamespace", true) {
 				c.Found(agent.Ref)
 			}
 		},

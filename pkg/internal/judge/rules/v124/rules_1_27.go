@@ -175,7 +175,8 @@ func proxiesWithoutPodName(c *precheck.Check) {
 		if proxy == nil || proxy.Image == "auto" || w.Injection.Revision != "" || w.Object == nil {
 			continue
 		}
-		if own := w.Object.GetLabels(); own["operator.istio.io/component"] != "" || own["gateway.istio.io/managed"] != "" {
+		own := w.Object.GetLabels()
+		if own["operator.istio.io/component"] != "" || own["gateway.istio.io/managed"] != "" {
 			continue
 		}
 		fields := map[string]string{}
@@ -203,7 +204,8 @@ func preferCloseAcrossSubzones(c *precheck.Check) {
 func grafanaDashboardMounts(c *precheck.Check) {
 	for _, w := range c.Workloads() {
 		for _, volume := range w.Template.Spec.Volumes {
-			if source := volume.ConfigMap; source != nil && (source.Name == "istio-grafana-dashboards" || source.Name == "istio-services-grafana-dashboards") {
+			source := volume.ConfigMap
+			if source != nil && (source.Name == "istio-grafana-dashboards" || source.Name == "istio-services-grafana-dashboards") {
 				c.Found(api.Object{Kind: snapshot.ConfigMaps.Kind, Namespace: w.Ref.Namespace, Name: source.Name})
 			}
 		}

@@ -93,7 +93,8 @@ func inferencePoolsNotV1(c *precheck.Check) {
 		return c.Sees(snapshot.InferencePools.Resource) && snapshot.InferencePools.Get(c.Snapshot, pool.Namespace, pool.Name) == nil
 	})(c)
 	for _, pool := range snapshot.InferencePools.In(c.Snapshot) {
-		if picker := pool.Spec.EndpointPickerRef; picker != nil && cmp.Or(picker.Kind, "Service") == "Service" && picker.Port.Number == 0 {
+		picker := pool.Spec.EndpointPickerRef
+		if picker != nil && cmp.Or(picker.Kind, "Service") == "Service" && picker.Port.Number == 0 {
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.InferencePools.Ref(pool)},
 				Summary: "These pools give no port for their endpoint picker, and istiod no longer falls back on 9002.",
 				Fix:     "Set spec.endpointPickerRef.port.number."})
@@ -149,7 +150,8 @@ func gatewaysOnOtherAccounts(c *precheck.Check) {
 			expected = g.Name
 		}
 		expected = cmp.Or(g.Annotations["gateway.istio.io/service-account"], expected)
-		if slices.ContainsFunc(accounts[[2]string{g.Namespace, g.Name}], func(account string) bool { return account != expected }) {
+		unexpected := func(account string) bool { return account != expected }
+		if slices.ContainsFunc(accounts[[2]string{g.Namespace, g.Name}], unexpected) {
 			c.Found(g.Ref())
 		}
 	}

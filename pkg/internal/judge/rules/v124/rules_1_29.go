@@ -44,7 +44,8 @@ var rules129 = []precheck.Rule{
 		Fix:     "To leave running pods alone, set cni.ambient.reconcileIptablesOnStartup=false.",
 		OptOut:  precheck.OptOut{Compat: 28},
 		Match: func(c *precheck.Check) {
-			if setting, _ := c.CNIConfig("AMBIENT_RECONCILE_POD_RULES_ON_STARTUP"); !setting.Is(true) && c.Ambient() != nil && c.CNI() != nil {
+			setting, _ := c.CNIConfig("AMBIENT_RECONCILE_POD_RULES_ON_STARTUP")
+			if !setting.Is(true) && c.Ambient() != nil && c.CNI() != nil {
 				c.Found(c.CNI().Ref)
 			}
 		},

@@ -105,16 +105,18 @@ func ambientInExcludedNamespaces(c *precheck.Check) {
 			Summary: "These are labelled for ambient mode, but the CNI agent excludes their namespace, so the new agent will not enrol their pods."})
 	}
 	for _, w := range c.Workloads() {
+		redirected := func(pod *corev1.Pod) bool { return pod.Annotations["ambient.istio.io/redirection"] == "enabled" }
 		switch {
 		case !slices.Contains(excluded, w.Ref.Namespace):
-		case slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.Annotations["ambient.istio.io/redirection"] == "enabled" }):
+		case slices.ContainsFunc(w.Pods, redirected):
 			c.Found(w.Ref)
 		case w.Template.Labels[mesh.DataplaneLabel] == mesh.Ambient:
 			neverJoins(w.Ref)
 		}
 	}
 	for _, name := range excluded {
-		if found := snapshot.Namespaces.Get(c.Snapshot, "", name); found != nil && found.Labels[mesh.DataplaneLabel] == mesh.Ambient {
+		found := snapshot.Namespaces.Get(c.Snapshot, "", name)
+		if found != nil && found.Labels[mesh.DataplaneLabel] == mesh.Ambient {
 			neverJoins(snapshot.Namespaces.Ref(found))
 		}
 	}
@@ -177,7 +179,8 @@ func defaultHubMoved(c *precheck.Check) {
 func retryBudgets(c *precheck.Check) {
 	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
 		budgeted := slices.DeleteFunc(precheck.TrafficPolicies(rule), func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget() == nil })
-		if slices.ContainsFunc(budgeted, func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget().GetPercent() == nil }) {
+		lacksPercent := func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget().GetPercent() == nil }
+		if slices.ContainsFunc(budgeted, lacksPercent) {
 			c.Found(snapshot.DestinationRules.Ref(rule))
 		}
 		if len(budgeted) > 0 && slices.ContainsFunc(rule.Spec.GetSubsets(), func(s *networking.Subset) bool { return s.GetTrafficPolicy() != nil }) {

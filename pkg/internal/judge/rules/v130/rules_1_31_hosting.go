@@ -149,13 +149,15 @@ func imageSigningKey(c *precheck.Check) {
 	for _, kind := range []snapshot.Kind[*snapshot.SignaturePolicy]{snapshot.KyvernoClusterPolicies, snapshot.KyvernoPolicies, snapshot.SigstorePolicies} {
 		// Unread policies are a gap only where a webhook shows that their engine runs.
 		engine := strings.TrimSuffix(kind.Group, ".io")
-		if slices.ContainsFunc(snapshot.ValidatingWebhooks.In(c.Snapshot), func(w *admissionv1.ValidatingWebhookConfiguration) bool {
+		webhooks := snapshot.ValidatingWebhooks.In(c.Snapshot)
+		if slices.ContainsFunc(webhooks, func(w *admissionv1.ValidatingWebhookConfiguration) bool {
 			return strings.Contains(w.Name, engine)
 		}) {
 			c.Sees(kind.Resource)
 		}
 		for _, policy := range kind.In(c.MeshAsRead().Snapshot) {
-			if slices.ContainsFunc(policy.Spec.Patterns(), func(pattern string) bool { return strings.Contains(pattern, "istio") }) {
+			namesIstio := func(pattern string) bool { return strings.Contains(pattern, "istio") }
+			if slices.ContainsFunc(policy.Spec.Patterns(), namesIstio) {
 				c.Found(kind.Ref(policy))
 			}
 		}

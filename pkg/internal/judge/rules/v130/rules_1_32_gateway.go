@@ -41,7 +41,8 @@ var rules132Gateway = []precheck.Rule{
 func gatewayRBACFilterRenamed(c *precheck.Check) {
 	filters := slices.DeleteFunc(c.UserFilters(), func(f *snapshot.EnvoyFilter) bool { return !precheck.ReadBy(f, c.ToRevision) })
 	for _, filter := range filters {
-		if !slices.ContainsFunc(filter.Spec.GetConfigPatches(), func(p *precheck.Patch) bool { return missesAllowFilter(c, filter, p, filters) }) {
+		misses := func(p *precheck.Patch) bool { return missesAllowFilter(c, filter, p, filters) }
+		if !slices.ContainsFunc(filter.Spec.GetConfigPatches(), misses) {
 			continue
 		}
 		hit := precheck.Hit{Objects: []api.Object{snapshot.EnvoyFilters.Ref(filter)}}
@@ -122,7 +123,8 @@ func gatewaysPatchedBy(c *precheck.Check, filter *snapshot.EnvoyFilter) map[api.
 
 func httpRouteAuthzSemantics(c *precheck.Check) {
 	for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
-		for _, target := range append([]*typev1beta1.PolicyTargetReference{policy.Spec.GetTargetRef()}, policy.Spec.GetTargetRefs()...) {
+		targets := append([]*typev1beta1.PolicyTargetReference{policy.Spec.GetTargetRef()}, policy.Spec.GetTargetRefs()...)
+		for _, target := range targets {
 			if target.GetKind() != snapshot.HTTPRoutes.Kind {
 				continue
 			}
@@ -141,7 +143,9 @@ func routePolicyFault(c *precheck.Check, policy *snapshot.AuthorizationPolicy, t
 		return precheck.Hit{Summary: ignored + httpRouteAuth + " is off.", Fix: "Target the gateway instead, or turn the flag on once the upgrade is final."}, true
 	}
 	if action != security.AuthorizationPolicy_ALLOW && action != security.AuthorizationPolicy_DENY {
-		return precheck.Hit{Summary: ignored + "only ALLOW and DENY work there.", Fix: "Target the gateway instead."}, true
+		return precheck.Hit{
+			Summary: ignored + "only ALLOW and DENY work there.", Fix: "Target the gateway instead.",
+		}, true
 	}
 	if !c.Sees(snapshot.HTTPRoutes.Resource, snapshot.KubeGateways.Resource) {
 		return precheck.Hit{}, false

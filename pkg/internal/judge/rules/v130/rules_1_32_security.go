@@ -24,7 +24,8 @@ var rules132Security = []precheck.Rule{
 		Match: precheck.Each(snapshot.AuthorizationPolicies, func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
 			return slices.ContainsFunc(policy.Spec.GetRules(), func(rule *security.Rule) bool {
 				return slices.ContainsFunc(rule.GetTo(), func(to *security.Rule_To) bool {
-					return slices.ContainsFunc(slices.Concat(to.GetOperation().GetMethods(), to.GetOperation().GetNotMethods()),
+					methods := slices.Concat(to.GetOperation().GetMethods(), to.GetOperation().GetNotMethods())
+					return slices.ContainsFunc(methods,
 						func(method string) bool { return method != strings.ToUpper(method) })
 				})
 			})
@@ -75,7 +76,8 @@ func authzHostHeaderCase(c *precheck.Check) {
 		var hosts []string
 		for _, rule := range policy.Spec.GetRules() {
 			for _, when := range rule.GetWhen() {
-				if key := strings.ToLower(when.GetKey()); key == "request.headers[:authority]" || key == "request.headers[host]" {
+				key := strings.ToLower(when.GetKey())
+				if key == "request.headers[:authority]" || key == "request.headers[host]" {
 					hosts = slices.Concat(hosts, when.GetValues(), when.GetNotValues())
 				}
 			}
@@ -98,7 +100,8 @@ func backendTLSPolicyFailsClosed(c *precheck.Check) {
 		}
 		var resolved, failed bool
 		for _, ancestor := range policy.Status.Ancestors {
-			if condition := meta.FindStatusCondition(ancestor.Conditions, "ResolvedRefs"); condition != nil && condition.ObservedGeneration >= policy.Generation {
+			condition := meta.FindStatusCondition(ancestor.Conditions, "ResolvedRefs")
+			if condition != nil && condition.ObservedGeneration >= policy.Generation {
 				resolved = resolved || condition.Status == metav1.ConditionTrue
 				failed = failed || condition.Status == metav1.ConditionFalse
 			}
