@@ -59,7 +59,8 @@ func Concerns(f *snapshot.EnvoyFilter, p Proxy) bool {
 			return p.Role == "waypoint"
 		})
 	}
-	return p.Role != "waypoint" && labels.ValidatedSetSelector(f.Spec.GetWorkloadSelector().GetLabels()).Matches(labels.Set(p.Labels))
+	return p.Role != "waypoint" &&
+		labels.ValidatedSetSelector(f.Spec.GetWorkloadSelector().GetLabels()).Matches(labels.Set(p.Labels))
 }
 
 // Check returns one result for each patch of a filter that concerns the proxy.
@@ -67,7 +68,8 @@ func Check(f *snapshot.EnvoyFilter, p Proxy) []Result {
 	results := make([]Result, len(f.Spec.GetConfigPatches()))
 	for i, patch := range f.Spec.GetConfigPatches() {
 		if revision, pinned := f.Labels[mesh.RevisionLabel]; pinned && revision != p.Revision {
-			results[i] = miss("it is labelled %s=%s, so revision %s does not read it", mesh.RevisionLabel, revision, p.Revision)
+			results[i] = miss("it is labelled %s=%s, so revision %s does not read it", mesh.RevisionLabel, revision,
+				p.Revision)
 		} else {
 			results[i] = check(patch, p)
 		}
@@ -138,7 +140,9 @@ func judge(patch *configPatch, s sites) Result {
 			return applies
 		}
 	default:
-		needsAnchor := s.ordered && (operation == networking.EnvoyFilter_Patch_INSERT_BEFORE || operation == networking.EnvoyFilter_Patch_INSERT_AFTER)
+		needsAnchor := s.ordered &&
+			(operation == networking.EnvoyFilter_Patch_INSERT_BEFORE ||
+				operation == networking.EnvoyFilter_Patch_INSERT_AFTER)
 		anchored = anchored || !needsAnchor
 		if s.names[added] && (anchored || !s.ordered) || added == "" && s.found && anchored {
 			return applies

@@ -34,7 +34,9 @@ filter_chains:
     typed_config:
       http_filters: [{name: shop.check}, {name: router}]
       route_config: {name: "inbound|8080||", virtual_hosts: [{name: in, routes: [{name: default}]}]}`),
-			resource(envoy.Route, "80", `{name: "80", virtual_hosts: [{name: "api:80", domains: [api], routes: [{name: extra}, {name: default}]}]}`),
+			resource(envoy.Route, "80",
+				`{name: "80", virtual_hosts: [{name: "api:80", domains: [api], routes: [{name: extra}, `+
+					`{name: default}]}]}`),
 			resource(envoy.Cluster, "outbound|80||api.shop.svc.cluster.local", `{}`),
 			resource(envoy.Extension, "shop.wasm", `{}`),
 		}),
@@ -53,7 +55,8 @@ func filter(t *testing.T, text string) *snapshot.EnvoyFilter {
 func TestCheck(t *testing.T) {
 	const yes, no, open = api.AppliesYes, api.AppliesNo, api.AppliesUndetermined
 	before := func(anchor string) string {
-		return "listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: " + anchor + "}}}}"
+		return "listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, " +
+			"subFilter: {name: " + anchor + "}}}}"
 	}
 	for _, c := range []struct {
 		applyTo, operation, value, match string
@@ -61,7 +64,8 @@ func TestCheck(t *testing.T) {
 		why                              string
 	}{
 		{"HTTP_FILTER", "INSERT_BEFORE", "shop.check", before("router"), yes, ""},
-		{"HTTP_FILTER", "INSERT_BEFORE", "shop.other", before("envoy.filters.http.rbac"), no, "its anchor, the HTTP filter envoy.filters.http.rbac"},
+		{"HTTP_FILTER", "INSERT_BEFORE", "shop.other", before("envoy.filters.http.rbac"), no,
+			"its anchor, the HTTP filter envoy.filters.http.rbac"},
 		{"HTTP_FILTER", "INSERT_BEFORE", "shop.check", before("gone"), open, "may come from elsewhere"},
 		{"HTTP_FILTER", "INSERT_FIRST", "shop.check", before("gone"), yes, ""},
 		{"HTTP_FILTER", "INSERT_BEFORE", "shop.other", before("router"), no, "dropped the value"},
@@ -77,21 +81,27 @@ func TestCheck(t *testing.T) {
 		{"HTTP_FILTER", "REMOVE", "", before("router"), no, "still there"},
 		{"HTTP_FILTER", "REPLACE", "shop.check", "", no, "names no HTTP filter"},
 		{"HTTP_FILTER", "REPLACE", "shop.check", before("cors"), yes, ""},
-		{"NETWORK_FILTER", "MERGE", "", "listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager}}}", yes, ""},
-		{"NETWORK_FILTER", "MERGE", "", "listener: {filterChain: {filter: {name: envoy.http_connection_manager}}}", no, "its anchor"},
-		{"FILTER_CHAIN", "MERGE", "", "listener: {filterChain: {transportProtocol: raw_buffer}}", no, "no filter chain"},
+		{"NETWORK_FILTER", "MERGE", "",
+			"listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager}}}", yes, ""},
+		{"NETWORK_FILTER", "MERGE", "", "listener: {filterChain: {filter: {name: envoy.http_connection_manager}}}", no,
+			"its anchor"},
+		{"FILTER_CHAIN", "MERGE", "", "listener: {filterChain: {transportProtocol: raw_buffer}}", no,
+			"no filter chain"},
 		{"LISTENER", "MERGE", "", "listener: {portNumber: 8080}", no, "no listener"},
 		{"LISTENER_FILTER", "MERGE", "", "listener: {listenerFilter: tls_inspector}", yes, ""},
 		{"CLUSTER", "MERGE", "", "cluster: {service: api.shop.svc.cluster.local, portNumber: 80}", yes, ""},
 		{"CLUSTER", "MERGE", "", "cluster: {subset: v2}", no, "no cluster"},
-		{"HTTP_ROUTE", "INSERT_BEFORE", "extra", "routeConfiguration: {portNumber: 80, vhost: {domainName: api, route: {name: default}}}", yes, ""},
+		{"HTTP_ROUTE", "INSERT_BEFORE", "extra",
+			"routeConfiguration: {portNumber: 80, vhost: {domainName: api, route: {name: default}}}", yes, ""},
 		{"VIRTUAL_HOST", "MERGE", "", "context: SIDECAR_INBOUND, routeConfiguration: {portNumber: 8080}", yes, ""},
-		{"ROUTE_CONFIGURATION", "MERGE", "", "context: SIDECAR_OUTBOUND, routeConfiguration: {portNumber: 8080}", no, "no route configuration"},
+		{"ROUTE_CONFIGURATION", "MERGE", "", "context: SIDECAR_OUTBOUND, routeConfiguration: {portNumber: 8080}", no,
+			"no route configuration"},
 		{"EXTENSION_CONFIG", "ADD", "shop.wasm", "", yes, ""},
 		{"EXTENSION_CONFIG", "ADD", "shop.unused", "", no, "nothing asks for it"},
 		{"BOOTSTRAP", "MERGE", "", "", open, "bootstrap"},
 	} {
-		text := "spec: {configPatches: [{applyTo: " + c.applyTo + ", match: {" + c.match + "}, patch: {operation: " + c.operation + ", value: {name: '" + c.value + "'}}}]}"
+		text := "spec: {configPatches: [{applyTo: " + c.applyTo + ", match: {" + c.match + "}, patch: {operation: " +
+			c.operation + ", value: {name: '" + c.value + "'}}}]}"
 		if got := Check(filter(t, text), sidecar(t))[0]; got.Applies != c.want || !strings.Contains(got.Why, c.why) {
 			t.Errorf("%s\ngives %+v, want %s with %q", text, got, c.want, c.why)
 		}
@@ -99,7 +109,9 @@ func TestCheck(t *testing.T) {
 }
 
 func TestAnotherRevisionsFilterIsNotRead(t *testing.T) {
-	f := filter(t, "{metadata: {labels: {istio.io/rev: old}}, spec: {configPatches: [{applyTo: CLUSTER, patch: {operation: MERGE}}]}}")
+	f := filter(t,
+		"{metadata: {labels: {istio.io/rev: old}}, spec: {configPatches: [{applyTo: CLUSTER, "+
+			"patch: {operation: MERGE}}]}}")
 	if got := Check(f, sidecar(t))[0]; got.Applies != api.AppliesNo || !strings.Contains(got.Why, "istio.io/rev=old") {
 		t.Errorf("got %+v", got)
 	}

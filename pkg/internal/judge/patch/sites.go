@@ -39,7 +39,8 @@ func sitesOf(patch *configPatch, p Proxy) sites {
 		for _, extension := range p.Config.Of(envoy.Extension) {
 			s.names[extension.Name] = true
 		}
-	case networking.EnvoyFilter_ROUTE_CONFIGURATION, networking.EnvoyFilter_VIRTUAL_HOST, networking.EnvoyFilter_HTTP_ROUTE:
+	case networking.EnvoyFilter_ROUTE_CONFIGURATION, networking.EnvoyFilter_VIRTUAL_HOST,
+		networking.EnvoyFilter_HTTP_ROUTE:
 		s.routes(patch, p)
 	default:
 		s.listeners(patch, p)
@@ -78,7 +79,8 @@ func (s *sites) clusters(match *objectMatch, p Proxy) {
 		s.names[cluster.Name] = true
 		parts := append(strings.Split(cluster.Name, "|"), "", "", "")
 		inbound := strings.HasPrefix(strings.ToLower(cluster.Name), "inbound")
-		byParts := allows(wanted.GetPortNumber(), port(parts[1])) && allows(wanted.GetSubset(), parts[2]) && (inbound || allows(wanted.GetService(), parts[3]))
+		byParts := allows(wanted.GetPortNumber(), port(parts[1])) && allows(wanted.GetSubset(), parts[2]) &&
+			(inbound || allows(wanted.GetService(), parts[3]))
 		if inContext(match, p, inbound) && (wanted.GetName() == cluster.Name || wanted.GetName() == "" && byParts) {
 			s.found = true
 		}
@@ -105,7 +107,8 @@ func (s *sites) listeners(patch *configPatch, p Proxy) {
 		if applyTo == networking.EnvoyFilter_LISTENER {
 			s.names[resource.Name] = true
 		}
-		if !inContext(patch.GetMatch(), p, resource.Name == "virtualInbound") || !allows(wanted.GetName(), resource.Name) {
+		if !inContext(patch.GetMatch(), p, resource.Name == "virtualInbound") ||
+			!allows(wanted.GetName(), resource.Name) {
 			continue
 		}
 		l := outline[listener](resource)
@@ -138,7 +141,8 @@ func (c chain) matches(wanted *networking.EnvoyFilter_ListenerMatch_FilterChainM
 		}
 	}
 	return allows(wanted.GetName(), c.Name) && allows(wanted.GetTransportProtocol(), c.Match.TransportProtocol) &&
-		allows(wanted.GetDestinationPort(), c.Match.Port) && (wanted.GetSni() == "" || slices.Contains(c.Match.ServerNames, wanted.GetSni()))
+		allows(wanted.GetDestinationPort(), c.Match.Port) &&
+		(wanted.GetSni() == "" || slices.Contains(c.Match.ServerNames, wanted.GetSni()))
 }
 
 func (s *sites) chain(c chain, applyTo networking.EnvoyFilter_ApplyTo) {
@@ -171,7 +175,8 @@ func (s *sites) routes(patch *configPatch, p Proxy) {
 		s.found = s.found || applyTo == networking.EnvoyFilter_ROUTE_CONFIGURATION
 		for _, host := range table.VirtualHosts {
 			vhost := wanted.GetVhost()
-			matches := allows(vhost.GetName(), host.Name) && (vhost.GetDomainName() == "" || slices.Contains(host.Domains, vhost.GetDomainName()))
+			matches := allows(vhost.GetName(), host.Name) &&
+				(vhost.GetDomainName() == "" || slices.Contains(host.Domains, vhost.GetDomainName()))
 			if applyTo == networking.EnvoyFilter_VIRTUAL_HOST {
 				s.names[host.Name], s.found = true, s.found || matches
 			} else if matches && applyTo == networking.EnvoyFilter_HTTP_ROUTE {

@@ -22,9 +22,12 @@ var outsideRules = Set{
 	{ID: notSeenRule, Severity: api.SeverityUnknown,
 		Summary: "Some objects could not be read, so the rules that rest on them have no answer.",
 		Fix:     "Get permission to list those kinds, or add them to the snapshot."},
-	{ID: istioctlRule, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: "https://istio.io/latest/docs/reference/config/analysis/",
+	{
+		ID: istioctlRule, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  "https://istio.io/latest/docs/reference/config/analysis/",
 		Summary: "The target's own istioctl x precheck reports something, or failed.",
-		Fix:     "Follow its message. --skip-istioctl turns this pass off."},
+		Fix:     "Follow its message. --skip-istioctl turns this pass off.",
+	},
 	{ID: istioctlSkippedRule, Severity: api.SeverityNote,
 		Summary: "No istioctl of the target version is at hand, so its own precheck did not run.",
 		Fix:     "Pass one with --istioctl."},
@@ -53,8 +56,9 @@ func (s Set) Describe(id string) (*api.RulesReport, error) {
 			continue
 		}
 		described := api.Rule{
-			ID: rule.ID, Minor: rule.minor(), Severity: rule.Severity, Candidate: rule.Candidate, Advisory: rule.Advisory,
-			Summary: rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
+			ID: rule.ID, Minor: rule.minor(), Severity: rule.Severity, Candidate: rule.Candidate,
+			Advisory: rule.Advisory,
+			Summary:  rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
 		}
 		if rule.Severity == api.SeverityBlocker {
 			described.Blocks = cmp.Or(rule.Blocks, api.BlocksMove)

@@ -31,7 +31,8 @@ func IstioctlFindings(messages []IstioctlMessage) []api.Finding {
 		f := api.Finding{
 			Rule: istioctlRule, Severity: api.SeverityWarning, Objects: []api.Object{},
 			Summary: fmt.Sprintf("istioctl reports %s: %s", message.Code, message.Message),
-			Fix:     fmt.Sprintf("See https://istio.io/latest/docs/reference/config/analysis/%s/", strings.ToLower(message.Code)),
+			Fix: fmt.Sprintf("See https://istio.io/latest/docs/reference/config/analysis/%s/",
+				strings.ToLower(message.Code)),
 		}
 		switch strings.ToLower(message.Level) {
 		case "error":
@@ -39,7 +40,9 @@ func IstioctlFindings(messages []IstioctlMessage) []api.Finding {
 		case "info":
 			f.Severity = api.SeverityNote
 		}
-		i := slices.IndexFunc(findings, func(other api.Finding) bool { return other.Summary == f.Summary && other.Severity == f.Severity })
+		i := slices.IndexFunc(findings, func(other api.Finding) bool {
+			return other.Summary == f.Summary && other.Severity == f.Severity
+		})
 		if i < 0 {
 			i, findings = len(findings), append(findings, f)
 		}
@@ -74,7 +77,8 @@ func IstioctlSkipped(reason string) api.Finding {
 // IstioctlFailed reports that istioctl's own precheck gave no answer.
 func IstioctlFailed(err error) api.Finding {
 	return api.Finding{
-		Rule: istioctlRule, Severity: api.SeverityUnknown, CouldBe: api.SeverityBlocker, Blocks: api.BlocksInstall, Objects: []api.Object{},
+		Rule: istioctlRule, Severity: api.SeverityUnknown, CouldBe: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Objects: []api.Object{},
 		Summary: fmt.Sprintf("istioctl's own precheck failed: %s.", strings.TrimSuffix(err.Error(), ".")),
 		Fix:     "Fix the cause, or go without that check by passing --skip-istioctl.",
 	}

@@ -19,7 +19,8 @@ func OptOutsEnd(flags ...string) func(*Check) {
 			if len(setters) == 0 {
 				continue
 			}
-			gone := fmt.Sprintf("Istio %s no longer reads %s, so the change that it held back (%s) arrives now.", c.Rule.minor(), flag, older.ID)
+			gone := fmt.Sprintf("Istio %s no longer reads %s, so the change that it held back (%s) arrives now.",
+				c.Rule.minor(), flag, older.ID)
 			again := newCheck(c.in, older, nil)
 			again.gaps, again.deletedFlag = c.gaps, flag
 			older.Match(again)
@@ -66,6 +67,8 @@ func (c *Check) BlocksWithout(flag string) bool {
 		again := newCheck(c.in, rule, nil)
 		again.gaps, again.deletedFlag = c.gaps, flag
 		rule.Match(again)
-		return slices.ContainsFunc(again.findings(), func(f api.Finding) bool { return f.Severity == api.SeverityBlocker })
+		return slices.ContainsFunc(again.findings(), func(f api.Finding) bool {
+			return f.Severity == api.SeverityBlocker
+		})
 	})
 }

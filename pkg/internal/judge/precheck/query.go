@@ -72,7 +72,9 @@ func (c *Check) Ambient() *mesh.Workload {
 	if i < 0 {
 		return nil
 	}
-	enrolled := slices.ContainsFunc(workloads, func(w *mesh.Workload) bool { return w.Template.Labels[mesh.DataplaneLabel] == mesh.Ambient })
+	enrolled := slices.ContainsFunc(workloads, func(w *mesh.Workload) bool {
+		return w.Template.Labels[mesh.DataplaneLabel] == mesh.Ambient
+	})
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
 		enrolled = enrolled || namespace.Labels[mesh.DataplaneLabel] == mesh.Ambient
 	}
@@ -105,7 +107,8 @@ func (c *Check) CNIConfig(key string) (Setting, bool) {
 // Mentions reports whether any of the texts occurs in an Istio object's spec.
 func Mentions(config snapshot.IstioConfig, texts ...string) bool {
 	spec, err := protojson.Marshal(config.Message())
-	return err == nil && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(string(spec), text) })
+	return err == nil &&
+		slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(string(spec), text) })
 }
 
 // TrafficPolicies returns a rule's own policy and those of its subsets.

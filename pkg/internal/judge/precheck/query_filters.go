@@ -26,7 +26,9 @@ func ShippedWithIstio(config metav1.Object) bool {
 
 // UserFilters leaves out the EnvoyFilters that Istio's own installer made, which each revision brings anew.
 func (c *Check) UserFilters() []*snapshot.EnvoyFilter {
-	return slices.DeleteFunc(snapshot.EnvoyFilters.In(c.Snapshot), func(f *snapshot.EnvoyFilter) bool { return ShippedWithIstio(f) })
+	return slices.DeleteFunc(snapshot.EnvoyFilters.In(c.Snapshot), func(f *snapshot.EnvoyFilter) bool {
+		return ShippedWithIstio(f)
+	})
 }
 
 // EachPatch reports the user's EnvoyFilters that have a patch which passes a test.

@@ -31,7 +31,8 @@ func BundleAtLeast(crd *snapshot.CRD, minimum string) bool {
 // IsManaged reports whether istiod deploys a Gateway's pods, which it does unless an address names an existing Service.
 func IsManaged(g *mesh.KubeGateway) bool {
 	addresses := g.Spec.Addresses
-	return len(addresses) == 0 || len(addresses) == 1 && ptr.Deref(addresses[0].Type, gatewayv1.IPAddressType) == gatewayv1.IPAddressType
+	return len(addresses) == 0 ||
+		len(addresses) == 1 && ptr.Deref(addresses[0].Type, gatewayv1.IPAddressType) == gatewayv1.IPAddressType
 }
 
 // ParentGateways returns the Istio gateways that a route attaches to.
@@ -47,7 +48,9 @@ func (c *Check) ParentGateways(route *snapshot.Route) []*mesh.KubeGateway {
 // Attached returns the routes of a kind that Istio serves: those on one of its gateways, or on a Service.
 func (c *Check) Attached(kind snapshot.Kind[*snapshot.Route]) []*snapshot.Route {
 	return slices.DeleteFunc(kind.In(c.Snapshot), func(route *snapshot.Route) bool {
-		onService := slices.ContainsFunc(route.Spec.Parents(), func(parent gatewayv1.ParentReference) bool { return ptr.Deref(parent.Kind, "") == "Service" })
+		onService := slices.ContainsFunc(route.Spec.Parents(), func(parent gatewayv1.ParentReference) bool {
+			return ptr.Deref(parent.Kind, "") == "Service"
+		})
 		return !onService && len(c.ParentGateways(route)) == 0
 	})
 }

@@ -62,7 +62,8 @@ func assignToHops(hops []api.Hop, findings []api.Finding) {
 	}
 	for i, hop := range hops {
 		for _, f := range findings {
-			if minor(hop.From) < minor(f.Minor) && minor(f.Minor) <= minor(hop.To) && !f.Waived && !slices.Contains(hops[i].Rules, f.Rule) {
+			if minor(hop.From) < minor(f.Minor) && minor(f.Minor) <= minor(hop.To) && !f.Waived &&
+				!slices.Contains(hops[i].Rules, f.Rule) {
 				hops[i].Rules = append(hops[i].Rules, f.Rule)
 			}
 		}

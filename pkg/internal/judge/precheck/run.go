@@ -48,7 +48,8 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 	}
 	in.ToRevision = cmp.Or(in.ToRevision, in.To.Revision())
 	report := &api.PrecheckReport{
-		TypeMeta: api.Type("PrecheckReport"), Cluster: in.Mesh.Snapshot.Cluster, Kubernetes: in.Mesh.Snapshot.KubeVersion,
+		TypeMeta: api.Type("PrecheckReport"),
+		Cluster:  in.Mesh.Snapshot.Cluster, Kubernetes: in.Mesh.Snapshot.KubeVersion,
 		From: in.FromVersion.String(), To: in.To.String(), Findings: []api.Finding{},
 	}
 	namespaces := map[string]bool{}
@@ -129,7 +130,8 @@ func (c *Check) findings() []api.Finding {
 	}
 	for _, hit := range c.hits {
 		f := api.Finding{
-			Rule: c.Rule.ID, Severity: cmp.Or(hit.Severity, c.Rule.Severity), Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.minor(),
+			Rule: c.Rule.ID, Severity: cmp.Or(hit.Severity, c.Rule.Severity),
+			Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.minor(),
 			Summary: cmp.Or(hit.Summary, c.Rule.Summary), Fix: cmp.Or(hit.Fix, c.Rule.Fix),
 		}
 		if heldBy != "" {

@@ -70,7 +70,8 @@ func (s Settings) IstiodEnv(name string) (Setting, bool) {
 	case name == s.check.deletedFlag:
 		return Setting{}, false
 	case s.Revision != nil && s.Revision.Remote():
-		s.check.CannotSee("the settings of istiod, which runs elsewhere", "Ask whoever runs the control plane about those rules.")
+		s.check.CannotSee("the settings of istiod, which runs elsewhere",
+			"Ask whoever runs the control plane about those rules.")
 		return Setting{}, false
 	case s.Revision != nil:
 		value, set := mesh.Env(s.Revision.Istiod(), name)
@@ -88,7 +89,9 @@ func (s Settings) Value(path string) (Setting, bool) {
 	if s.Revision == nil {
 		return SettingIn(s.FromOverlay(), path)
 	}
-	sources := []Document{ParseKey(s.Revision.ValuesConfigMap, "original-values"), ParseKey(s.Revision.ValuesConfigMap, "merged-values")}
+	sources := []Document{
+		ParseKey(s.Revision.ValuesConfigMap, "original-values"), ParseKey(s.Revision.ValuesConfigMap, "merged-values"),
+	}
 	// Before 1.26 the cluster has only the injector's part of the values.
 	if strings.HasPrefix(path, "global.") || strings.HasPrefix(path, "sidecarInjectorWebhook.") {
 		sources = append(sources, ParseKey(s.Revision.InjectorConfigMap, "values"))
@@ -130,7 +133,8 @@ func (s Settings) MeshConfig() Document {
 	}
 	if s.check.Sees(snapshot.ConfigMaps.Resource) && config.Root == nil {
 		s.check.CannotSee("the mesh config of revision "+s.Revision.Name,
-			fmt.Sprintf("Check that ConfigMap %s exists and that its key mesh is valid YAML.", mesh.Suffixed("istio", s.Revision.Name)))
+			fmt.Sprintf("Check that ConfigMap %s exists and that its key mesh is valid YAML.",
+				mesh.Suffixed("istio", s.Revision.Name)))
 	}
 	return config
 }
@@ -204,7 +208,8 @@ func (s Settings) InstallValues() Document {
 	}
 	values := ParseKey(s.Revision.InjectorConfigMap, "values")
 	if s.check.Sees(snapshot.ConfigMaps.Resource) && values.Root == nil {
-		s.check.CannotSee("the injector values of revision "+s.Revision.Name, "Check that its ConfigMap istio-sidecar-injector exists.")
+		s.check.CannotSee("the injector values of revision "+s.Revision.Name,
+			"Check that its ConfigMap istio-sidecar-injector exists.")
 	}
 	return values
 }

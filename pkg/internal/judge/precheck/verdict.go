@@ -44,13 +44,16 @@ func verdict(findings []api.Finding) api.Verdict {
 // ExitCode is 3 if a finding reaches failOn, and otherwise 5 if something unseen could have.
 // An empty failOn means blocker.
 func ExitCode(r *api.PrecheckReport, failOn api.Severity) int {
-	return cmp.Or(judge(r, cmp.Or(failOn, api.SeverityBlocker), func(api.Finding) bool { return true }), api.OutcomeDone).ExitCode()
+	return cmp.Or(judge(r, cmp.Or(failOn, api.SeverityBlocker), func(api.Finding) bool { return true }),
+		api.OutcomeDone).ExitCode()
 }
 
 // Gate returns "" if the stage may begin, and otherwise the outcome to stop with.
 // What blocks the install also blocks the move.
 func Gate(r *api.PrecheckReport, stage api.Blocks) api.Outcome {
-	return judge(r, api.SeverityBlocker, func(f api.Finding) bool { return stage != api.BlocksInstall || f.Blocks == api.BlocksInstall })
+	return judge(r, api.SeverityBlocker, func(f api.Finding) bool {
+		return stage != api.BlocksInstall || f.Blocks == api.BlocksInstall
+	})
 }
 
 func judge(r *api.PrecheckReport, failOn api.Severity, applies func(api.Finding) bool) api.Outcome {

@@ -62,7 +62,8 @@ func (s Set) ParseWaiverFile(name string, data []byte) ([]string, error) {
 		}
 		// Another kind of file may hold credentials, so such a line is not repeated.
 		if strings.ContainsFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '=' || r == '"' }) {
-			return nil, fmt.Errorf("%s: line %d is not a waiver; write one RULE[:KIND/NAMESPACE/NAME] on each line", name, i+1)
+			return nil, fmt.Errorf("%s: line %d is not a waiver; write one RULE[:KIND/NAMESPACE/NAME] on each line",
+				name, i+1)
 		}
 		if _, err := s.parseWaiver(line); err != nil {
 			return nil, fmt.Errorf("%s: line %d: %w", name, i+1, err)
@@ -77,7 +78,8 @@ func (s Set) parseWaiver(text string) (waiver, error) {
 	w := waiver{text: text, rule: rule, object: anyObject}
 	if rule == proxyDiff {
 		if scope == "" || strings.ContainsAny(scope, "* \t") {
-			return w, fmt.Errorf("waiver %q: name one change, as proxy-diff:ID with the id that proxy-diff prints", text)
+			return w,
+				fmt.Errorf("waiver %q: name one change, as proxy-diff:ID with the id that proxy-diff prints", text)
 		}
 		return w, nil
 	}
@@ -90,7 +92,8 @@ func (s Set) parseWaiver(text string) (waiver, error) {
 	parts := strings.Split(scope, "/")
 	partial := func(part string) bool { return part != wildcard && strings.ContainsAny(part, "* \t") }
 	if len(parts) != 3 || parts[0] == "" || parts[2] == "" || slices.ContainsFunc(parts, partial) {
-		return w, fmt.Errorf("waiver %q: write %s:KIND/NAMESPACE/NAME; a whole part may be *, and a cluster-scoped object has an empty namespace", text, rule)
+		return w, fmt.Errorf("waiver %q: write %s:KIND/NAMESPACE/NAME; a whole part may be *, "+
+			"and a cluster-scoped object has an empty namespace", text, rule)
 	}
 	w.object = api.Object{Kind: parts[0], Namespace: parts[1], Name: parts[2]}
 	return w, nil

@@ -72,7 +72,10 @@ func named(c clue) cause {
 	if c.object.Name == "" || c.topic == topicGained || c.topic == topicLost {
 		return cause{}
 	}
-	return cause{object: c.object, why: "the proxy's config names it; why the two sides treat it differently is not known", whole: c.topic != topicPolicy && c.topic != topicFilter}
+	return cause{
+		object: c.object, why: "the proxy's config names it; why the two sides treat it differently is not known",
+		whole: c.topic != topicPolicy && c.topic != topicFilter,
+	}
 }
 
 func (q *inquiry) byTopic(c clue) cause {
@@ -97,7 +100,8 @@ func (q *inquiry) byTopic(c clue) cause {
 	case topicEgress:
 		return cmp.Or(q.setting("outboundTrafficPolicy"), q.selecting("Sidecar"))
 	case topicTLS:
-		setting := q.setting("enableAutoMtls", "meshMTLS", "tlsDefaults", "trustDomain", "trustDomainAliases", "caCertificates")
+		setting := q.setting("enableAutoMtls", "meshMTLS", "tlsDefaults", "trustDomain", "trustDomainAliases",
+			"caCertificates")
 		return cmp.Or(setting, q.serverPolicy(c), q.gateway()).inferred()
 	case topicGained:
 		return cmp.Or(q.selecting("Sidecar"), q.byHost(c.host), q.exports())
@@ -115,7 +119,8 @@ func (q *inquiry) byTopic(c clue) cause {
 func (q *inquiry) byField(c clue) cause {
 	switch {
 	case strings.Contains(c.field, "access_log"):
-		setting := q.setting("accessLogFile", "accessLogFormat", "accessLogEncoding", "defaultProviders", "extensionProviders")
+		setting := q.setting("accessLogFile", "accessLogFormat", "accessLogEncoding", "defaultProviders",
+			"extensionProviders")
 		return cmp.Or(q.selecting("Telemetry"), setting)
 	case strings.Contains(c.field, "tracing"):
 		return cmp.Or(q.selecting("Telemetry"), q.setting("enableTracing", "defaultProviders", "extensionProviders"))
@@ -198,7 +203,8 @@ func (q *inquiry) byHost(host string) cause {
 
 func (q *inquiry) customPolicies() []*snapshot.AuthorizationPolicy {
 	return slices.DeleteFunc(snapshot.AuthorizationPolicies.In(q.snapshot), func(p *snapshot.AuthorizationPolicy) bool {
-		return p.Spec.GetProvider() == nil || !q.reaches(p.Namespace) || !q.selects(suspect{selector: p.Spec.GetSelector().GetMatchLabels()})
+		return p.Spec.GetProvider() == nil || !q.reaches(p.Namespace) ||
+			!q.selects(suspect{selector: p.Spec.GetSelector().GetMatchLabels()})
 	})
 }
 
@@ -214,6 +220,8 @@ func (q *inquiry) provider() cause {
 func (q *inquiry) customPolicy() cause {
 	policies := q.customPolicies()
 	return q.among("AuthorizationPolicy", func(s suspect) bool {
-		return slices.ContainsFunc(policies, func(p *snapshot.AuthorizationPolicy) bool { return snapshot.AuthorizationPolicies.Ref(p) == s.ref })
+		return slices.ContainsFunc(policies, func(p *snapshot.AuthorizationPolicy) bool {
+			return snapshot.AuthorizationPolicies.Ref(p) == s.ref
+		})
 	})
 }

@@ -13,15 +13,19 @@ import (
 )
 
 func insertCheck(match string) string {
-	return `{configPatches: [{applyTo: HTTP_FILTER, match: {` + match + `}, patch: {operation: INSERT_BEFORE, value: {name: shop.check}}}]}`
+	return `{configPatches: [{applyTo: HTTP_FILTER, match: {` + match +
+		`}, patch: {operation: INSERT_BEFORE, value: {name: shop.check}}}]}`
 }
 
 func TestCauses(t *testing.T) {
-	const old, labelled, meshConfig = meshtest.Old, "labelled istio.io/rev=1-31-0", "ConfigMap istio-system/istio-1-32-0"
+	const old, labelled, meshConfig = meshtest.Old, "labelled istio.io/rev=1-31-0", "ConfigMap " +
+		"istio-system/istio-1-32-0"
 	const pinned = `proxy: {proxyVersion: '^1\.31'}`
 	viaService := route("/a")
 	viaService["metadata"] = from("virtual-service", "x")
-	custom := typed("envoy.filters.http.rbac", "v3.RBAC", node{"shadow_rules": node{"policies": node{"istio-ext-authz-ns[shop]-policy[x]-rule[0]": node{}}}})
+	custom := typed("envoy.filters.http.rbac", "v3.RBAC", node{
+		"shadow_rules": node{"policies": node{"istio-ext-authz-ns[shop]-policy[x]-rule[0]": node{}}},
+	})
 	tests := []struct {
 		name, manifest, oldConfig, newConfig string
 		before, after                        func(*proxy)
@@ -32,18 +36,26 @@ func TestCauses(t *testing.T) {
 			before: http(lua("shop.check")), cause: "EnvoyFilter shop/x", why: labelled},
 		{name: "proxyVersion", manifest: object("EnvoyFilter", "shop", "x", "", insertCheck(pinned)),
 			before: http(lua("shop.check")), cause: "EnvoyFilter shop/x", why: "does not match 1.32.0"},
-		{name: "merged field", manifest: object("EnvoyFilter", "shop", "x", "", `{configPatches: [{applyTo: CLUSTER, match: {`+pinned+`}, patch: {operation: MERGE, value: {connectTimeout: 1s}}}]}`),
-			before: everyCluster(node{"connect_timeout": "1s"}), after: everyCluster(node{"connect_timeout": "10s"}), cause: "EnvoyFilter shop/x", why: "proxyVersion"},
+		{name: "merged field",
+			manifest: object("EnvoyFilter", "shop", "x", "",
+				`{configPatches: [{applyTo: CLUSTER, match: {`+pinned+
+					`}, patch: {operation: MERGE, value: {connectTimeout: 1s}}}]}`),
+			before: everyCluster(node{"connect_timeout": "1s"}), after: everyCluster(node{"connect_timeout": "10s"}),
+			cause: "EnvoyFilter shop/x", why: "proxyVersion"},
 		{name: "AuthorizationPolicy", manifest: object("AuthorizationPolicy", "shop", "x", old, "{}"),
 			before: http(rbac("DENY", "x")), cause: "AuthorizationPolicy shop/x", why: labelled},
 		{name: "mesh-wide PeerAuthentication", manifest: object("PeerAuthentication", "istio-system", "x", old, "{}"),
 			before: mode(strict), cause: "PeerAuthentication istio-system/x", why: labelled},
-		{name: "two PeerAuthentications", manifest: object("PeerAuthentication", "istio-system", "x", old, "{}") + "---\n" + object("PeerAuthentication", "shop", "z", old, "{}"),
+		{name: "two PeerAuthentications",
+			manifest: object("PeerAuthentication", "istio-system", "x", old, "{}") + "---\n" +
+				object("PeerAuthentication", "shop", "z", old, "{}"),
 			before: mode(strict), cause: "PeerAuthentication shop/z", why: labelled, unsure: true},
-		{name: "another workload's PeerAuthentication", manifest: object("PeerAuthentication", "shop", "x", old, "{selector: {matchLabels: {app: cart}}}"),
-			before: mode(strict), why: "not known"},
+		{name: "another workload's PeerAuthentication",
+			manifest: object("PeerAuthentication", "shop", "x", old, "{selector: {matchLabels: {app: cart}}}"),
+			before:   mode(strict), why: "not known"},
 		{name: "Sidecar", manifest: object("Sidecar", "shop", "x", old, "{}"),
-			after: func(p *proxy) { p.clusters["a"], p.clusters["b"] = node{}, node{} }, cause: "Sidecar shop/x", why: labelled},
+			after: func(p *proxy) { p.clusters["a"], p.clusters["b"] = node{}, node{} }, cause: "Sidecar shop/x",
+			why: labelled},
 		{name: "DestinationRule", manifest: object("DestinationRule", "shop", "x", old, "{}"),
 			before: func(p *proxy) {
 				p.clusters[apiCluster] = node{"metadata": from("destination-rule", "x"), "lb_policy": "RANDOM"}
@@ -52,17 +64,23 @@ func TestCauses(t *testing.T) {
 		{name: "VirtualService", manifest: object("VirtualService", "shop", "x", old, "{}"),
 			before: routes(viaService), after: routes(route("/")), cause: "VirtualService shop/x", why: labelled},
 		{name: "outbound policy", oldConfig: "outboundTrafficPolicy: {mode: REGISTRY_ONLY}", newConfig: "{}",
-			before: func(p *proxy) { p.fallback = "BlackHoleCluster" }, cause: meshConfig, why: "lacks the outboundTrafficPolicy"},
-		{name: "discoverySelectors", oldConfig: "{}", newConfig: "discoverySelectors: [{matchLabels: {istio.io/rev: stable}}]",
-			after: cluster(apiCluster, nil), cause: meshConfig, why: "leave out namespace payments"},
-		{name: "extension provider", manifest: object("AuthorizationPolicy", "shop", "x", "", "{action: CUSTOM, provider: {name: opa}}"),
-			oldConfig: "extensionProviders: [{name: opa}]", newConfig: "{}", before: http(custom, node{"name": "envoy.filters.http.ext_authz"}),
-			after: http(rbac("DENY", "x]-deny-due-to-bad-CUSTOM-action[")), cause: meshConfig, why: "lacks the extension provider opa"},
+			before: func(p *proxy) { p.fallback = "BlackHoleCluster" }, cause: meshConfig,
+			why: "lacks the outboundTrafficPolicy"},
+		{name: "discoverySelectors", oldConfig: "{}",
+			newConfig: "discoverySelectors: [{matchLabels: {istio.io/rev: stable}}]",
+			after:     cluster(apiCluster, nil), cause: meshConfig, why: "leave out namespace payments"},
+		{name: "extension provider",
+			manifest:  object("AuthorizationPolicy", "shop", "x", "", "{action: CUSTOM, provider: {name: opa}}"),
+			oldConfig: "extensionProviders: [{name: opa}]", newConfig: "{}",
+			before: http(custom, node{"name": "envoy.filters.http.ext_authz"}),
+			after:  http(rbac("DENY", "x]-deny-due-to-bad-CUSTOM-action[")), cause: meshConfig,
+			why: "lacks the extension provider opa"},
 	}
 	ids := map[string]string{}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			report := compare(upgrade(t, tt.manifest, tt.oldConfig, tt.newConfig), subject("web", sidecar(tt.before), sidecar(tt.after)))
+			report := compare(upgrade(t, tt.manifest, tt.oldConfig, tt.newConfig),
+				subject("web", sidecar(tt.before), sidecar(tt.after)))
 			if len(report.Changes) != 1 {
 				t.Fatalf("want one row, got %q", lines(report))
 			}
@@ -70,7 +88,8 @@ func TestCauses(t *testing.T) {
 			if c.Cause != nil {
 				cause = c.Cause.String()
 			}
-			if c.Risk != api.RiskHigh || c.ReleaseWide || cause != tt.cause || !strings.Contains(c.Why, tt.why) || c.Unsure != tt.unsure {
+			if c.Risk != api.RiskHigh || c.ReleaseWide || cause != tt.cause || !strings.Contains(c.Why, tt.why) ||
+				c.Unsure != tt.unsure {
 				t.Errorf("got %+v with cause %q", c, cause)
 			}
 			if other, taken := ids[c.ID]; taken {
@@ -86,10 +105,12 @@ func gatewayDump(t *testing.T, filters ...node) *envoy.Config {
 	const prefix = "type.googleapis.com/envoy."
 	config, err := envoy.ReadDump("gateway.json", fmt.Appendf(nil, `{"configs": [
 	{"@type": "%[1]sadmin.v3.ClustersConfigDump"},
-	{"@type": "%[1]sadmin.v3.ListenersConfigDump", "dynamic_listeners": [{"name": "0.0.0.0_8080", "active_state": {"listener": {
+	{"@type": "%[1]sadmin.v3.ListenersConfigDump", "dynamic_listeners": [{"name": "0.0.0.0_8080",
+  "active_state": {"listener": {
 	  "@type": "%[1]sconfig.listener.v3.Listener", "name": "0.0.0.0_8080", "filter_chains": [{"filters": [{
 	    "name": "envoy.filters.network.http_connection_manager",
-	    "typed_config": {"@type": "%[1]sextensions.filters.network.http_connection_manager.v3.HttpConnectionManager", "http_filters": %[2]s}}]}]}}}]}]}`,
+	    "typed_config": {"@type": "%[1]sextensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+  "http_filters": %[2]s}}]}]}}}]}]}`,
 		prefix, encode(filters)))
 	if err != nil {
 		t.Fatal(err)
@@ -99,11 +120,15 @@ func gatewayDump(t *testing.T, filters ...node) *envoy.Config {
 
 func TestGatewayAllowFilterRename(t *testing.T) {
 	allow := func(name string) node {
-		return typed(name, "extensions.filters.http.rbac.v3.RBAC", node{"rules": node{"policies": node{"ns[shop]-policy[x]-rule[0]": node{}}}})
+		return typed(name, "extensions.filters.http.rbac.v3.RBAC", node{
+			"rules": node{"policies": node{"ns[shop]-policy[x]-rule[0]": node{}}},
+		})
 	}
 	before, after := allow("envoy.filters.http.rbac"), allow("istio.authorization.allow")
-	const renamed = "low: listener 0.0.0.0_8080 renames HTTP filter envoy.filters.http.rbac to istio.authorization.allow"
-	if diff := cmp.Diff([]string{renamed}, lines(compare(Options{}, subject("gw", gatewayDump(t, before), gatewayDump(t, after))))); diff != "" {
+	const renamed = "low: listener 0.0.0.0_8080 renames HTTP filter envoy.filters.http.rbac to " +
+		"istio.authorization.allow"
+	if diff := cmp.Diff([]string{renamed},
+		lines(compare(Options{}, subject("gw", gatewayDump(t, before), gatewayDump(t, after))))); diff != "" {
 		t.Error(diff)
 	}
 
@@ -112,7 +137,8 @@ func TestGatewayAllowFilterRename(t *testing.T) {
 	anchored := object("EnvoyFilter", "shop", "x", "", insertCheck(`context: GATEWAY, listener: {filterChain: {filter: {
     name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.rbac}}}}`))
 	report := compare(upgrade(t, anchored, "", ""), s)
-	if diff := cmp.Diff([]string{"high: listener 0.0.0.0_8080 loses HTTP filter shop.check", renamed}, lines(report)); diff != "" {
+	if diff := cmp.Diff([]string{"high: listener 0.0.0.0_8080 loses HTTP filter shop.check", renamed},
+		lines(report)); diff != "" {
 		t.Fatal(diff)
 	}
 	if c := report.Changes[0]; c.Cause == nil || c.Cause.Name != "x" || !strings.Contains(c.Why, "anchor") {

@@ -104,7 +104,10 @@ func (c *Comparison) Unseen(workload api.Object, reason, fix string) {
 
 // Add compares one subject.
 func (c *Comparison) Add(s Subject) {
-	q := &inquiry{world: c.world, namespace: s.namespace(), role: s.Role, labels: s.Labels, patches: c.world.checkPatches(s, c.options), known: map[clue]cause{}}
+	q := &inquiry{
+		world: c.world, namespace: s.namespace(), role: s.Role, labels: s.Labels,
+		patches: c.world.checkPatches(s, c.options), known: map[clue]cause{},
+	}
 	t := newTally(q)
 	a, b := s.Old.Resources, s.New.Resources
 	for len(a) > 0 || len(b) > 0 {
@@ -186,7 +189,9 @@ func (c *Comparison) deltas(before, after *envoy.Resource) []delta {
 func rejections(before, after *envoy.Config) []delta {
 	var deltas []delta
 	for _, name := range slices.Sorted(maps.Keys(after.Rejected)) {
-		s := site{clue: clue{area: envoy.Listener}, resource: name, where: "the proxy", path: "error_state", out: &deltas}
+		s := site{
+			clue: clue{area: envoy.Listener}, resource: name, where: "the proxy", path: "error_state", out: &deltas,
+		}
 		for _, r := range slices.Concat(before.Resources, after.Resources) {
 			if r.Name == name {
 				s.area = r.Type

@@ -154,12 +154,16 @@ func (s site) plainIn(suffix string, before, after node) {
 	for _, e := range edits("", before, after) {
 		from, to := brief(e.before), brief(e.after)
 		switch field := e.field(); {
-		case from == `"BlackHoleCluster"` && to == `"PassthroughCluster"`, from == `"PassthroughCluster"` && to == `"BlackHoleCluster"`:
+		case from == `"BlackHoleCluster"` && to == `"PassthroughCluster"`,
+			from == `"PassthroughCluster"` && to == `"BlackHoleCluster"`:
 			s.at(e.path).egress(to == `"PassthroughCluster"`, e.before, e.after)
 		case strings.HasPrefix(field, "transport_socket"):
-			s.edited(topicTLS, api.RiskHigh, e, suffix).tuning = tlsTuning.MatchString(field) && !strings.Contains(field, "secret_config")
-		case strings.HasSuffix("."+field, ".cluster"), strings.Contains(field, "weighted_clusters"), strings.HasSuffix(field, "route_config_name"),
-			strings.HasPrefix(field, "redirect"), strings.HasPrefix(field, "direct_response"), strings.HasPrefix(field, "address"):
+			s.edited(topicTLS, api.RiskHigh, e, suffix).tuning = tlsTuning.MatchString(field) &&
+				!strings.Contains(field, "secret_config")
+		case strings.HasSuffix("."+field, ".cluster"), strings.Contains(field, "weighted_clusters"),
+			strings.HasSuffix(field, "route_config_name"),
+			strings.HasPrefix(field, "redirect"), strings.HasPrefix(field, "direct_response"),
+			strings.HasPrefix(field, "address"):
 			s.edited(topicRouting, api.RiskHigh, e, suffix)
 		case strings.HasPrefix(field, "typed_per_filter_config") && guards.MatchString(field+from+to):
 			s.edited(topicField, api.RiskHigh, e, suffix)

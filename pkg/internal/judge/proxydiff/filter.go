@@ -96,7 +96,8 @@ func (s site) filters(kind string, before, after []node) {
 		if moved.isStock() {
 			risk = api.RiskMedium
 		}
-		d := s.inFilter(moved).report(topicFilter, risk, "runs "+kind+" "+second.identity()+" before "+first.identity()+", no longer after it",
+		d := s.inFilter(moved).report(topicFilter, risk,
+			"runs "+kind+" "+second.identity()+" before "+first.identity()+", no longer after it",
 			[]string{first.name, second.name}, []string{second.name, first.name})
 		d.key = "moves filter " + moved.identity()
 	})

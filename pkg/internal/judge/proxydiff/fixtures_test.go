@@ -41,7 +41,9 @@ func sidecar(changes ...func(*proxy)) *envoy.Config {
 	var chains []node
 	if p.mode != plaintext {
 		chains = append(chains, chain("tls"))
-		chains[0]["transport_socket"] = typed("tls", "v3.DownstreamTlsContext", node{"require_client_certificate": true})
+		chains[0]["transport_socket"] = typed("tls", "v3.DownstreamTlsContext", node{
+			"require_client_certificate": true,
+		})
 	}
 	if p.mode != strict {
 		chains = append(chains, chain("raw_buffer"))
@@ -49,8 +51,12 @@ func sidecar(changes ...func(*proxy)) *envoy.Config {
 	resources := []*envoy.Resource{
 		resource(envoy.Listener, inboundListener, node{"filter_chains": chains, "listener_filters": p.inspectors}),
 		resource(envoy.Listener, "virtualOutbound", node{"filter_chains": []node{{"filters": []node{
-			typed("envoy.filters.network.tcp_proxy", "v3.TcpProxy", node{"cluster": p.fallback, "stat_prefix": p.fallback})}}}}),
-		resource(envoy.Route, "80", node{"virtual_hosts": []node{{"name": "api.payments.svc.cluster.local:80", "routes": p.routes}}}),
+			typed("envoy.filters.network.tcp_proxy", "v3.TcpProxy", node{
+				"cluster": p.fallback, "stat_prefix": p.fallback,
+			})}}}}),
+		resource(envoy.Route, "80", node{
+			"virtual_hosts": []node{{"name": "api.payments.svc.cluster.local:80", "routes": p.routes}},
+		}),
 	}
 	for name, body := range p.clusters {
 		resources = append(resources, resource(envoy.Cluster, name, body))
@@ -86,7 +92,11 @@ func rbac(action string, policies ...string) node {
 }
 
 func from(kind, name string) node {
-	return node{"filter_metadata": node{"istio": node{"config": "/apis/networking.istio.io/v1/namespaces/shop/" + kind + "/" + name}}}
+	return node{
+		"filter_metadata": node{
+			"istio": node{"config": "/apis/networking.istio.io/v1/namespaces/shop/" + kind + "/" + name},
+		},
+	}
 }
 
 func route(prefix string) node {
@@ -153,7 +163,8 @@ func object(kind, namespace, name, revision, spec string) string {
 	if revision != "" {
 		labels = "istio.io/rev: " + revision
 	}
-	return fmt.Sprintf("apiVersion: %s.istio.io/v1\nkind: %s\nmetadata: {name: %s, namespace: %s, labels: {%s}}\nspec: %s\n", group, kind, name, namespace, labels, spec)
+	return fmt.Sprintf("apiVersion: %s.istio.io/v1\nkind: %s\nmetadata: {name: %s, namespace: %s, "+
+		"labels: {%s}}\nspec: %s\n", group, kind, name, namespace, labels, spec)
 }
 
 func lines(r *api.ProxyDiffReport) []string {

@@ -29,7 +29,8 @@ func last(b bool) int {
 // compare puts first the example that best speaks for a row. The order is total, so that reports are repeatable.
 func (e example) compare(other example) int {
 	if order := cmp.Or(rank(other.risk)-rank(e.risk), last(e.tuning)-last(other.tuning), last(e.side)-last(other.side),
-		cmp.Compare(e.topic, other.topic), cmp.Compare(e.where, other.where), cmp.Compare(e.what, other.what)); order != 0 {
+		cmp.Compare(e.topic, other.topic), cmp.Compare(e.where, other.where),
+		cmp.Compare(e.what, other.what)); order != 0 {
 		return order
 	}
 	hashes := func(x example) (sum []byte) {
@@ -113,7 +114,8 @@ func (t *tally) add(deltas []delta, before, after *envoy.Resource) {
 func (t *tally) file(e example, c cause) {
 	key := groupKey{c.object, c.reason, e.key}
 	// What guards traffic keeps a row of its own, so that a waiver covers nothing else.
-	ownRow := e.topic == topicEgress || e.topic == topicInboundTLS || (e.topic == topicFilter || e.topic == topicPolicy) && !c.total
+	ownRow := e.topic == topicEgress || e.topic == topicInboundTLS ||
+		(e.topic == topicFilter || e.topic == topicPolicy) && !c.total
 	if c.whole && !ownRow {
 		key.key = ""
 	}
@@ -162,7 +164,9 @@ func (t *tally) finish() []*row {
 			}
 		}
 		common := g.resources > 1 && 2*g.resources >= t.resources[g.lead.area]
-		rows = append(rows, &row{id: digest(parts...), cause: g.cause, lead: g.lead, count: len(g.places), common: common})
+		rows = append(rows, &row{
+			id: digest(parts...), cause: g.cause, lead: g.lead, count: len(g.places), common: common,
+		})
 	}
 	return rows
 }

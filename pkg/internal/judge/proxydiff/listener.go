@@ -89,7 +89,8 @@ func (s site) listener(name string, before, after node) {
 	match := func(chain node) string { return string(encode(chain["filter_chain_match"])) }
 	purpose := func(chain node) string {
 		last := append([]node{nil}, nodes(chain["filters"])...)
-		return chainPort(chain) + text(chain, "name") + text(last[len(last)-1], "name") + string(encode(child(chain, "filter_chain_match")["server_names"]))
+		return chainPort(chain) + text(chain, "name") + text(last[len(last)-1], "name") +
+			string(encode(child(chain, "filter_chain_match")["server_names"]))
 	}
 	partner, gained := pair(a, b,
 		func(chain node) string { return match(chain) + purpose(chain) + chainSecurity(chain) },

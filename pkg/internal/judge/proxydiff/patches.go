@@ -29,9 +29,13 @@ func (w *world) checkPatches(s Subject, o Options) []patchState {
 			maps.Copy(filled, metadata)
 			filled["ISTIO_VERSION"], metadata = cmp.Or(config.Identity.Version, version.String()), filled
 		}
-		return patch.Proxy{Namespace: s.namespace(), RootNamespace: v.root, Revision: v.revision, Role: s.Role, Labels: s.Labels, Metadata: metadata, Config: config}
+		return patch.Proxy{
+			Namespace: s.namespace(), RootNamespace: v.root, Revision: v.revision, Role: s.Role, Labels: s.Labels,
+			Metadata: metadata, Config: config,
+		}
 	}
-	before, after := proxy(w.before, s.OldMetadata, s.Old, o.Old.Version), proxy(w.after, s.NewMetadata, s.New, o.New.Version)
+	before, after := proxy(w.before, s.OldMetadata, s.Old, o.Old.Version), proxy(w.after, s.NewMetadata, s.New,
+		o.New.Version)
 	var states []patchState
 	for _, f := range w.filters {
 		if !patch.Concerns(f, before) && !patch.Concerns(f, after) {
@@ -51,7 +55,12 @@ func (w *world) checkPatches(s Subject, o Options) []patchState {
 			if is[i].Applies == api.AppliesYes {
 				why = was[i].Why
 			}
-			states = append(states, patchState{api.PatchCheck{Filter: snapshot.EnvoyFilters.Ref(f), Patch: i + 1, Old: was[i].Applies, New: is[i].Applies, Why: why}, spec})
+			states = append(states, patchState{
+				api.PatchCheck{
+					Filter: snapshot.EnvoyFilters.Ref(f), Patch: i + 1, Old: was[i].Applies, New: is[i].Applies,
+					Why: why,
+				}, spec,
+			})
 		}
 	}
 	return states
@@ -69,7 +78,8 @@ func (p patchState) cause() cause {
 		return r
 	}, p.Why)
 	if !p.flips() {
-		c.why, c.reason, c.unsure, c.blind = fmt.Sprintf("its patch %d adds this; why the result differs is not known", p.Patch), "", true, false
+		c.why, c.reason, c.unsure, c.blind = fmt.Sprintf("its patch %d adds this; why the result differs is not known",
+			p.Patch), "", true, false
 	}
 	return c
 }
@@ -98,7 +108,8 @@ func patchArea(spec *networking.EnvoyFilter_EnvoyConfigObjectPatch) []envoy.Type
 	switch spec.GetApplyTo() {
 	case networking.EnvoyFilter_CLUSTER:
 		return []envoy.Type{envoy.Cluster}
-	case networking.EnvoyFilter_ROUTE_CONFIGURATION, networking.EnvoyFilter_VIRTUAL_HOST, networking.EnvoyFilter_HTTP_ROUTE:
+	case networking.EnvoyFilter_ROUTE_CONFIGURATION, networking.EnvoyFilter_VIRTUAL_HOST,
+		networking.EnvoyFilter_HTTP_ROUTE:
 		return []envoy.Type{envoy.Route, envoy.Listener}
 	default:
 		return []envoy.Type{envoy.Listener, envoy.Extension}
@@ -112,7 +123,8 @@ func (q *inquiry) patchSetting(c clue) cause {
 			continue
 		}
 		if p.spec.GetPatch().GetOperation() == networking.EnvoyFilter_Patch_REMOVE {
-			if c.topic == topicGained || c.name != "" && c.field == "" && strings.Contains(p.spec.GetMatch().String(), `"`+c.name+`"`) {
+			if c.topic == topicGained ||
+				c.name != "" && c.field == "" && strings.Contains(p.spec.GetMatch().String(), `"`+c.name+`"`) {
 				return p.cause().inferred()
 			}
 			continue
@@ -120,7 +132,8 @@ func (q *inquiry) patchSetting(c clue) cause {
 		value := fold(string(encode(p.spec.GetPatch().GetValue().AsMap())))
 		sets := func(key string) bool { return strings.Contains(value, `"`+fold(key)+`":`) }
 		path := strings.Split(strings.TrimPrefix(c.field, "typed_config."), ".")
-		if c.field != "" && sets(path[0]) && (sets(path[len(path)-1]) || strings.Contains(value, fold(path[len(path)-1])+`":`)) ||
+		if c.field != "" && sets(path[0]) &&
+			(sets(path[len(path)-1]) || strings.Contains(value, fold(path[len(path)-1])+`":`)) ||
 			c.topic == topicTLS && c.field == "" && sets("transport_socket") {
 			return p.cause()
 		}

@@ -56,10 +56,13 @@ func comparePods(before, after *corev1.Pod, oldRevision, newRevision string) []d
 			c.report(topicPod, api.RiskMedium, "gains container "+name, nil, name)
 		default:
 			if x.Image != y.Image {
-				c.at("image").report(topicPod, api.RiskLow, "runs image "+y.Image+" in place of "+x.Image, x.Image, y.Image)
+				c.at("image").report(topicPod, api.RiskLow, "runs image "+y.Image+" in place of "+x.Image, x.Image,
+					y.Image)
 			}
-			c.podPart("resources of "+name, api.RiskMedium, edits("resources", asNode(x.Resources), asNode(y.Resources)))
-			c.podPart("security context of "+name, api.RiskMedium, edits("securityContext", asNode(x.SecurityContext), asNode(y.SecurityContext)))
+			c.podPart("resources of "+name, api.RiskMedium,
+				edits("resources", asNode(x.Resources), asNode(y.Resources)))
+			c.podPart("security context of "+name, api.RiskMedium,
+				edits("securityContext", asNode(x.SecurityContext), asNode(y.SecurityContext)))
 			c.podPart("probes of "+name, api.RiskLow, edits("", probesOf(x), probesOf(y)))
 			c.podPart("env of "+name, api.RiskLow, envEdits(envOf(x, oldRevision), envOf(y, newRevision)))
 		}
@@ -75,7 +78,9 @@ func (s site) podPart(part string, risk api.Risk, changes []edit) {
 	var words []string
 	var fields []api.FieldChange
 	for i, e := range changes {
-		fields = append(fields, api.FieldChange{Resource: s.resource, Path: joinPath(s.path, e.path), Before: brief(e.before), After: brief(e.after)})
+		fields = append(fields, api.FieldChange{
+			Resource: s.resource, Path: joinPath(s.path, e.path), Before: brief(e.before), After: brief(e.after),
+		})
 		if i < named {
 			words = append(words, strings.Replace(strings.Replace(e.words(), " env.", " ", 1), " resources.", " ", 1))
 		} else if i == named {
@@ -89,7 +94,9 @@ func (s site) podPart(part string, risk api.Risk, changes []edit) {
 // probesOf leaves out headers and commands, which may hold credentials.
 func probesOf(c *corev1.Container) node {
 	probes := node{}
-	for name, probe := range map[string]*corev1.Probe{"readinessProbe": c.ReadinessProbe, "livenessProbe": c.LivenessProbe, "startupProbe": c.StartupProbe} {
+	for name, probe := range map[string]*corev1.Probe{
+		"readinessProbe": c.ReadinessProbe, "livenessProbe": c.LivenessProbe, "startupProbe": c.StartupProbe,
+	} {
 		if probe != nil {
 			n := asNode(probe)
 			delete(child(n, "httpGet"), "httpHeaders")
@@ -123,7 +130,8 @@ func envEdits(before, after node) []edit {
 	changes := edits("env", before, after)
 	for i, e := range changes {
 		hide := func(value any) any {
-			if value == nil || !secretName.MatchString(e.path) && harmless.MatchString(strings.Trim(brief(value), `"`)) {
+			if value == nil ||
+				!secretName.MatchString(e.path) && harmless.MatchString(strings.Trim(brief(value), `"`)) {
 				return value
 			}
 			return "(not shown)"

@@ -24,12 +24,15 @@ func (c *Comparison) Report() *api.ProxyDiffReport {
 		report.Changes = append(report.Changes, c.change(r))
 	}
 	slices.SortFunc(report.Changes, func(a, b api.ProxyChange) int {
-		return cmp.Or(rank(b.Risk)-rank(a.Risk), last(a.ReleaseWide)-last(b.ReleaseWide), cmp.Compare(a.Area, b.Area), cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(rank(b.Risk)-rank(a.Risk), last(a.ReleaseWide)-last(b.ReleaseWide), cmp.Compare(a.Area, b.Area),
+			cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.ID, b.ID))
 	})
 	for _, p := range c.patches {
 		report.Patches = append(report.Patches, p.PatchCheck)
 	}
-	slices.SortFunc(report.Patches, func(a, b api.PatchCheck) int { return cmp.Or(a.Filter.Compare(b.Filter), a.Patch-b.Patch) })
+	slices.SortFunc(report.Patches, func(a, b api.PatchCheck) int {
+		return cmp.Or(a.Filter.Compare(b.Filter), a.Patch-b.Patch)
+	})
 	slices.SortFunc(report.Unknown, func(a, b api.Problem) int {
 		return cmp.Or(a.Object.Compare(b.Object), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Fix, b.Fix))
 	})
@@ -59,7 +62,9 @@ func ExitCode(r *api.ProxyDiffReport, failOn api.Risk) int {
 }
 
 func reaches(r *api.ProxyDiffReport, risk api.Risk) bool {
-	return slices.ContainsFunc(r.Changes, func(c api.ProxyChange) bool { return !c.Waived && rank(c.Risk) >= rank(risk) })
+	return slices.ContainsFunc(r.Changes, func(c api.ProxyChange) bool {
+		return !c.Waived && rank(c.Risk) >= rank(risk)
+	})
 }
 
 func (c *Comparison) change(r *row) api.ProxyChange {
@@ -97,7 +102,8 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 	}
 	if c.options.Diffs && (lead.before != nil || lead.after != nil) {
 		name := "/" + string(lead.area) + "/" + either(lead.before, lead.after).Name
-		change.Diff = udiff.Unified(c.options.Old.Name+name, c.options.New.Name+name, indented(lead.before), indented(lead.after))
+		change.Diff = udiff.Unified(c.options.Old.Name+name, c.options.New.Name+name, indented(lead.before),
+			indented(lead.after))
 	}
 	return change
 }
@@ -106,7 +112,8 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 // a policy in the root namespace is also lost everywhere.
 func (c *Comparison) releaseWide(r *row) bool {
 	from, to := c.options.Old.Version, c.options.New.Version
-	if from.Known() && from.Compare(to) == 0 || r.lead.risk == api.RiskHigh && !r.lead.tuning || r.lead.topic == topicGained || r.lead.topic == topicPolicy {
+	if from.Known() && from.Compare(to) == 0 || r.lead.risk == api.RiskHigh && !r.lead.tuning ||
+		r.lead.topic == topicGained || r.lead.topic == topicPolicy {
 		return false
 	}
 	for role, n := range r.roles {

@@ -34,7 +34,8 @@ func (s site) routeConfig(before, after node) {
 		case partner[i] < 0 && !istiodHost.MatchString(h.host):
 			h.lost("virtual host "+h.name, h.name)
 		case partner[i] < 0:
-		case h.name == allowAny && nameOf(b[partner[i]]) == blockAll, h.name == blockAll && nameOf(b[partner[i]]) == allowAny:
+		case h.name == allowAny && nameOf(b[partner[i]]) == blockAll,
+			h.name == blockAll && nameOf(b[partner[i]]) == allowAny:
 			h.egress(h.name == blockAll, h.name, nameOf(b[partner[i]]))
 		default:
 			h.virtualHost(host, b[partner[i]])
@@ -50,7 +51,8 @@ func (s site) routeConfig(before, after node) {
 
 func routeLabel(route node) string {
 	match := child(route, "match")
-	path := cmp.Or(text(match, "path"), text(match, "prefix"), text(match, "path_separated_prefix"), text(child(match, "safe_regex"), "regex"))
+	path := cmp.Or(text(match, "path"), text(match, "prefix"), text(match, "path_separated_prefix"),
+		text(child(match, "safe_regex"), "regex"))
 	return strings.TrimSpace(nameOf(route) + " " + path)
 }
 
@@ -101,7 +103,8 @@ func (s site) virtualHost(before, after node) {
 	}
 	if gone := slices.DeleteFunc(slices.Clone(was), kept); len(gone) > 0 {
 		handled = append(handled, "domains")
-		d := s.at("domains").report(topicRouting, api.RiskHigh, "no longer answers to "+strings.Trim(brief(gone[0]), `"`), was, is)
+		d := s.at("domains").report(topicRouting, api.RiskHigh,
+			"no longer answers to "+strings.Trim(brief(gone[0]), `"`), was, is)
 		d.key, d.tuning = "loses domains", true
 	}
 	s.plain(without(before, handled...), without(after, handled...))

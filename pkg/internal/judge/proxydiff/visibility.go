@@ -38,7 +38,10 @@ func viewOf(m *mesh.Mesh, r *mesh.Revision) view {
 }
 
 func (v view) discovers(namespace metav1.Object) bool {
-	return len(v.selectors) == 0 || slices.ContainsFunc(v.selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(namespace.GetLabels())) })
+	return len(v.selectors) == 0 ||
+		slices.ContainsFunc(v.selectors, func(s labels.Selector) bool {
+			return s.Matches(labels.Set(namespace.GetLabels()))
+		})
 }
 
 func (v view) reads(object metav1.Object) bool {
@@ -79,8 +82,12 @@ func worldOf(o Options) *world {
 			if is {
 				verb = "take in"
 			}
-			why := "the discoverySelectors of revision " + w.after.revision + " " + verb + " namespace " + namespace.Name
-			w.namespaces[namespace.Name] = cause{object: w.after.configMap, why: why, reason: verb + namespace.Name, blind: was, whole: true, total: true}
+			why := "the discoverySelectors of revision " + w.after.revision + " " + verb + " namespace " +
+				namespace.Name
+			w.namespaces[namespace.Name] = cause{
+				object: w.after.configMap, why: why, reason: verb + namespace.Name, blind: was, whole: true,
+				total: true,
+			}
 		}
 	}
 	for _, kind := range snapshot.IstioResources() {
@@ -91,8 +98,12 @@ func worldOf(o Options) *world {
 				if is {
 					blind = w.before
 				}
-				why := "it is labelled " + mesh.RevisionLabel + "=" + object.GetLabels()[mesh.RevisionLabel] + ", so revision " + blind.revision + " does not see it"
-				c = cause{object: kind.Ref(object), why: why, reason: "label", blind: was, whole: true, total: kind == snapshot.AuthorizationPolicies.Resource}
+				why := "it is labelled " + mesh.RevisionLabel + "=" + object.GetLabels()[mesh.RevisionLabel] +
+					", so revision " + blind.revision + " does not see it"
+				c = cause{
+					object: kind.Ref(object), why: why, reason: "label", blind: was, whole: true,
+					total: kind == snapshot.AuthorizationPolicies.Resource,
+				}
 			} else if !found || !was {
 				continue
 			}
@@ -147,11 +158,17 @@ func (w *world) lostProvider(policy *snapshot.AuthorizationPolicy) cause {
 	}
 	name := policy.Spec.GetProvider().GetName()
 	has := func(v view) bool {
-		return slices.ContainsFunc(nodes(v.config["extensionProviders"]), func(n node) bool { return nameOf(n) == name })
+		return slices.ContainsFunc(nodes(v.config["extensionProviders"]), func(n node) bool {
+			return nameOf(n) == name
+		})
 	}
 	if !w.after.readable || !has(w.before) || has(w.after) {
 		return cause{}
 	}
-	why := "this mesh config lacks the extension provider " + name + ", which " + snapshot.AuthorizationPolicies.Ref(policy).String() + " needs"
-	return cause{object: w.after.configMap, why: why, reason: "provider " + policy.Namespace + "/" + policy.Name, blind: true, whole: true, total: true}
+	why := "this mesh config lacks the extension provider " + name + ", which " +
+		snapshot.AuthorizationPolicies.Ref(policy).String() + " needs"
+	return cause{
+		object: w.after.configMap, why: why, reason: "provider " + policy.Namespace + "/" + policy.Name, blind: true,
+		whole: true, total: true,
+	}
 }

@@ -14,18 +14,22 @@ func routeOn(kind snapshot.Kind[*snapshot.Route], parent string) func(builder) {
 }
 
 var _ = cases("gwapi-v1beta1",
-	fires("alpha only", blocker, "CustomResourceDefinition gateways.gateway.networking.k8s.io", oldGateways, crd(snapshot.HTTPRoutes.Resource, "v0.5.0", "v1beta1")),
+	fires("alpha only", blocker, "CustomResourceDefinition gateways.gateway.networking.k8s.io", oldGateways,
+		crd(snapshot.HTTPRoutes.Resource, "v0.5.0", "v1beta1")),
 	misses("both versions", crd(snapshot.KubeGateways.Resource, "v0.5.0", "v1alpha2", "v1beta1")),
 	misses("a kind that stays alpha", crd(snapshot.TCPRoutes.Resource, "v0.5.0", "v1alpha2")),
 	misses("Gateway API off", oldGateways, istiodEnv("PILOT_ENABLE_GATEWAY_API", "false")),
 )
 
 var _ = cases("host-match-ignores-port",
-	fires("port", note, "VirtualService shop/v", istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: [web, 'web:8080']}")),
-	fires("mesh and gateway", note, "VirtualService shop/v", istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: ['web:80'], gateways: [edge, mesh]}")),
+	fires("port", note, "VirtualService shop/v",
+		istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: [web, 'web:8080']}")),
+	fires("mesh and gateway", note, "VirtualService shop/v",
+		istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: ['web:80'], gateways: [edge, mesh]}")),
 	misses("gateway only", istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: ['web:80'], gateways: [edge]}")),
 	misses("IPv6 address", istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: [web, '2001:db8::1']}")),
-	misses("already chosen", istiodEnv("SIDECAR_IGNORE_PORT_IN_HOST_MATCH", "true"), istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: ['web:80']}")),
+	misses("already chosen", istiodEnv("SIDECAR_IGNORE_PORT_IN_HOST_MATCH", "true"),
+		istio(snapshot.VirtualServices.Resource, "shop/v", "{hosts: ['web:80']}")),
 )
 
 var _ = cases("native-stats-opt-in",
@@ -36,10 +40,12 @@ var _ = cases("native-stats-opt-in",
 
 var _ = cases("resource-scoping-opt-in",
 	fires("namespaces left out", note, "Namespace config, Namespace stock", scopingOn,
-		meshConfig("discoverySelectors: [{matchLabels: {istio.io/rev: stable}}, {matchExpressions: [{key: istio-injection, operator: Exists}]}, {matchLabels: {core: x}}]"),
+		meshConfig("discoverySelectors: [{matchLabels: {istio.io/rev: stable}}, "+
+			"{matchExpressions: [{key: istio-injection, operator: Exists}]}, {matchLabels: {core: x}}]"),
 		func(b builder) { b.Namespace(system, "core=x").Namespace("config").Namespace("unused") },
 		istio(snapshot.Sidecars.Resource, "config/s", "{}")),
-	fires("all selected", note, "Deployment istio-system/istiod-"+oldRev, scopingOn, meshConfig("discoverySelectors: [{}]")),
+	fires("all selected", note, "Deployment istio-system/istiod-"+oldRev, scopingOn,
+		meshConfig("discoverySelectors: [{}]")),
 	misses("no selectors", scopingOn, meshConfig("discoverySelectors: []")),
 	misses("flag off", meshConfig("discoverySelectors: [{matchLabels: {a: b}}]")),
 )

@@ -39,12 +39,15 @@ var _ = cases("proxy-concurrency",
 	misses("rounds up to two", proxyCPU("shop", "1500m")),
 	misses("set for the mesh", proxyCPU(system, "2"), meshConfig("defaultConfig: {concurrency: 0}")),
 	misses("set by annotation", webAnnotated("proxy.istio.io/config=concurrency: 2"), proxyCPU("shop", "4")),
-	misses("set by ProxyConfig", proxyCPU("shop", "4"), istio(snapshot.ProxyConfigs.Resource, "shop/p", "{concurrency: 0}")),
+	misses("set by ProxyConfig", proxyCPU("shop", "4"),
+		istio(snapshot.ProxyConfigs.Resource, "shop/p", "{concurrency: 0}")),
 )
 
 var _ = cases("managed-gateway-rendered",
-	fires("1.17.2", blocker, "Deployment istio-system/istiod-"+oldRev+", Gateway shop/edge", shopEdge("", "")).across("1.17.2", "1.18.0"),
-	fires("1.16.4", blocker, "Deployment istio-system/istiod-"+oldRev+", Gateway shop/edge", shopEdge("", "")).across("1.16.4", "1.18.0"),
+	fires("1.17.2", blocker, "Deployment istio-system/istiod-"+oldRev+", Gateway shop/edge", shopEdge("", "")).
+		across("1.17.2", "1.18.0"),
+	fires("1.16.4", blocker, "Deployment istio-system/istiod-"+oldRev+", Gateway shop/edge", shopEdge("", "")).
+		across("1.16.4", "1.18.0"),
 	fires("1.16.5", note, "Gateway shop/edge", shopEdge("", "")).across("1.16.5", "1.18.0"),
 	fires("1.17.3", note, "Gateway shop/edge", shopEdge("", "")).across("1.17.3", "1.18.0"),
 	fires("a forgotten revision", blocker, "Deployment istio-system/istiod-stale, Gateway shop/edge", shopEdge("", ""),
@@ -55,7 +58,8 @@ var _ = cases("managed-gateway-rendered",
 var referenceGrantKind = &snapshot.Resource{Group: "gateway.networking.k8s.io", Plural: "referencegrants"}
 
 var _ = cases("gwapi-referencegrant-beta",
-	fires("alpha only", blocker, "CustomResourceDefinition referencegrants.gateway.networking.k8s.io", crd(referenceGrantKind, "v0.5.1", "v1alpha2")),
+	fires("alpha only", blocker, "CustomResourceDefinition referencegrants.gateway.networking.k8s.io",
+		crd(referenceGrantKind, "v0.5.1", "v1alpha2")),
 	misses("beta", crd(referenceGrantKind, "v0.6.0", "v1alpha2", "v1beta1")),
 )
 
@@ -63,22 +67,28 @@ var _ = cases("gwapi-alpha-off",
 	fires("TCP", blocker, "TCPRoute shop/r", shopEdge("", ""), routeOn(snapshot.TCPRoutes, "{name: edge}")),
 	fires("overlay drops the flag", blocker, "TLSRoute shop/r", istiodEnv(precheck.AlphaGatewayAPI, "true"),
 		routeOn(snapshot.TLSRoutes, "{kind: Service, name: web}")).overlaid("pilot: {replicaCount: 2}"),
-	misses("overlay sets the flag", shopEdge("", ""), routeOn(snapshot.TCPRoutes, "{name: edge}")).overlaid("pilot: {env: {"+precheck.AlphaGatewayAPI+": true}}"),
+	misses("overlay sets the flag", shopEdge("", ""), routeOn(snapshot.TCPRoutes, "{name: edge}")).
+		overlaid("pilot: {env: {"+precheck.AlphaGatewayAPI+": true}}"),
 	misses("another controller's", routeOn(snapshot.TCPRoutes, "{name: other}")),
 )
 
 var _ = cases("gateway-proxyconfig-selector",
 	fires("annotation", warning, "Gateway shop/edge", shopEdge("proxy.istio.io/config: 'concurrency: 2'", "")),
-	fires("other label", warning, "ProxyConfig shop/p", deployedEdge, istio(snapshot.ProxyConfigs.Resource, "shop/p", "{selector: {matchLabels: {app: edge-istio}}}")),
+	fires("other label", warning, "ProxyConfig shop/p", deployedEdge,
+		istio(snapshot.ProxyConfigs.Resource, "shop/p", "{selector: {matchLabels: {app: edge-istio}}}")),
 	misses("gateway name", deployedEdge, func(b builder) {
-		meshtest.Edit(b, snapshot.Deployments, "shop", "edge-istio", func(d *appsv1.Deployment) { d.Spec.Template.Labels["istio.io/gateway-name"] = "edge" })
+		meshtest.Edit(b, snapshot.Deployments, "shop", "edge-istio", func(d *appsv1.Deployment) {
+			d.Spec.Template.Labels["istio.io/gateway-name"] = "edge"
+		})
 	}, istio(snapshot.ProxyConfigs.Resource, "shop/p", "{selector: {matchLabels: {istio.io/gateway-name: edge}}}")),
 	misses("whole namespace", deployedEdge, istio(snapshot.ProxyConfigs.Resource, "shop/p", "{concurrency: 2}")),
-	misses("a sidecar's", deployedEdge, istio(snapshot.ProxyConfigs.Resource, "shop/p", "{selector: {matchLabels: {app: web}}}")),
+	misses("a sidecar's", deployedEdge,
+		istio(snapshot.ProxyConfigs.Resource, "shop/p", "{selector: {matchLabels: {app: web}}}")),
 )
 
 var _ = cases("mesh-certificates",
-	fires("listed", blocker, "ConfigMap istio-system/istio-"+oldRev, meshConfig("certificates: [{secretName: dns, dnsNames: [a.example.com]}]")),
+	fires("listed", blocker, "ConfigMap istio-system/istio-"+oldRev,
+		meshConfig("certificates: [{secretName: dns, dnsNames: [a.example.com]}]")),
 	misses("empty", meshConfig("certificates: []")),
 )
 
@@ -95,9 +105,12 @@ var _ = cases("empty-prefix-header-match",
 
 var _ = cases("cni-taint-controller",
 	fires("running", warning, "DaemonSet istio-system/istio-cni-node", func(b builder) {
-		meshtest.Edit(b.NodeAgents(oldRev, "1.17.0"), snapshot.DaemonSets, system, "istio-cni-node", func(d *appsv1.DaemonSet) {
-			d.Spec.Template.Spec.Containers = append(d.Spec.Template.Spec.Containers, corev1.Container{Name: "taint-controller"})
-		})
+		meshtest.Edit(b.NodeAgents(oldRev, "1.17.0"), snapshot.DaemonSets, system, "istio-cni-node",
+			func(d *appsv1.DaemonSet) {
+				d.Spec.Template.Spec.Containers = append(d.Spec.Template.Spec.Containers, corev1.Container{
+					Name: "taint-controller",
+				})
+			})
 	}),
 	fires("in the overlay", warning, "Overlay "+newRev).overlaid("cni: {taint: {enabled: true}}"),
 	misses("plain CNI", func(b builder) { b.NodeAgents(oldRev, "1.17.0") }).overlaid("cni: {taint: {enabled: false}}"),

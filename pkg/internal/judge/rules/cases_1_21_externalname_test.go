@@ -13,7 +13,8 @@ const (
 const theAlias = "Service shop/db"
 
 func aliasOf(target string) func(builder) {
-	return manifests("{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}, spec: {type: ExternalName, externalName: " + target + "}}")
+	return manifests("{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}, " +
+		"spec: {type: ExternalName, externalName: " + target + "}}")
 }
 
 func ruleFor(name, host string) func(builder) {
@@ -25,9 +26,10 @@ func routed(spec string) func(builder) {
 }
 
 var (
-	dbAlias    = aliasOf("db.example.com")
-	dbRule     = ruleFor("shop/d", "db")
-	dbEntry    = istio(snapshot.ServiceEntries.Resource, "shop/e", "{hosts: [db.example.com], ports: [{number: 80, name: http}]}")
+	dbAlias = aliasOf("db.example.com")
+	dbRule  = ruleFor("shop/d", "db")
+	dbEntry = istio(snapshot.ServiceEntries.Resource, "shop/e",
+		"{hosts: [db.example.com], ports: [{number: 80, name: http}]}")
 	routeToDB  = routed("{hosts: [x.org], http: [{route: [{destination: {host: db, port: {number: 80}}}]}]}")
 	aliasesOff = istiodEnv(externalNameFlag, "false")
 )
@@ -39,11 +41,17 @@ const (
 
 func aliasSpellings() []ruleCase {
 	var list []ruleCase
-	for _, host := range []string{"db.shop", "db.shop.svc", "db.shop.svc.cluster.local", "db.shop.svc.corp.example", "DB.shop.svc.cluster.local."} {
-		list = append(list, fires(host, blocker, theAlias+", DestinationRule stock/d, VirtualService stock/v", dbAlias, ruleFor("stock/d", host),
-			istio(snapshot.VirtualServices.Resource, "stock/v", "{hosts: ['"+host+"']}")))
+	for _, host := range []string{
+		"db.shop", "db.shop.svc", "db.shop.svc.cluster.local", "db.shop.svc.corp.example", "DB.shop.svc.cluster.local.",
+	} {
+		list = append(list,
+			fires(host, blocker, theAlias+", DestinationRule stock/d, VirtualService stock/v", dbAlias,
+				ruleFor("stock/d", host),
+				istio(snapshot.VirtualServices.Resource, "stock/v", "{hosts: ['"+host+"']}")))
 	}
-	for _, host := range []string{"db", "db.stock.svc.cluster.local", "db.shop.example.com", "db.example.com", "*.stock.svc.cluster.local", "*"} {
+	for _, host := range []string{
+		"db", "db.stock.svc.cluster.local", "db.shop.example.com", "db.example.com", "*.stock.svc.cluster.local", "*",
+	} {
 		list = append(list, fires("not "+host, note, theAlias, dbAlias, ruleFor("stock/d", host)))
 	}
 	return list
@@ -56,18 +64,23 @@ var _ = cases("externalname-alias",
 	fires("wildcard", warning, aliasAndRule, dbAlias, ruleFor("shop/d", "*.shop.svc.cluster.local")),
 	fires("route to an unknown target", blocker, aliasAndRoute, dbAlias, routeToDB),
 	fires("route to a known target", note, aliasAndRoute, dbAlias, dbEntry, routeToDB),
-	fires("harmless route is named too", blocker, aliasAndRule+", VirtualService shop/v", dbAlias, dbEntry, routeToDB, dbRule),
-	fires("port that the target lacks", blocker, aliasAndRoute, dbAlias, dbEntry, routed("{tcp: [{route: [{destination: {host: db, port: {number: 81}}}]}]}")),
+	fires("harmless route is named too", blocker, aliasAndRule+", VirtualService shop/v", dbAlias, dbEntry, routeToDB,
+		dbRule),
+	fires("port that the target lacks", blocker, aliasAndRoute, dbAlias, dbEntry,
+		routed("{tcp: [{route: [{destination: {host: db, port: {number: 81}}}]}]}")),
 	fires("TLS route", blocker, aliasAndRoute, dbAlias, routed("{tls: [{route: [{destination: {host: db}}]}]}")),
 	fires("mirror", blocker, aliasAndRoute, dbAlias, routed("{http: [{mirror: {host: db}}]}")),
 	fires("route to a Service", note, aliasAndRoute, aliasOf("real.stock.svc.cluster.local"), routeToDB,
-		manifests("{apiVersion: v1, kind: Service, metadata: {namespace: stock, name: real}, spec: {ports: [{port: 80}]}}")),
+		manifests("{apiVersion: v1, kind: Service, metadata: {namespace: stock, name: real}, "+
+			"spec: {ports: [{port: 80}]}}")),
 	fires("host on a gateway", note, aliasAndRoute, dbAlias, routed("{hosts: [db], gateways: [edge]}")),
 	fires("HTTPRoute", blocker, "HTTPRoute shop/h, "+theAlias, dbAlias,
-		istio(snapshot.HTTPRoutes.Resource, "shop/h", "{parentRefs: [{kind: Service, name: web}], rules: [{backendRefs: [{name: db, port: 80}]}]}")),
+		istio(snapshot.HTTPRoutes.Resource, "shop/h",
+			"{parentRefs: [{kind: Service, name: web}], rules: [{backendRefs: [{name: db, port: 80}]}]}")),
 	fires("held back", note, aliasAndRule, dbAlias, dbRule, aliasesOff),
 	misses("opted in", dbAlias, dbRule, istiodEnv(externalNameFlag, "true")),
-	misses("ordinary Service", dbRule, manifests("{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}}")),
+	misses("ordinary Service", dbRule,
+		manifests("{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: db}}")),
 )
 
 var _ = cases("externalname-announced",
@@ -79,14 +92,17 @@ var _ = cases("externalname-announced",
 
 var _ = cases("compat-1-20-removed",
 	fires("with a blocker behind it", blocker, oldIstiod+", "+aliasAndRule, aliasesOff, dbAlias, dbRule),
-	fires("the older rule names the objects", blocker, oldIstiod, aliasesOff, dbAlias, dbRule).across("1.20.0", "1.24.0"),
+	fires("the older rule names the objects", blocker, oldIstiod, aliasesOff, dbAlias, dbRule).
+		across("1.20.0", "1.24.0"),
 	fires("nothing behind it", warning, oldIstiod, istiodEnv(oldestFirstFlag, "true")),
-	fires("public TLS", warning, oldIstiod+", DestinationRule shop/d", istiodEnv(verifyAtClientFlag, "false"), originates("x.org", "mode: SIMPLE")),
+	fires("public TLS", warning, oldIstiod+", DestinationRule shop/d", istiodEnv(verifyAtClientFlag, "false"),
+		originates("x.org", "mode: SIMPLE")),
 	misses("at its default", istiodEnv(externalNameFlag, "true"), dbAlias, dbRule),
 )
 
 var _ = cases("auto-sni-flag-removed",
-	fires("off", warning, oldIstiod+", DestinationRule shop/d", istiodEnv(autoSNIFlag, "false"), originates("x.org", "mode: SIMPLE")),
+	fires("off", warning, oldIstiod+", DestinationRule shop/d", istiodEnv(autoSNIFlag, "false"),
+		originates("x.org", "mode: SIMPLE")),
 	misses("never off", originates("x.org", "mode: SIMPLE")),
 )
 

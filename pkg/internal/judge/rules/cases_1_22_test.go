@@ -8,7 +8,8 @@ import (
 )
 
 func scopedTo(namespaces string) func(builder) {
-	return meshConfig("discoverySelectors: [{matchLabels: {mesh: 'yes'}}, {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [" + namespaces + "]}]}]")
+	return meshConfig("discoverySelectors: [{matchLabels: {mesh: 'yes'}}, " +
+		"{matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [" + namespaces + "]}]}]")
 }
 
 func strayPolicy(b builder) {
@@ -20,11 +21,17 @@ var scopedToMesh = scopedTo("istio-system, shop, payments, stock")
 var _ = cases("resource-scoping",
 	fires("config", blocker, "AuthorizationPolicy stray/p", scopedToMesh, strayPolicy),
 	fires("proxies", blocker, "Deployment stock/db", scopedTo("istio-system, shop, payments")),
-	fires("root namespace", blocker, "PeerAuthentication istio-system/p", strayPolicy, istio(snapshot.PeerAuthentications.Resource, system+"/p", "{}"),
-		func(b builder) { b.Remove(snapshot.Deployments.Resource, system, "istio-ingressgateway") }, dropGatewayPods, scopedTo("stray, shop, payments, stock")),
-	fires("profile works", note, "AuthorizationPolicy stray/p", scopedToMesh, strayPolicy, values(`{"compatibilityVersion": "1.21"}`)).across("1.21.0", "1.22.2"),
-	fires("profile does not work yet", blocker, "AuthorizationPolicy stray/p", scopedToMesh, strayPolicy, values(`{"compatibilityVersion": "1.21"}`)),
-	misses("either selector is enough", scopedToMesh, strayPolicy, func(b builder) { b.Namespace("stray", "mesh=yes") }),
+	fires("root namespace", blocker, "PeerAuthentication istio-system/p", strayPolicy,
+		istio(snapshot.PeerAuthentications.Resource, system+"/p", "{}"),
+		func(b builder) { b.Remove(snapshot.Deployments.Resource, system, "istio-ingressgateway") }, dropGatewayPods,
+		scopedTo("stray, shop, payments, stock")),
+	fires("profile works", note, "AuthorizationPolicy stray/p", scopedToMesh, strayPolicy,
+		values(`{"compatibilityVersion": "1.21"}`)).across("1.21.0", "1.22.2"),
+	fires("profile does not work yet", blocker, "AuthorizationPolicy stray/p", scopedToMesh, strayPolicy,
+		values(`{"compatibilityVersion": "1.21"}`)),
+	misses("either selector is enough", scopedToMesh, strayPolicy, func(b builder) {
+		b.Namespace("stray", "mesh=yes")
+	}),
 	misses("empty selector", meshConfig("discoverySelectors: [{}]"), strayPolicy),
 	misses("no selectors", strayPolicy),
 	misses("opted in", scopedToMesh, strayPolicy, istiodEnv("ENABLE_ENHANCED_RESOURCE_SCOPING", "true")),
@@ -46,7 +53,8 @@ var _ = cases("default-zipkin-gone",
 	fires("chart default", warning, "Service istio-system/zipkin", zipkinService, meshConfig(zipkinDefault)),
 	misses("chosen in the overlay", zipkinService).overlaid("meshConfig: "+zipkinDefault),
 	misses("default provider", zipkinService, meshConfig("defaultProviders: {tracing: [z]}")),
-	misses("Telemetry", zipkinService, istio(snapshot.Telemetries.Resource, system+"/t", "{tracing: [{providers: [{name: z}]}]}")),
+	misses("Telemetry", zipkinService,
+		istio(snapshot.Telemetries.Resource, system+"/t", "{tracing: [{providers: [{name: z}]}]}")),
 	misses("no zipkin", meshConfig(zipkinDefault)),
 )
 
@@ -61,20 +69,24 @@ var _ = cases("resolution-none-targetport",
 )
 
 func oldWaypoint(annotations string) func(builder) {
-	return manifests("{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: w, name: way, annotations: {" + annotations + "}}, spec: {gatewayClassName: istio-waypoint}}")
+	return manifests("{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {namespace: w, name: way, " +
+		"annotations: {" + annotations + "}}, spec: {gatewayClassName: istio-waypoint}}")
 }
 
 func usesWaypoint(b builder) { b.Namespace("w", "istio.io/use-waypoint=way") }
 
 var _ = cases("waypoint-attachment",
-	fires("named only elsewhere", blocker, "Gateway w/way", oldWaypoint(""), func(b builder) { b.Namespace("x", "istio.io/use-waypoint=way") }),
+	fires("named only elsewhere", blocker, "Gateway w/way", oldWaypoint(""), func(b builder) {
+		b.Namespace("x", "istio.io/use-waypoint=way")
+	}),
 	fires("by service account", blocker, "Gateway w/way", oldWaypoint("istio.io/for-service-account: a"), usesWaypoint),
 	misses("labelled", oldWaypoint(""), usesWaypoint),
 )
 
 func notRedirected(labels ...string) func(builder) {
 	return func(b builder) {
-		b.Deployment("ambient", "app", meshtest.PodAnnotations("ambient.istio.io/redirection=disabled"), meshtest.PodLabels(labels...))
+		b.Deployment("ambient", "app", meshtest.PodAnnotations("ambient.istio.io/redirection=disabled"),
+			meshtest.PodLabels(labels...))
 	}
 }
 
@@ -95,7 +107,8 @@ var _ = cases("gwapi-grpcroute-v1",
 )
 
 var _ = cases("duplicate-subsets",
-	fires("repeated", warning, "DestinationRule shop/d", istio(snapshot.DestinationRules.Resource, "shop/d", "{subsets: [{name: a}, {name: b}, {name: a}]}")),
+	fires("repeated", warning, "DestinationRule shop/d",
+		istio(snapshot.DestinationRules.Resource, "shop/d", "{subsets: [{name: a}, {name: b}, {name: a}]}")),
 	misses("distinct", istio(snapshot.DestinationRules.Resource, "shop/d", "{subsets: [{name: a}, {name: b}]}")),
 )
 

@@ -30,7 +30,8 @@ var _ = cases("ambient-reconcile-opt-in",
 var _ = cases("opencensus-removed",
 	fires("proxy config", warning, "Deployment shop/web", proxyConfig("tracing: {openCensusAgent: {address: a}}")),
 	fires("value", warning, theOverlay).overlaid("global: {proxy: {tracer: openCensusAgent}}"),
-	misses("another tracer", proxyConfig("tracing: {zipkin: {address: a}}"), values(`{"global": {"proxy": {"tracer": "zipkin"}}}`)),
+	misses("another tracer", proxyConfig("tracing: {zipkin: {address: a}}"),
+		values(`{"global": {"proxy": {"tracer": "zipkin"}}}`)),
 )
 
 var _ = cases("ztunnel-named-after-release",
@@ -47,14 +48,20 @@ var _ = cases("grafana-minimum",
 	misses("another product", toolRunning("g", "grafana/loki:2.9.0")),
 )
 
-var matchesInternal = istio(snapshot.VirtualServices.Resource, "shop/v", "{http: [{match: [{headers: {x-envoy-internal: {exact: 'true'}}}]}]}")
+var matchesInternal = istio(snapshot.VirtualServices.Resource, "shop/v",
+	"{http: [{match: [{headers: {x-envoy-internal: {exact: 'true'}}}]}]}")
 
 var _ = cases("internal-addresses-empty",
-	fires("VirtualService", warning, "VirtualService shop/v", matchesInternal, istiodEnv("ENABLE_HCM_INTERNAL_NETWORKS", "false")),
+	fires("VirtualService", warning, "VirtualService shop/v", matchesInternal,
+		istiodEnv("ENABLE_HCM_INTERNAL_NETWORKS", "false")),
 	fires("HTTPRoute", warning, "HTTPRoute shop/r", func(b builder) { b.KubeGateway("shop", "edge") },
-		istio(snapshot.HTTPRoutes.Resource, "shop/r", "{parentRefs: [{name: edge}], rules: [{matches: [{headers: [{name: X-Envoy-Internal, value: 'true'}]}]}]}")),
-	fires("networks listed", note, "VirtualService shop/v", matchesInternal, istiodEnv("ENABLE_HCM_INTERNAL_NETWORKS", "true")),
-	fires("runtime switch", warning, "Deployment shop/web", proxyConfig("runtimeValues: {envoy.reloadable_features.explicit_internal_address_config: 'false'}")),
+		istio(snapshot.HTTPRoutes.Resource, "shop/r",
+			"{parentRefs: [{name: edge}], rules: [{matches: [{headers: [{name: X-Envoy-Internal, "+
+				"value: 'true'}]}]}]}")),
+	fires("networks listed", note, "VirtualService shop/v", matchesInternal,
+		istiodEnv("ENABLE_HCM_INTERNAL_NETWORKS", "true")),
+	fires("runtime switch", warning, "Deployment shop/web",
+		proxyConfig("runtimeValues: {envoy.reloadable_features.explicit_internal_address_config: 'false'}")),
 	misses("response header", filterWithValue("{response_headers_to_remove: [x-envoy-upstream-service-time]}")),
 )
 
@@ -67,11 +74,13 @@ var webCapturesDNS = proxyConfig("proxyMetadata: {ISTIO_META_DNS_CAPTURE: 'true'
 var _ = cases("ip-autoallocate-v2",
 	fires("captured", warning, "ServiceEntry shop/e", webCapturesDNS, entryResolving("resolution: DNS")),
 	fires("ambient", warning, "ServiceEntry shop/e", ambient("1.24.0"), entryResolving("resolution: DNS")),
-	fires("old variable", warning, "Deployment shop/web", proxyConfig("proxyMetadata: {ISTIO_META_DNS_AUTO_ALLOCATE: 'true'}")),
+	fires("old variable", warning, "Deployment shop/web",
+		proxyConfig("proxyMetadata: {ISTIO_META_DNS_AUTO_ALLOCATE: 'true'}")),
 	misses("not captured", entryResolving("resolution: DNS")),
 	misses("has an address", webCapturesDNS, entryResolving("resolution: DNS, addresses: [192.0.2.1]")),
 	misses("not resolved", webCapturesDNS, entryResolving("resolution: NONE")),
-	misses("labelled", webCapturesDNS, manifests(`{apiVersion: networking.istio.io/v1, kind: ServiceEntry, spec: {hosts: [x.test], resolution: DNS},
+	misses("labelled", webCapturesDNS,
+		manifests(`{apiVersion: networking.istio.io/v1, kind: ServiceEntry, spec: {hosts: [x.test], resolution: DNS},
   metadata: {namespace: shop, name: e, labels: {networking.istio.io/enable-autoallocate-ip: "false"}}}`)),
 )
 

@@ -18,7 +18,8 @@ func ztunnelCalledMesh(release string) func(builder) {
 
 var _ = cases("ztunnel-name-reverted",
 	fires("named after its release", blocker, "DaemonSet istio-system/mesh", ztunnelCalledMesh("mesh")),
-	fires("pinned in the overlay", note, "DaemonSet istio-system/mesh", ztunnelCalledMesh("mesh")).overlaid("ztunnel: {resourceName: mesh}"),
+	fires("pinned in the overlay", note, "DaemonSet istio-system/mesh", ztunnelCalledMesh("mesh")).
+		overlaid("ztunnel: {resourceName: mesh}"),
 	misses("pinned in its release", ztunnelCalledMesh("other")),
 	misses("called ztunnel", ztunnelOfRelease("ztunnel")),
 )
@@ -31,7 +32,9 @@ var _ = cases("tracing-providers-ending",
 
 func cniOnHostNetwork(b builder) {
 	ambient("1.25.0")(b)
-	meshtest.Edit(b, snapshot.DaemonSets, system, "istio-cni-node", func(d *appsv1.DaemonSet) { d.Spec.Template.Spec.HostNetwork = true })
+	meshtest.Edit(b, snapshot.DaemonSets, system, "istio-cni-node", func(d *appsv1.DaemonSet) {
+		d.Spec.Template.Spec.HostNetwork = true
+	})
 }
 
 var _ = cases("cni-no-host-network",

@@ -11,41 +11,53 @@ import (
 
 var _ = cases("debug-endpoint-auth",
 	fires("Kiali", warning, "Pod ops/kiali", barePod("ops/kiali", "labels: {app: kiali}", "{}")),
-	fires("script", warning, "Pod ops/sync", barePod("ops/sync", "", "{containers: [{name: a, env: [{name: URL, value: 'istiod:15014/debug/syncz'}]}]}")),
+	fires("script", warning, "Pod ops/sync",
+		barePod("ops/sync", "", "{containers: [{name: a, env: [{name: URL, value: 'istiod:15014/debug/syncz'}]}]}")),
 	misses("metrics", barePod("ops/sync", "", "{containers: [{name: a, args: ['istiod:15014/metrics']}]}")),
 	misses("beside istiod", barePod(system+"/kiali", "labels: {app: kiali}", "{}")),
-	misses("allowed", barePod("ops/kiali", "labels: {app: kiali}", "{}"), istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "a, ops")).across("1.28.0", "1.30.0"),
+	misses("allowed", barePod("ops/kiali", "labels: {app: kiali}", "{}"),
+		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "a, ops")).across("1.28.0", "1.30.0"),
 )
 
 var _ = cases("stats-compression",
-	fires("annotation", note, "Deployment shop/web", webWith(meshtest.PodAnnotations("sidecar.istio.io/statsCompression=gzip"))),
+	fires("annotation", note, "Deployment shop/web",
+		webWith(meshtest.PodAnnotations("sidecar.istio.io/statsCompression=gzip"))),
 	misses("proxy config", webWith(meshtest.PodAnnotations("proxy.istio.io/config=statsCompression: false"))),
 )
 
 var _ = cases("circuit-breaker-remaining",
-	fires("regexp", warning, runningMeshConfig, meshConfig("defaultConfig: {proxyStatsMatcher: {inclusionRegexps: ['.*circuit_breakers.*']}}")),
-	fires("prefix", warning, "Deployment shop/web", webWith(meshtest.PodAnnotations("sidecar.istio.io/statsInclusionPrefixes=listener,cluster.outbound"))),
-	misses("other stats", meshConfig("defaultConfig: {proxyStatsMatcher: {inclusionRegexps: ['.*outlier.*', '('], inclusionPrefixes: [listener]}}")),
+	fires("regexp", warning, runningMeshConfig,
+		meshConfig("defaultConfig: {proxyStatsMatcher: {inclusionRegexps: ['.*circuit_breakers.*']}}")),
+	fires("prefix", warning, "Deployment shop/web",
+		webWith(meshtest.PodAnnotations("sidecar.istio.io/statsInclusionPrefixes=listener,cluster.outbound"))),
+	misses("other stats",
+		meshConfig("defaultConfig: {proxyStatsMatcher: {inclusionRegexps: ['.*outlier.*', '('], "+
+			"inclusionPrefixes: [listener]}}")),
 )
 
 var _ = cases("ambient-reconcile-default",
-	fires("off today", note, "DaemonSet istio-system/istio-cni-node", ambient("1.28.0", "AMBIENT_RECONCILE_POD_RULES_ON_STARTUP=false")),
+	fires("off today", note, "DaemonSet istio-system/istio-cni-node",
+		ambient("1.28.0", "AMBIENT_RECONCILE_POD_RULES_ON_STARTUP=false")),
 	misses("on today", ambient("1.28.0", "AMBIENT_RECONCILE_POD_RULES_ON_STARTUP=true")),
 )
 
-var dryRunPolicy = manifests("{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {namespace: ambient, name: try, annotations: {istio.io/dry-run: 'true'}}, spec: {}}")
+var dryRunPolicy = manifests("{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, " +
+	"metadata: {namespace: ambient, name: try, annotations: {istio.io/dry-run: 'true'}}, spec: {}}")
 
 const ambientDryRunOn = "pilot: {env: {AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY: true}}"
 
 var _ = cases("ambient-dry-run-enforced",
-	fires("flag", blocker, "AuthorizationPolicy ambient/try", ambient("1.28.0"), dryRunPolicy).overlaid(ambientDryRunOn),
+	fires("flag", blocker, "AuthorizationPolicy ambient/try", ambient("1.28.0"), dryRunPolicy).
+		overlaid(ambientDryRunOn),
 	fires("no flag", note, "AuthorizationPolicy ambient/try", ambient("1.28.0"), dryRunPolicy),
 	misses("new ztunnel", ambient("1.29.0"), dryRunPolicy).overlaid(ambientDryRunOn),
 )
 
 func istiodMemoryLimit(b builder) {
 	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
-		d.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}
+		d.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{
+			corev1.ResourceMemory: resource.MustParse("2Gi"),
+		}
 	})
 }
 
@@ -63,5 +75,6 @@ var _ = cases("app-label-regression",
 	misses("before it", twoAppNames).across("1.28.0", "1.29.0"),
 	misses("within it", twoAppNames).across("1.29.1", "1.31.0"),
 	misses("past it", twoAppNames).across("1.29.0", "1.32.0"),
-	misses("same value", webWith(meshtest.PodLabels("app=web", "app.kubernetes.io/name=web"))).across("1.29.0", "1.30.0"),
+	misses("same value", webWith(meshtest.PodLabels("app=web", "app.kubernetes.io/name=web"))).
+		across("1.29.0", "1.30.0"),
 )

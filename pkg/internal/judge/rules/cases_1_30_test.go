@@ -17,8 +17,9 @@ var _ = cases("cni-exclude-namespaces",
 )
 
 func cniReader(user string) func(builder) {
-	return barePod("ops/audit", "", "{securityContext: {runAsUser: 1000}, volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}], "+
-		"containers: [{name: a, volumeMounts: [{name: cni}], securityContext: {"+user+"}}]}")
+	return barePod("ops/audit", "",
+		"{securityContext: {runAsUser: 1000}, volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}], "+
+			"containers: [{name: a, volumeMounts: [{name: cni}], securityContext: {"+user+"}}]}")
 }
 
 var _ = cases("cni-config-mode",
@@ -39,7 +40,8 @@ var _ = cases("default-hub-moved",
 	fires("overlay without a hub", blocker, theOverlay).overlaid("meshConfig: {}"),
 	misses("chosen in Helm", helmAloneOwnsIstiod),
 	misses("chosen in values").overlaid("global: {hub: docker.io/istio}"),
-	misses("chosen in an IstioOperator").overlaid("{apiVersion: install.istio.io/v1alpha1, kind: IstioOperator, spec: {hub: docker.io/istio}}"),
+	misses("chosen in an IstioOperator").overlaid("{apiVersion: install.istio.io/v1alpha1, kind: IstioOperator, "+
+		"spec: {hub: docker.io/istio}}"),
 	misses("mirror", func(b builder) {
 		meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
 			d.Spec.Template.Spec.Containers[0].Image = "example.com/istio/pilot:1.29.0"
@@ -49,10 +51,15 @@ var _ = cases("default-hub-moved",
 )
 
 var _ = cases("retry-budget-percent",
-	fires("no percent", warning, "DestinationRule shop/web", istio(snapshot.DestinationRules.Resource, "shop/web", "{trafficPolicy: {retryBudget: {minRetryConcurrency: 3}}}")),
+	fires("no percent", warning, "DestinationRule shop/web",
+		istio(snapshot.DestinationRules.Resource, "shop/web",
+			"{trafficPolicy: {retryBudget: {minRetryConcurrency: 3}}}")),
 	fires("subset", warning, "DestinationRule shop/web",
-		istio(snapshot.DestinationRules.Resource, "shop/web", "{trafficPolicy: {retryBudget: {percent: 5}}, subsets: [{name: a, trafficPolicy: {}}]}")).saying("subsets"),
-	misses("percent", istio(snapshot.DestinationRules.Resource, "shop/web", "{trafficPolicy: {retryBudget: {percent: 5}}, subsets: [{name: a}]}")),
+		istio(snapshot.DestinationRules.Resource, "shop/web",
+			"{trafficPolicy: {retryBudget: {percent: 5}}, subsets: [{name: a, trafficPolicy: {}}]}")).saying("subsets"),
+	misses("percent",
+		istio(snapshot.DestinationRules.Resource, "shop/web",
+			"{trafficPolicy: {retryBudget: {percent: 5}}, subsets: [{name: a}]}")),
 )
 
 var _ = cases("min-tls-version-mapping",
@@ -65,9 +72,12 @@ func callerRule(rule string) func(builder) {
 }
 
 var _ = cases("authz-regex-escaped",
-	fires("namespaces", warning, "AuthorizationPolicy shop/callers", callerRule("{from: [{source: {notNamespaces: ['(a|b)']}}]}")),
-	fires("suffix", warning, "AuthorizationPolicy shop/callers", callerRule("{when: [{key: source.principal, values: ['*/sa/web[12]']}]}")),
-	misses("wildcards and exact principals", callerRule("{from: [{source: {namespaces: ['team-*'], principals: ['*.local/ns/a/sa/b', 'a+b']}}]}")),
+	fires("namespaces", warning, "AuthorizationPolicy shop/callers",
+		callerRule("{from: [{source: {notNamespaces: ['(a|b)']}}]}")),
+	fires("suffix", warning, "AuthorizationPolicy shop/callers",
+		callerRule("{when: [{key: source.principal, values: ['*/sa/web[12]']}]}")),
+	misses("wildcards and exact principals",
+		callerRule("{from: [{source: {namespaces: ['team-*'], principals: ['*.local/ns/a/sa/b', 'a+b']}}]}")),
 )
 
 var _ = cases("route-without-backend",
@@ -81,6 +91,8 @@ var _ = cases("route-without-backend",
 func helmAloneOwnsIstiod(b builder) {
 	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
 		d.Labels = map[string]string{"app": "istiod", "istio.io/rev": oldRev, "app.kubernetes.io/managed-by": "Helm"}
-		d.Annotations = map[string]string{"meta.helm.sh/release-name": "istiod", "meta.helm.sh/release-namespace": system}
+		d.Annotations = map[string]string{
+			"meta.helm.sh/release-name": "istiod", "meta.helm.sh/release-namespace": system,
+		}
 	})
 }

@@ -10,9 +10,12 @@ func edgeIn(namespaceLabels ...string) func(builder) {
 
 var _ = cases("gateway-no-owner",
 	fires("no default tag", blocker, theEdge, func(b builder) {
-		b.Remove(snapshot.MutatingWebhooks.Resource, "", "istio-revision-tag-default").Remove(snapshot.ValidatingWebhooks.Resource, "", "istiod-default-validator")
+		b.Remove(snapshot.MutatingWebhooks.Resource, "", "istio-revision-tag-default").
+			Remove(snapshot.ValidatingWebhooks.Resource, "", "istiod-default-validator")
 	}, edgeIn()),
-	fires("tag on a missing revision", blocker, theEdge, edgeIn("istio.io/rev=stable"), func(b builder) { b.Tag("stable", "gone") }),
+	fires("tag on a missing revision", blocker, theEdge, edgeIn("istio.io/rev=stable"), func(b builder) {
+		b.Tag("stable", "gone")
+	}),
 	misses("default tag", edgeIn()),
 )
 
@@ -36,15 +39,18 @@ var _ = cases("gateway-empty-config",
 const edgeParent = "{parentRef: {name: edge, namespace: edge}}"
 
 var _ = cases("listenerset-split",
-	fires("split", warning, "ListenerSet shop/more", func(b builder) { b.Revision(newRev, "1.32.0").Tag("stable", newRev) },
+	fires("split", warning, "ListenerSet shop/more",
+		func(b builder) { b.Revision(newRev, "1.32.0").Tag("stable", newRev) },
 		edgeIn(), istio(snapshot.ListenerSets.Resource, "shop/more", edgeParent)),
-	fires("could split", note, "ListenerSet shop/more", edgeIn(), istio(snapshot.ListenerSets.Resource, "shop/more", edgeParent)),
+	fires("could split", note, "ListenerSet shop/more", edgeIn(),
+		istio(snapshot.ListenerSets.Resource, "shop/more", edgeParent)),
 	misses("together", edgeIn(), istio(snapshot.ListenerSets.Resource, "edge/more", edgeParent)),
 )
 
 func labelledRoute(revision, parent string) func(builder) {
 	return manifests(`{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute,
-  metadata: {namespace: edge, name: web, labels: {istio.io/rev: ` + revision + `}}, spec: {parentRefs: [{name: ` + parent + `}]}}`)
+  metadata: {namespace: edge, name: web, labels: {istio.io/rev: ` + revision + `}}, spec: {parentRefs: [{name: ` +
+		parent + `}]}}`)
 }
 
 var _ = cases("route-pinned-to-revision",

@@ -28,11 +28,16 @@ var (
 )
 
 var _ = cases("gwapi-bundle",
-	fires("way back closed", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute, tlsRoutesV1Only).across("1.29.0", "1.30.0").saying("rollback"),
-	fires("way back closed without routes", warning, definitionOf("tlsroutes"), alphaFlagOn, tlsRoutesV1Only).across("1.29.0", "1.30.0"),
-	fires("too new for both", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute, tlsRoutesV1Only).across("1.28.0", "1.29.0").saying("never turn ready"),
-	fires("too old for both", warning, definitionOf("tlsroutes")+", TLSRoute shop/pass", edgeTLSRoute, tlsRoutes14).saying("1.5.0"),
-	fires("core kind too old", blocker, definitionOf("gateways")+", Gateway shop/edge", edgeTLSRoute, crd(snapshot.KubeGateways.Resource, "v0.8.0", "v1beta1")),
+	fires("way back closed", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute,
+		tlsRoutesV1Only).across("1.29.0", "1.30.0").saying("rollback"),
+	fires("way back closed without routes", warning, definitionOf("tlsroutes"), alphaFlagOn, tlsRoutesV1Only).
+		across("1.29.0", "1.30.0"),
+	fires("too new for both", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute,
+		tlsRoutesV1Only).across("1.28.0", "1.29.0").saying("never turn ready"),
+	fires("too old for both", warning, definitionOf("tlsroutes")+", TLSRoute shop/pass", edgeTLSRoute, tlsRoutes14).
+		saying("1.5.0"),
+	fires("core kind too old", blocker, definitionOf("gateways")+", Gateway shop/edge", edgeTLSRoute,
+		crd(snapshot.KubeGateways.Resource, "v0.8.0", "v1beta1")),
 	misses("the crossed minor's rule says it", alphaFlagOn, edgeTLSRoute, tlsRoutes14).across("1.29.0", "1.31.0"),
 	misses("serves both", alphaFlagOn, edgeTLSRoute, tlsRoutes15).across("1.29.0", "1.30.0"),
 	misses("never read before", edgeTLSRoute, tlsRoutesV1Only).across("1.29.0", "1.30.0"),
@@ -40,9 +45,11 @@ var _ = cases("gwapi-bundle",
 )
 
 var _ = cases("backendtlspolicy-v1",
-	fires("goes dark", blocker, definitionOf("backendtlspolicies")+", BackendTLSPolicy shop/tls", alphaFlagOn, backendPolicy,
+	fires("goes dark", blocker, definitionOf("backendtlspolicies")+", BackendTLSPolicy shop/tls", alphaFlagOn,
+		backendPolicy,
 		crd(snapshot.BackendTLSPolicies.Resource, "v1.3.0", "v1alpha3")).saying("Keep v1alpha3"),
-	fires("wakes up", warning, "BackendTLSPolicy shop/tls", backendPolicy, crd(snapshot.BackendTLSPolicies.Resource, "v1.4.0", "v1")),
+	fires("wakes up", warning, "BackendTLSPolicy shop/tls", backendPolicy,
+		crd(snapshot.BackendTLSPolicies.Resource, "v1.4.0", "v1")),
 	misses("ready", alphaFlagOn, backendPolicy, crd(snapshot.BackendTLSPolicies.Resource, "v1.4.0", "v1alpha3", "v1")),
 )
 
@@ -52,16 +59,20 @@ var _ = cases("gwapi-v1",
 )
 
 var _ = cases("gwapi-tlsroute-v1",
-	fires("goes dark", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute, tlsRoutes14).saying("Keep v1alpha2"),
+	fires("goes dark", blocker, definitionOf("tlsroutes")+", TLSRoute shop/pass", alphaFlagOn, edgeTLSRoute,
+		tlsRoutes14).saying("Keep v1alpha2"),
 	fires("dark already", warning, definitionOf("tlsroutes")+", TLSRoute shop/pass", edgeTLSRoute, tlsRoutes14),
-	fires("another old CRD", warning, definitionOf("httproutes"), onEdge(snapshot.HTTPRoutes), crd(snapshot.HTTPRoutes.Resource, "v1.4.0", "v1")),
+	fires("another old CRD", warning, definitionOf("httproutes"), onEdge(snapshot.HTTPRoutes),
+		crd(snapshot.HTTPRoutes.Resource, "v1.4.0", "v1")),
 	misses("new enough", alphaFlagOn, edgeTLSRoute, tlsRoutes15),
-	misses("another controller's", alphaFlagOn, tlsRoutes14, istio(snapshot.TLSRoutes.Resource, "shop/pass", "{parentRefs: [{name: other}]}")),
+	misses("another controller's", alphaFlagOn, tlsRoutes14,
+		istio(snapshot.TLSRoutes.Resource, "shop/pass", "{parentRefs: [{name: other}]}")),
 )
 
 var _ = cases("tls-listeners-ungated",
 	fires("route", warning, "TLSRoute shop/pass", edgeTLSRoute, tlsRoutes15),
-	fires("listener", warning, "Gateway shop/edge", istio(snapshot.KubeGateways.Resource, "shop/edge", "{gatewayClassName: istio, listeners: [{protocol: TLS}]}")),
+	fires("listener", warning, "Gateway shop/edge",
+		istio(snapshot.KubeGateways.Resource, "shop/edge", "{gatewayClassName: istio, listeners: [{protocol: TLS}]}")),
 	misses("live already", alphaFlagOn, edgeTLSRoute, tlsRoutes15),
 	misses("stays dark", edgeTLSRoute, tlsRoutes14),
 )
@@ -69,11 +80,13 @@ var _ = cases("tls-listeners-ungated",
 var _ = cases("xlistenerset-dropped",
 	fires("in use", blocker, "XListenerSet shop/more", alphaFlagOn, edgeTLSRoute, experimentalSet),
 	misses("never read", edgeTLSRoute, experimentalSet),
-	misses("has a successor", alphaFlagOn, edgeTLSRoute, experimentalSet, istio(snapshot.ListenerSets.Resource, "shop/more", "{parentRef: {name: edge}}")),
+	misses("has a successor", alphaFlagOn, edgeTLSRoute, experimentalSet,
+		istio(snapshot.ListenerSets.Resource, "shop/more", "{parentRef: {name: edge}}")),
 )
 
 var _ = cases("gwapi-tcproute-v1",
-	fires("goes dark", blocker, definitionOf("tcproutes")+", TCPRoute shop/pass", alphaFlagOn, edgeTCPRoute, crd(snapshot.TCPRoutes.Resource, "v1.5.1", "v1alpha2")),
+	fires("goes dark", blocker, definitionOf("tcproutes")+", TCPRoute shop/pass", alphaFlagOn, edgeTCPRoute,
+		crd(snapshot.TCPRoutes.Resource, "v1.5.1", "v1alpha2")),
 	fires("wakes up", warning, "TCPRoute shop/pass", edgeTCPRoute, crd(snapshot.TCPRoutes.Resource, "v1.6.0", "v1")),
 	misses("ready", alphaFlagOn, edgeTCPRoute, crd(snapshot.TCPRoutes.Resource, "v1.6.0", "v1alpha2", "v1")),
 )

@@ -14,7 +14,9 @@ const bothAgents = "DaemonSet istio-system/istio-cni-node, DaemonSet istio-syste
 var _ = cases("cni-not-ready",
 	fires("one node", blocker, "DaemonSet istio-system/istio-cni-node", ambient("1.31.0"), func(b builder) {
 		pods := snapshot.Pods.In(b.Snapshot())
-		agent := pods[slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Labels["k8s-app"] == "istio-cni-node" })]
+		agent := pods[slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
+			return pod.Labels["k8s-app"] == "istio-cni-node"
+		})]
 		meshtest.Edit(b, snapshot.Pods, system, agent.Name, func(pod *corev1.Pod) { pod.Status.Conditions = nil })
 	}),
 	misses("ready", ambient("1.31.0")),

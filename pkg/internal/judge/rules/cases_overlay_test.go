@@ -24,26 +24,35 @@ func injectorValues(text string) func(builder) {
 
 var _ = cases("overlay-provider-lost",
 	fires("in use", blocker, theOverlay+", AuthorizationPolicy shop/ext", meshConfig(authzProvider),
-		istio(snapshot.AuthorizationPolicies.Resource, "shop/ext", "{action: CUSTOM, provider: {name: authz}}")).overlaid(emptyOperator),
-	fires("the installed revision outranks the overlay", blocker, arrivingIstiod, meshConfig(authzProvider), installedWith("istio", "mesh", "{}")).overlaid("meshConfig: "+authzProvider),
+		istio(snapshot.AuthorizationPolicies.Resource, "shop/ext", "{action: CUSTOM, provider: {name: authz}}")).
+		overlaid(emptyOperator),
+	fires("the installed revision outranks the overlay", blocker, arrivingIstiod, meshConfig(authzProvider),
+		installedWith("istio", "mesh", "{}")).overlaid("meshConfig: "+authzProvider),
 	misses("kept", meshConfig(authzProvider)).overlaid("meshConfig: {extension_providers: [{name: authz}]}"),
 	misses("from the profile", meshConfig("extensionProviders: [{name: otel}]")).overlaid("spec: {profile: demo}"),
-	misses("of a dead kind", meshConfig("extensionProviders: [{name: old, opencensus: {port: 1}}]")).overlaid(emptyOperator),
+	misses("of a dead kind", meshConfig("extensionProviders: [{name: old, opencensus: {port: 1}}]")).
+		overlaid(emptyOperator),
 	misses("no overlay", meshConfig(authzProvider)),
 )
 
 var _ = cases("overlay-trust-changed",
-	fires("another domain", blocker, theOverlay).overlaid("meshConfig: {trust_domain: corp}").saying("meshConfig.trustDomain"),
-	fires("lost authority", blocker, theOverlay, injectorValues(`{"global": {"caAddress": "ca:443"}}`)).overlaid(emptyOperator),
-	fires("another root", blocker, theOverlay, meshConfig("caCertificates: [{pem: a}]")).overlaid("meshConfig: {caCertificates: [{pem: b}]}"),
-	misses("one more root", meshConfig("caCertificates: [{pem: a}]")).overlaid("meshConfig: {caCertificates: [{pem: b}, {pem: a}]}"),
-	misses("the default, spelt out").overlaid("{meshConfig: {trustDomain: cluster.local}, global: {pilotCertProvider: istiod}}"),
+	fires("another domain", blocker, theOverlay).overlaid("meshConfig: {trust_domain: corp}").
+		saying("meshConfig.trustDomain"),
+	fires("lost authority", blocker, theOverlay, injectorValues(`{"global": {"caAddress": "ca:443"}}`)).
+		overlaid(emptyOperator),
+	fires("another root", blocker, theOverlay, meshConfig("caCertificates: [{pem: a}]")).
+		overlaid("meshConfig: {caCertificates: [{pem: b}]}"),
+	misses("one more root", meshConfig("caCertificates: [{pem: a}]")).
+		overlaid("meshConfig: {caCertificates: [{pem: b}, {pem: a}]}"),
+	misses("the default, spelt out").overlaid("{meshConfig: {trustDomain: cluster.local}, "+
+		"global: {pilotCertProvider: istiod}}"),
 )
 
 var withCNI = injectorValues(`{"pilot": {"cni": {"enabled": true}}}`)
 
 var _ = cases("overlay-security-changed",
-	fires("egress opens", blocker, theOverlay, meshConfig("outboundTrafficPolicy: {mode: REGISTRY_ONLY}")).overlaid(emptyOperator),
+	fires("egress opens", blocker, theOverlay, meshConfig("outboundTrafficPolicy: {mode: REGISTRY_ONLY}")).
+		overlaid(emptyOperator),
 	fires("mTLS off", blocker, theOverlay).overlaid("meshConfig: {enableAutoMtls: false}"),
 	fires("CNI off", blocker, arrivingIstiod, withCNI, installedWith("istio", "mesh", "{}")),
 	misses("the installer keeps CNI on", withCNI, ambient("1.31.0")).overlaid(emptyOperator),
@@ -51,33 +60,52 @@ var _ = cases("overlay-security-changed",
 )
 
 var _ = cases("overlay-setting-changed",
-	fires("mesh", warning, theOverlay, meshConfig("accessLogFile: a")).overlaid("meshConfig: {accessLogFile: b}").saying("changes meshConfig.accessLogFile"),
-	fires("variable", warning, theOverlay, istiodEnv("SOME_FLAG", "false")).overlaid(emptyOperator).saying("drops istiod variable SOME_FLAG"),
-	fires("injector", warning, theOverlay, injectorValues(`{"sidecarInjectorWebhook": {"rewriteAppHTTPProbe": false}}`)).overlaid(emptyOperator),
-	misses("spelt differently", meshConfig("connectTimeout: 60s"), istiodEnv("A", "true"), istiodEnv("PILOT_TRACE_SAMPLING", "5")).overlaid("{meshConfig: {connect_timeout: 1m}, env: {A: true}, pilot: {traceSampling: 5.0}}"),
+	fires("mesh", warning, theOverlay, meshConfig("accessLogFile: a")).overlaid("meshConfig: {accessLogFile: b}").
+		saying("changes meshConfig.accessLogFile"),
+	fires("variable", warning, theOverlay, istiodEnv("SOME_FLAG", "false")).overlaid(emptyOperator).
+		saying("drops istiod variable SOME_FLAG"),
+	fires("injector", warning, theOverlay,
+		injectorValues(`{"sidecarInjectorWebhook": {"rewriteAppHTTPProbe": false}}`)).overlaid(emptyOperator),
+	misses("spelt differently", meshConfig("connectTimeout: 60s"), istiodEnv("A", "true"),
+		istiodEnv("PILOT_TRACE_SAMPLING", "5")).overlaid("{meshConfig: {connect_timeout: 1m}, env: {A: true}, "+
+		"pilot: {traceSampling: 5.0}}"),
 	misses("from the profile", istiodEnv("PILOT_ENABLE_AMBIENT", "true")).overlaid("spec: {profile: ambient}"),
-	misses("from compatibilityVersion", istiodEnv("SOME_FLAG", "false"), values(`{"compatibilityVersion": "1.30"}`)).overlaid(`compatibilityVersion: "1.30"`),
+	misses("from compatibilityVersion", istiodEnv("SOME_FLAG", "false"), values(`{"compatibilityVersion": "1.30"}`)).
+		overlaid(`compatibilityVersion: "1.30"`),
 	misses("an addition").overlaid("meshConfig: {accessLogFile: b}"),
 )
 
 func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {
 	const recovered = "spec: {meshConfig: {accessLogFile: a}}"
 	installed := func(mesh string, changes ...func(builder)) func(builder) {
-		return fires("", "", "", append(changes, meshConfig("accessLogFile: a"), installedWith("istio", "mesh", mesh))...).given
+		return fires("", "", "",
+			append(changes, meshConfig("accessLogFile: a"), installedWith("istio", "mesh", mesh))...).given
 	}
 	for name, c := range map[string]struct {
 		scenario
 		withFile bool
 		want     string
 	}{
-		"all arrived":        {scenario: scenario{overlay: recovered, given: installed("accessLogFile: a")}},
-		"mesh config":        {scenario: scenario{overlay: recovered, given: installed("{}")}, want: "blocker: drops meshConfig.accessLogFile"},
-		"variable":           {scenario: scenario{overlay: recovered, given: installed("accessLogFile: a", istiodEnv("A", "1"))}, want: "blocker: drops istiod variable A"},
-		"changed by --set":   {scenario: scenario{overlay: "spec: {meshConfig: {accessLogFile: b}}", given: installed("accessLogFile: b")}, want: "warning: changes meshConfig.accessLogFile"},
-		"left out of a file": {scenario: scenario{overlay: emptyOperator, given: installed("{}")}, withFile: true, want: "warning: drops meshConfig.accessLogFile"},
-		"not yet installed":  {scenario: scenario{overlay: emptyOperator, given: istiodEnv("A", "1")}, want: "warning: drops istiod variable A"},
+		"all arrived": {scenario: scenario{overlay: recovered, given: installed("accessLogFile: a")}},
+		"mesh config": {scenario: scenario{overlay: recovered, given: installed("{}")},
+			want: "blocker: drops meshConfig.accessLogFile"},
+		"variable": {
+			scenario: scenario{overlay: recovered, given: installed("accessLogFile: a", istiodEnv("A", "1"))},
+			want:     "blocker: drops istiod variable A",
+		},
+		"changed by --set": {
+			scenario: scenario{overlay: "spec: {meshConfig: {accessLogFile: b}}", given: installed("accessLogFile: b")},
+			want:     "warning: changes meshConfig.accessLogFile",
+		},
+		"left out of a file": {scenario: scenario{overlay: emptyOperator, given: installed("{}")}, withFile: true,
+			want: "warning: drops meshConfig.accessLogFile"},
+		"not yet installed": {scenario: scenario{overlay: emptyOperator, given: istiodEnv("A", "1")},
+			want: "warning: drops istiod variable A"},
 		"injector value": {want: "blocker: drops values.global.proxy.logLevel",
-			scenario: scenario{overlay: recovered, given: installed("accessLogFile: a", injectorValues(`{"global": {"proxy": {"logLevel": "debug"}}}`))}},
+			scenario: scenario{
+				overlay: recovered,
+				given:   installed("accessLogFile: a", injectorValues(`{"global": {"proxy": {"logLevel": "debug"}}}`)),
+			}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := c.input(t)
@@ -93,7 +121,8 @@ func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {
 					got = append(got, string(f.Severity)+": "+what)
 				}
 			}
-			if strings.Join(got, "; ") != c.want || precheck.LosesSettings(report) != strings.HasPrefix(c.want, "blocker") {
+			if strings.Join(got, "; ") != c.want ||
+				precheck.LosesSettings(report) != strings.HasPrefix(c.want, "blocker") {
 				t.Errorf("got %q and a loss: %t, want %q", got, precheck.LosesSettings(report), c.want)
 			}
 		})
@@ -101,8 +130,11 @@ func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {
 }
 
 func TestDriftShowsNoValue(t *testing.T) {
-	report := Run(scenario{overlay: "{env: {TOKEN: hunter3}, meshConfig: {connectTimeout: hunter4}}", given: istiodEnv("TOKEN", "hunter2")}.input(t))
-	if text := fmt.Sprint(report); !strings.Contains(text, "TOKEN") || !strings.Contains(text, "connectTimeout") || strings.Contains(text, "hunter") {
+	report := Run(scenario{
+		overlay: "{env: {TOKEN: hunter3}, meshConfig: {connectTimeout: hunter4}}", given: istiodEnv("TOKEN", "hunter2"),
+	}.input(t))
+	if text := fmt.Sprint(report); !strings.Contains(text, "TOKEN") || !strings.Contains(text, "connectTimeout") ||
+		strings.Contains(text, "hunter") {
 		t.Error(text)
 	}
 }
@@ -111,8 +143,10 @@ var _ = cases("overlay-tag-pinned",
 	fires("old", blocker, theOverlay).overlaid("spec: {tag: 1.31.0}"),
 	fires("whole image", blocker, theOverlay).overlaid("pilot: {image: example.com/pilot:1.31.0}"),
 	fires("no version", warning, theOverlay).overlaid("global: {tag: latest}"),
-	fires("today's istiod digest", blocker, theOverlay, byDigest).overlaid("pilot: {image: mirror.example/pilot@sha256:01}").saying("runs today"),
-	fires("today's proxy digest", blocker, theOverlay, byDigest).overlaid("global: {proxy: {image: example.com/proxyv2@sha256:02}}").saying("runs today"),
+	fires("today's istiod digest", blocker, theOverlay, byDigest).
+		overlaid("pilot: {image: mirror.example/pilot@sha256:01}").saying("runs today"),
+	fires("today's proxy digest", blocker, theOverlay, byDigest).
+		overlaid("global: {proxy: {image: example.com/proxyv2@sha256:02}}").saying("runs today"),
 	fires("another digest", warning, theOverlay, byDigest).overlaid("pilot: {image: example.com/pilot@sha256:03}"),
 	misses("the target's").overlaid("{global: {tag: 1.32.0-distroless}, pilot: {image: pilot}}"),
 )
@@ -130,19 +164,22 @@ var _ = cases("overlay-hub-changed",
 	fires("mirror lost", warning, theOverlay, mirrored).overlaid(emptyOperator),
 	fires("closing", warning, theOverlay).overlaid("spec: {hub: gcr.io/istio-release}").saying("closing"),
 	misses("mirror kept", mirrored).overlaid("spec: {hub: example.com/istio}"),
-	misses("the default moves", injectorValues(`{"global": {"hub": "registry.istio.io/release"}}`)).overlaid(emptyOperator),
+	misses("the default moves", injectorValues(`{"global": {"hub": "registry.istio.io/release"}}`)).
+		overlaid(emptyOperator),
 )
 
 var _ = cases("overlay-variant-changed",
 	fires("lost", warning, theOverlay, mirrored).overlaid(emptyOperator),
-	fires("twice", warning, theOverlay, mirrored).overlaid("global: {tag: 1.32.0-distroless, variant: distroless}").saying("names no image"),
+	fires("twice", warning, theOverlay, mirrored).overlaid("global: {tag: 1.32.0-distroless, variant: distroless}").
+		saying("names no image"),
 	misses("in the tag", mirrored).overlaid("global: {tag: 1.32.0-distroless}"),
 	misses("from the profile", mirrored).overlaid("profile: ambient"),
 )
 
 var _ = cases("overlay-revision-mismatch",
 	fires("istiod", blocker, arrivingIstiod, func(b builder) { b.Revision(newRev, "1.31.0") }).saying("the target is"),
-	fires("injector", blocker, arrivingIstiod, installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.31.0"}}`)).saying("injects"),
+	fires("injector", blocker, arrivingIstiod,
+		installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.31.0"}}`)).saying("injects"),
 	ruleCase{name: "name", want: blocker, objects: "Deployment istio-system/istiod-1-30", says: "its name",
 		scenario: scenario{revision: "1-30", given: func(b builder) { b.Revision("1-30", "1.32.0") }}},
 	misses("agreed", installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.32.0-distroless"}}`)),

@@ -9,7 +9,9 @@ import (
 )
 
 var _ = cases("image-auto-uninjected",
-	fires("serving", blocker, "Deployment shop/edge", func(b builder) { b.InjectedGateway("shop", "edge").Namespace("shop", "istio-injection=disabled") }),
+	fires("serving", blocker, "Deployment shop/edge", func(b builder) {
+		b.InjectedGateway("shop", "edge").Namespace("shop", "istio-injection=disabled")
+	}),
 	fires("already down", warning, "Deployment off/edge", func(b builder) {
 		b.Namespace("off", "istio-injection=disabled").InjectedGateway("off", "edge", meshtest.NotReady())
 	}),
@@ -29,9 +31,11 @@ var _ = cases("template-pin-ignored",
 	misses("unlabelled namespace", templatePin("free", oldRev)),
 )
 
-var maistraInjector = manifests(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: maistra},
+var maistraInjector = manifests(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+  metadata: {name: maistra},
   webhooks: [{name: sidecar-injector.istio.io, clientConfig: {service: {namespace: ossm, name: istiod-basic}},
-    namespaceSelector: {matchExpressions: [{key: maistra.io/member-of, operator: Exists}, {key: maistra.io/ignore-namespace, operator: DoesNotExist}]}}]}`)
+    namespaceSelector: {matchExpressions: [{key: maistra.io/member-of, operator: Exists},
+  {key: maistra.io/ignore-namespace, operator: DoesNotExist}]}}]}`)
 
 var _ = cases("foreign-injector",
 	fires("both", blocker, "MutatingWebhookConfiguration maistra, Namespace shop", maistraInjector,
@@ -50,7 +54,8 @@ func shopBudget(name, limit string) func(builder) {
 }
 
 var _ = cases("eviction-blocked",
-	fires("strict", warning, "Deployment shop/web, PodDisruptionBudget shop/a", pausedWeb, shopBudget("a", "minAvailable: 100%")),
+	fires("strict", warning, "Deployment shop/web, PodDisruptionBudget shop/a", pausedWeb,
+		shopBudget("a", "minAvailable: 100%")),
 	fires("two", warning, "Deployment shop/web, PodDisruptionBudget shop/a, PodDisruptionBudget shop/b", pausedWeb,
 		shopBudget("a", "maxUnavailable: 1"), shopBudget("b", "maxUnavailable: 1")),
 	misses("loose", pausedWeb, shopBudget("a", "maxUnavailable: 1")),
@@ -64,7 +69,8 @@ func istioCSR(b builder) {
 }
 
 func servingCertificate(revision string) func(builder) {
-	return istio(snapshot.IstiodCertificates.Resource, "istio-system/istiod", "{dnsNames: [istiod-"+revision+".istio-system.svc]}")
+	return istio(snapshot.IstiodCertificates.Resource, "istio-system/istiod",
+		"{dnsNames: [istiod-"+revision+".istio-system.svc]}")
 }
 
 var _ = cases("istio-csr-revision",

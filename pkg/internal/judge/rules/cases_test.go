@@ -68,7 +68,8 @@ func misses(name string, changes ...func(builder)) ruleCase { return fires(name,
 // istio adds an Istio or Gateway API object, named as namespace/name.
 func istio(r *snapshot.Resource, name, spec string) func(builder) {
 	namespace, name, _ := strings.Cut(name, "/")
-	return manifests(fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {namespace: %s, name: %s}, spec: %s}", r.Group, r.Kind, namespace, name, spec))
+	return manifests(fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {namespace: %s, name: %s}, spec: %s}",
+		r.Group, r.Kind, namespace, name, spec))
 }
 
 // crd installs the definition of a kind, with a Gateway API bundle version unless that is empty.
@@ -89,7 +90,8 @@ func values(text string) func(builder) { return configKey("values-"+oldRev, "ori
 // ambient installs both node agents and enrols namespace ambient. The CNI settings are key=value.
 func ambient(version string, cniConfig ...string) func(builder) {
 	return func(b builder) {
-		b.NodeAgents(oldRev, version, cniConfig...).Namespace("ambient", "istio.io/dataplane-mode=ambient").Deployment("ambient", "app")
+		b.NodeAgents(oldRev, version, cniConfig...).Namespace("ambient", "istio.io/dataplane-mode=ambient").
+			Deployment("ambient", "app")
 	}
 }
 
@@ -119,7 +121,8 @@ func (s scenario) input(t *testing.T) precheck.Input {
 	t.Helper()
 	b := meshtest.Shop(t)
 	if s.from != "" {
-		b.Revision(oldRev, s.from).IngressGateway(oldRev).Restart("shop", "web").Restart("payments", "api").Restart("stock", "db")
+		b.Revision(oldRev, s.from).IngressGateway(oldRev).Restart("shop", "web").Restart("payments", "api").
+			Restart("stock", "db")
 	}
 	if s.given != nil {
 		s.given(b)
@@ -142,7 +145,8 @@ func (s scenario) input(t *testing.T) precheck.Input {
 		}
 	}
 	if s.overlay != "" {
-		if in.Overlay, err = overlay.Parse([]overlay.File{{Name: "overlay.yaml", Data: []byte(s.overlay)}}, nil); err != nil {
+		if in.Overlay, err = overlay.Parse([]overlay.File{{Name: "overlay.yaml", Data: []byte(s.overlay)}},
+			nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -198,7 +202,8 @@ func TestRules(t *testing.T) {
 					}
 					return
 				}
-				if worst := found[0]; worst.Severity != c.want || !strings.Contains(worst.Summary+worst.Fix, c.says) || objectsOf(found...) != c.objects {
+				if worst := found[0]; worst.Severity != c.want || !strings.Contains(worst.Summary+worst.Fix, c.says) ||
+					objectsOf(found...) != c.objects {
 					t.Errorf("want %s on %q saying %q, got %+v", c.want, c.objects, c.says, found)
 				}
 				if slices.Index(mildestFirst, found[0].Severity) > slices.Index(mildestFirst, rule.Severity) {
@@ -212,7 +217,8 @@ func TestRules(t *testing.T) {
 func TestEveryRuleIsDescribedAndHasBothKindsOfCase(t *testing.T) {
 	ids := map[string]bool{}
 	for _, rule := range all {
-		if ids[rule.ID] || rule.Summary == "" || rule.Fix == "" || rule.Source == "" || !slices.Contains(mildestFirst, rule.Severity) {
+		if ids[rule.ID] || rule.Summary == "" || rule.Fix == "" || rule.Source == "" ||
+			!slices.Contains(mildestFirst, rule.Severity) {
 			t.Errorf("%s is registered twice, or lacks a severity, summary, fix or source", rule.ID)
 		}
 		ids[rule.ID] = true

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,15 +34,17 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 			b.Restart("payments", "api").KubeGateway("shop", "edge", "istio.io/rev="+mesh.HoldTag)
 		}},
 		{"tag half moved", func(b builder) {
-			meshtest.Edit(b, snapshot.MutatingWebhooks, "", "istio-revision-tag-stable", func(w *admissionv1.MutatingWebhookConfiguration) {
-				w.Labels[mesh.RevisionLabel] = newRev
-				for _, entry := range w.Webhooks {
-					entry.ClientConfig.Service.Name = "istiod-" + newRev
-				}
-			})
+			meshtest.Edit(b, snapshot.MutatingWebhooks, "", "istio-revision-tag-stable",
+				func(w *admissionv1.MutatingWebhookConfiguration) {
+					w.Labels[mesh.RevisionLabel] = newRev
+					for _, entry := range w.Webhooks {
+						entry.ClientConfig.Service.Name = "istiod-" + newRev
+					}
+				})
 		}},
 		{"promoted", func(b builder) {
-			b.Tag("stable", newRev).Tag("default", newRev).Namespace("stock", "istio.io/rev="+newRev).Restart("shop", "web").Restart("stock", "db").IngressGateway(newRev)
+			b.Tag("stable", newRev).Tag("default", newRev).Namespace("stock", "istio.io/rev="+newRev).
+				Restart("shop", "web").Restart("stock", "db").IngressGateway(newRev)
 		}},
 	}
 	for i, step := range steps {
@@ -57,25 +58,31 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 			advised := slices.ContainsFunc(report.Advisories, func(a api.Advisory) bool { return a.Rule == r.ID })
 			return r.Advisory || advised || !r.Crossed(in.From.Version, in.To)
 		})
-		if report.Verdict != api.VerdictPass || report.Findings == nil || report.RulesPassed+len(report.Findings) != len(judged) {
+		if report.Verdict != api.VerdictPass || report.Findings == nil ||
+			report.RulesPassed+len(report.Findings) != len(judged) {
 			t.Errorf("%s: %+v", step.name, report)
 		}
 	}
 }
 
 func TestReportIsWorstFirst(t *testing.T) {
-	in := given(func(b builder) { b.YAML(pinnedFilter).Pod("shop", "debug").Unseen(snapshot.Sidecars.Resource) }).input(t)
+	in := given(func(b builder) { b.YAML(pinnedFilter).Pod("shop", "debug").Unseen(snapshot.Sidecars.Resource) }).
+		input(t)
 	in.ToRevision, in.Extra = "", []api.Finding{precheck.IstioctlSkipped("not found")}
 	report := Run(in)
 	var got []string
 	for _, f := range report.Findings {
 		got = append(got, fmt.Sprint(f.Severity, " ", f.Rule, " ", f.Blocks))
 	}
-	want := []string{"blocker envoyfilter-version-pinned move", "unknown not-seen move", "warning workload-not-restartable ", "note istioctl-skipped ", "note pinned-to-old-revision "}
+	want := []string{
+		"blocker envoyfilter-version-pinned move", "unknown not-seen move", "warning workload-not-restartable ",
+		"note istioctl-skipped ", "note pinned-to-old-revision ",
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if got := fmt.Sprint(report.From, " ", report.To, " ", report.Verdict, " ", report.Workloads, " ", report.Namespaces); got != "1.31.0 1.32.0 blocked 5 4" {
+	if got := fmt.Sprint(report.From, " ", report.To, " ", report.Verdict, " ", report.Workloads, " ",
+		report.Namespaces); got != "1.31.0 1.32.0 blocked 5 4" {
 		t.Errorf("header: %s", got)
 	}
 	if encoded, _ := json.Marshal(report); strings.Contains(string(encoded), "null") {
@@ -86,10 +93,14 @@ func TestReportIsWorstFirst(t *testing.T) {
 func TestNothingUnseenPasses(t *testing.T) {
 	clean := Run(scenario{}.input(t))
 	hidden := map[string]func(builder){
-		"the Kubernetes version":    kube(""),
-		"the mesh config":           meshConfig("{"),
-		"the install values":        func(b builder) { b.Remove(snapshot.ConfigMaps.Resource, system, "values-"+oldRev) },
-		"the running control plane": func(b builder) { b.Remove(snapshot.Deployments.Resource, system, "istiod-"+oldRev) },
+		"the Kubernetes version": kube(""),
+		"the mesh config":        meshConfig("{"),
+		"the install values": func(b builder) {
+			b.Remove(snapshot.ConfigMaps.Resource, system, "values-"+oldRev)
+		},
+		"the running control plane": func(b builder) {
+			b.Remove(snapshot.Deployments.Resource, system, "istiod-"+oldRev)
+		},
 		"the running Istio version": func(b builder) { b.Revision(oldRev, "latest") },
 	}
 	for _, r := range append(snapshot.MeshResources(), snapshot.IstioResources()...) {
@@ -98,14 +109,16 @@ func TestNothingUnseenPasses(t *testing.T) {
 	for what, hide := range hidden {
 		report := Run(given(hide).input(t))
 		unknown := findingsOf(report, "not-seen")
-		if len(unknown) != 1 || !strings.Contains(unknown[0].Summary, what) || report.Verdict != api.VerdictUnknown || report.RulesPassed >= clean.RulesPassed {
+		if len(unknown) != 1 || !strings.Contains(unknown[0].Summary, what) || report.Verdict != api.VerdictUnknown ||
+			report.RulesPassed >= clean.RulesPassed {
 			t.Errorf("without %s: %+v", what, report)
 		}
 	}
 }
 
 func TestNotSeenGivesEachReasonOnce(t *testing.T) {
-	in := given(func(b builder) { b.Unseen(snapshot.Sidecars.Resource).Unseen(snapshot.VirtualServices.Resource) }).input(t)
+	in := given(func(b builder) { b.Unseen(snapshot.Sidecars.Resource).Unseen(snapshot.VirtualServices.Resource) }).
+		input(t)
 	want := fmt.Sprintf("Could not see %s, %s (forbidden).", snapshot.Sidecars, snapshot.VirtualServices)
 	if found := findingsOf(Run(in), "not-seen"); len(found) != 1 || !strings.HasPrefix(found[0].Summary, want) {
 		t.Errorf("got %+v, want %q", found, want)
@@ -126,7 +139,9 @@ func TestWaivedRuleLeavesNothingOpen(t *testing.T) {
 func TestRulesRunForTheMinorsCrossed(t *testing.T) {
 	var rules precheck.Set
 	for minor := 29; minor <= 33; minor++ {
-		rules = append(rules, precheck.Rule{ID: fmt.Sprint(minor), Minor: minor, Severity: note, Match: func(c *precheck.Check) { c.Found() }})
+		rules = append(rules, precheck.Rule{
+			ID: fmt.Sprint(minor), Minor: minor, Severity: note, Match: func(c *precheck.Check) { c.Found() },
+		})
 	}
 	found := rules.Run(scenario{from: "1.30.4"}.input(t)).Findings
 	if len(found) != 2 || found[0].Minor != "1.31" || found[1].Minor != "1.32" {
@@ -135,70 +150,35 @@ func TestRulesRunForTheMinorsCrossed(t *testing.T) {
 }
 
 func TestDeletedOptOutRunsTheOlderRuleAgain(t *testing.T) {
-	older := precheck.Rule{ID: "older", Minor: 28, Severity: blocker, OptOut: precheck.OptOut{Flag: spanFlag}, Match: func(c *precheck.Check) {
-		if _, optedOut := c.Planned().IstiodEnv(spanFlag); !optedOut {
-			c.Found()
-		}
-	}}
-	found := findingsOf(append(slices.Clone(all), older).Run(scenario{from: "1.30.0", given: istiodEnv(spanFlag, "false")}.input(t)), "masked-change-surfaces")
+	older := precheck.Rule{
+		ID: "older", Minor: 28, Severity: blocker, OptOut: precheck.OptOut{Flag: spanFlag},
+		Match: func(c *precheck.Check) {
+			if _, optedOut := c.Planned().IstiodEnv(spanFlag); !optedOut {
+				c.Found()
+			}
+		},
+	}
+	found := findingsOf(append(slices.Clone(all), older).
+		Run(scenario{from: "1.30.0", given: istiodEnv(spanFlag, "false")}.input(t)), "masked-change-surfaces")
 	if len(found) != 1 || found[0].Severity != blocker {
 		t.Errorf("got %+v", found)
 	}
 }
 
 func TestFindingsRepeatNoVariable(t *testing.T) {
-	report := Run(scenario{from: "1.30.0", overlay: "{pilot: {env: {" + spanFlag + ": hunter2}}, meshConfig: {defaultConfig: {tracing: {lightstep: {accessToken: hunter2}}}}}",
+	report := Run(scenario{
+		from: "1.30.0",
+		overlay: "{pilot: {env: {" + spanFlag +
+			": hunter2}}, meshConfig: {defaultConfig: {tracing: {lightstep: {accessToken: hunter2}}}}}",
 		given: func(b builder) {
 			b.InjectedGateway("shop", "edge", meshtest.Template(func(pod *corev1.PodTemplateSpec) {
 				pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: spanFlag, Value: "hunter2"}}
 			}))
-		}}.input(t))
-	if objectsOf(findingsOf(report, "masked-change-surfaces")...) != theOverlay+", Deployment shop/edge" || strings.Contains(fmt.Sprint(report), "hunter2") {
+		},
+	}.input(t))
+	if objectsOf(findingsOf(report, "masked-change-surfaces")...) != theOverlay+", Deployment shop/edge" ||
+		strings.Contains(fmt.Sprint(report), "hunter2") {
 		t.Errorf("got %+v", report)
-	}
-}
-
-func TestExitCodeAndGate(t *testing.T) {
-	const blocked, person = api.OutcomeBlocked, api.OutcomeNeedsPerson
-	ofMove := api.Finding{Severity: blocker, Blocks: api.BlocksMove}
-	failed := precheck.IstioctlFailed(errors.New("exit status 1"))
-	for name, c := range map[string]struct {
-		findings             []api.Finding
-		onBlocker, onWarning int
-		install, move        api.Outcome
-	}{
-		"note":                {[]api.Finding{{Severity: note}}, 0, 0, "", ""},
-		"warning":             {[]api.Finding{{Severity: warning}}, 0, 3, "", ""},
-		"blocks the move":     {[]api.Finding{ofMove}, 3, 3, "", blocked},
-		"blocks the install":  {[]api.Finding{{Severity: blocker, Blocks: api.BlocksInstall}}, 3, 3, blocked, blocked},
-		"waived":              {[]api.Finding{{Severity: blocker, Blocks: api.BlocksInstall, Waived: true}}, 0, 0, "", ""},
-		"could be a warning":  {[]api.Finding{{Severity: api.SeverityUnknown, CouldBe: warning}}, 0, 5, "", ""},
-		"could block":         {[]api.Finding{failed}, 5, 5, person, person},
-		"unknown and blocker": {[]api.Finding{failed, ofMove}, 3, 3, person, blocked},
-	} {
-		r := &api.PrecheckReport{Findings: c.findings}
-		got := []any{precheck.ExitCode(r, blocker), precheck.ExitCode(r, warning), precheck.Gate(r, api.BlocksInstall), precheck.Gate(r, api.BlocksMove)}
-		if diff := cmp.Diff([]any{c.onBlocker, c.onWarning, c.install, c.move}, got); diff != "" {
-			t.Errorf("%s: %s", name, diff)
-		}
-	}
-}
-
-func TestIstioctlFindings(t *testing.T) {
-	var messages []precheck.IstioctlMessage
-	if err := json.Unmarshal([]byte(`[
-		{"code": "IST0141", "level": "Error", "origin": "Cluster", "message": "no permission", "documentationUrl": "x"},
-		{"code": "IST0168", "level": "Warning", "origin": "Service shop/a", "message": "changes"},
-		{"code": "IST0168", "level": "Warning", "origin": "Namespace shop", "message": "changes"},
-		{"code": "IST0102", "level": "Info", "message": "by the way"}]`), &messages); err != nil {
-		t.Fatal(err)
-	}
-	var got []string
-	for _, f := range precheck.IstioctlFindings(messages) {
-		got = append(got, fmt.Sprintf("%s|%s|%s", f.Severity, f.Blocks, objectsOf(f)))
-	}
-	if diff := cmp.Diff([]string{"blocker|install|", "warning||Service shop/a, Namespace shop", "note||"}, got); diff != "" {
-		t.Error(diff)
 	}
 }
 

@@ -41,7 +41,9 @@ func TestWaiversSplitFindings(t *testing.T) {
 }
 
 func TestOnlyAWholeRuleWaiverCoversAFindingWithoutObjects(t *testing.T) {
-	for text, want := range map[string]bool{"minor-skip": true, "minor-skip:*/*/*": true, "minor-skip:*/shop/*": false} {
+	for text, want := range map[string]bool{
+		"minor-skip": true, "minor-skip:*/*/*": true, "minor-skip:*/shop/*": false,
+	} {
 		in := scenario{from: "1.28.0"}.input(t)
 		in.Waivers, _ = ParseWaivers([]string{text})
 		if got := findingsOf(Run(in), "minor-skip")[0].Waived; got != want {
@@ -73,11 +75,13 @@ func TestWaiverFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	waivers, err := ParseWaivers(texts)
-	if err != nil || !slices.Equal(waivers.Strings(), []string{"*", "proxy-diff:ab12"}) || !waivers.WaivesChange("ab12") || waivers.WaivesChange("ab1") {
+	if err != nil || !slices.Equal(waivers.Strings(), []string{"*", "proxy-diff:ab12"}) ||
+		!waivers.WaivesChange("ab12") || waivers.WaivesChange("ab1") {
 		t.Errorf("got %v, %v", waivers.Strings(), err)
 	}
 	for _, content := range []string{"minor-skip\nnope\n", "\ntoken: hunter2\n"} {
-		if _, err := ParseWaiverFile("w.txt", []byte(content)); err == nil || !strings.HasPrefix(err.Error(), "w.txt: line 2") || strings.Contains(err.Error(), "hunter2") {
+		if _, err := ParseWaiverFile("w.txt", []byte(content)); err == nil ||
+			!strings.HasPrefix(err.Error(), "w.txt: line 2") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", content, err)
 		}
 	}

@@ -96,7 +96,9 @@ func (r *reader) readOnce(ctx context.Context, node *corev3.Node) (*envoy.Config
 	if err := e.await(needed...); err != nil {
 		return nil, "", err
 	}
-	resources := slices.DeleteFunc(e.resources, func(r *envoy.Resource) bool { return r.Type == envoy.Route && r.Name == lastRoute })
+	resources := slices.DeleteFunc(e.resources, func(r *envoy.Resource) bool {
+		return r.Type == envoy.Route && r.Name == lastRoute
+	})
 	return envoy.NewConfig(resources), e.version, nil
 }
 

@@ -30,7 +30,9 @@ type fakeIstiod struct {
 // script returns nil to end the stream.
 type script func(f *fakeIstiod, typeURL string) []*discovery.DiscoveryResponse
 
-func (f *fakeIstiod) StreamAggregatedResources(stream discovery.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
+func (f *fakeIstiod) StreamAggregatedResources(
+	stream discovery.AggregatedDiscoveryService_StreamAggregatedResourcesServer,
+) error {
 	f.streams.Add(1)
 	for {
 		request, err := stream.Recv()
@@ -56,7 +58,9 @@ func answer(version string, resources ...proto.Message) []*discovery.DiscoveryRe
 		if err != nil {
 			panic(err)
 		}
-		responses = append(responses, &discovery.DiscoveryResponse{VersionInfo: version, TypeUrl: packed.TypeUrl, Resources: []*anypb.Any{packed}})
+		responses = append(responses, &discovery.DiscoveryResponse{
+			VersionInfo: version, TypeUrl: packed.TypeUrl, Resources: []*anypb.Any{packed},
+		})
 	}
 	return responses
 }
@@ -131,9 +135,14 @@ func TestRead(t *testing.T) {
 				case cds:
 					return answer("1", first)
 				case lds:
-					return answer("1", &listenerv3.Listener{Name: "inbound", FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
-						Name: "missing", ConfigType: &listenerv3.Filter_ConfigDiscovery{ConfigDiscovery: &corev3.ExtensionConfigSource{TypeUrls: []string{"a"}}},
-					}}}}})
+					return answer("1", &listenerv3.Listener{
+						Name: "inbound", FilterChains: []*listenerv3.FilterChain{{Filters: []*listenerv3.Filter{{
+							Name: "missing",
+							ConfigType: &listenerv3.Filter_ConfigDiscovery{
+								ConfigDiscovery: &corev3.ExtensionConfigSource{TypeUrls: []string{"a"}},
+							},
+						}}}},
+					})
 				case envoy.TypeURL(envoy.Extension):
 					return responses{}
 				}

@@ -47,7 +47,8 @@ func (d *istiod) inject(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 	}
 	if !answer.Allowed {
 		return nil, &Error{
-			fmt.Sprintf("revision %s refuses to inject it: %s", d.Name, ptr.Deref(answer.Result, metav1.Status{}).Message),
+			fmt.Sprintf("revision %s refuses to inject it: %s", d.Name,
+				ptr.Deref(answer.Result, metav1.Status{}).Message),
 			"mend the pod template, or that revision's injection templates",
 		}
 	}
@@ -56,7 +57,10 @@ func (d *istiod) inject(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, erro
 		return nil, fmt.Errorf("the injection patch of revision %s: %w", d.Name, err)
 	}
 	if proxy := mesh.Proxy(&injected.Spec); proxy == nil || proxy.Image == "auto" {
-		return nil, &Error{"revision " + d.Name + " would give it no proxy", "check that revision's injection policy, and the pod's " + mesh.InjectLabel}
+		return nil, &Error{
+			"revision " + d.Name + " would give it no proxy",
+			"check that revision's injection policy, and the pod's " + mesh.InjectLabel,
+		}
 	}
 	return injected, nil
 }

@@ -58,7 +58,9 @@ type istiod struct {
 	version string
 }
 
-func connect(ctx context.Context, c *kube.Client, revision *mesh.Revision, decoder *envoy.Decoder, options Options) (*istiod, error) {
+func connect(
+	ctx context.Context, c *kube.Client, revision *mesh.Revision, decoder *envoy.Decoder, options Options,
+) (*istiod, error) {
 	d := &istiod{Revision: revision, cluster: c, pods: revision.ReadyPods()}
 	if len(d.pods) == 0 {
 		return nil, &Error{revision.Ref().String() + " has no ready pod", "wait until it has one"}
@@ -91,7 +93,8 @@ func connect(ctx context.Context, c *kube.Client, revision *mesh.Revision, decod
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return d.dial(ctx, port) }),
 		grpc.WithTransportCredentials(security),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff: backoff.Config{BaseDelay: firstPause, Multiplier: 2, MaxDelay: readTimeout}, MinConnectTimeout: readTimeout,
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, MaxDelay: readTimeout},
+			MinConnectTimeout: readTimeout,
 		}),
 		grpc.WithInitialWindowSize(window), grpc.WithInitialConnWindowSize(window),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)))
@@ -107,12 +110,18 @@ func (d *istiod) close() {
 // findInjector returns the trust that the API server puts in this istiod.
 func (d *istiod) findInjector() (*tls.Config, error) {
 	if d.Injector == nil || len(d.Injector.Webhooks) == 0 || d.Injector.Webhooks[0].ClientConfig.Service == nil {
-		return nil, &Error{"revision " + d.Name + " has no injection webhook that calls a Service of this cluster", "install the revision again"}
+		return nil, &Error{
+			"revision " + d.Name + " has no injection webhook that calls a Service of this cluster",
+			"install the revision again",
+		}
 	}
 	client := d.Injector.Webhooks[0].ClientConfig
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(client.CABundle) {
-		return nil, &Error{"webhook " + d.Injector.Name + " has no CA bundle to check istiod's certificate with", "wait until istiod has set it"}
+		return nil, &Error{
+			"webhook " + d.Injector.Name + " has no CA bundle to check istiod's certificate with",
+			"wait until istiod has set it",
+		}
 	}
 	host := client.Service.Name + "." + client.Service.Namespace + ".svc"
 	d.injectURL = "https://" + host + ptr.Deref(client.Service.Path, "/inject")
@@ -126,7 +135,8 @@ func servesPlaintext(istiod *corev1.Container) bool {
 	value, _ := mesh.Env(istiod, "XDS_AUTH_PLAINTEXT")
 	authenticated, _ := strconv.ParseBool(value) // istiod too takes anything else for false.
 	flag := slices.Index(istiod.Args, "--grpcAddr")
-	off := slices.Contains(istiod.Args, "--grpcAddr=") || flag >= 0 && flag+1 < len(istiod.Args) && istiod.Args[flag+1] == ""
+	off := slices.Contains(istiod.Args, "--grpcAddr=") ||
+		flag >= 0 && flag+1 < len(istiod.Args) && istiod.Args[flag+1] == ""
 	return !off && !authenticated
 }
 
@@ -154,7 +164,8 @@ func (d *istiod) ask(request func() error) error {
 		return err
 	}
 	var failure error = &Error{
-		fmt.Sprintf("istiod of revision %s: %v", d.Name, err), "look at the pods and logs of " + d.Ref().String() + ", then try again",
+		fmt.Sprintf("istiod of revision %s: %v", d.Name, err),
+		"look at the pods and logs of " + d.Ref().String() + ", then try again",
 	}
 	if errors.Is(err, errLost) {
 		d.lost.Store(&failure)
@@ -169,7 +180,8 @@ func (d *istiod) config(ctx context.Context, p *proxyIdentity) (config *envoy.Co
 		if err != nil {
 			return nil, false, err
 		}
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token, "clusterid", p.metadata["CLUSTER_ID"])
+		ctx = metadata.AppendToOutgoingContext(ctx,
+			"authorization", "Bearer "+token, "clusterid", p.metadata["CLUSTER_ID"])
 	}
 	var version string
 	if err := d.ask(func() (err error) { config, version, err = d.reader.read(ctx, p.node); return err }); err != nil {

@@ -45,8 +45,11 @@ type place struct {
 	addresses  []string
 }
 
-// newProxyIdentity derives the node that the pod's agent would send. Mounted is the revision whose mesh config the pod mounts, if any.
-func newProxyIdentity(pod *corev1.Pod, at place, version release.Version, mounted *mesh.Revision) (*proxyIdentity, error) {
+// newProxyIdentity derives the node that the pod's agent would send.
+// Mounted is the revision whose mesh config the pod mounts, if any.
+func newProxyIdentity(
+	pod *corev1.Pod, at place, version release.Version, mounted *mesh.Revision,
+) (*proxyIdentity, error) {
 	proxy := mesh.Proxy(&pod.Spec)
 	env := environment(pod, proxy, at)
 	settings, err := proxyConfig(mounted, env[proxyConfigVariable], pod.Annotations["proxy.istio.io/config"])
@@ -125,7 +128,9 @@ func declared(env map[string]string) (object, error) {
 		} else if strings.HasPrefix(name, "ISTIO_METAJSON_") {
 			more, err := parseObject(env[name])
 			if err != nil {
-				return nil, &Error{"the proxy's variable " + name + " is not a JSON object", "mend it in the pod template"}
+				return nil, &Error{
+					"the proxy's variable " + name + " is not a JSON object", "mend it in the pod template",
+				}
 			}
 			maps.Copy(fields, more)
 		}

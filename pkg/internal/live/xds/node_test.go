@@ -14,23 +14,34 @@ import (
 )
 
 func TestProxyIdentityNeverAsksForAWorkloadEntry(t *testing.T) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
-		Name: mesh.ProxyContainer,
-		Args: []string{"proxy", "router", "--domain", "$(POD_NAMESPACE).svc.mesh.example"},
-		Env: []corev1.EnvVar{
-			{Name: "POD_NAMESPACE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}},
-			{Name: "ISTIO_METAJSON_MORE", Value: `{"WORKLOAD_ENTRY": "vm", "TEAM": "cart"}`},
-			{Name: "PROXY_CONFIG", Value: `{"proxyMetadata": {"ISTIO_META_AUTO_REGISTER_GROUP": "vms", "ISTIO_META_DNS_CAPTURE": "true"}}`},
-		},
-	}}}}
-	p, err := newProxyIdentity(pod, place{name: "web-0", addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, nil)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Name: mesh.ProxyContainer,
+			Args: []string{"proxy", "router", "--domain", "$(POD_NAMESPACE).svc.mesh.example"},
+			Env: []corev1.EnvVar{
+				{Name: "POD_NAMESPACE",
+					ValueFrom: &corev1.EnvVarSource{
+						FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"},
+					}},
+				{Name: "ISTIO_METAJSON_MORE", Value: `{"WORKLOAD_ENTRY": "vm", "TEAM": "cart"}`},
+				{Name: "PROXY_CONFIG",
+					Value: `{"proxyMetadata": {"ISTIO_META_AUTO_REGISTER_GROUP": "vms", ` +
+						`"ISTIO_META_DNS_CAPTURE": "true"}}`},
+			},
+		}}},
+	}
+	p, err := newProxyIdentity(pod, place{name: "web-0", addresses: []string{"192.0.2.1"}},
+		release.Version{Major: 1, Minor: 32}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if want := "router~192.0.2.1~web-0.shop~shop.svc.mesh.example"; p.node.Id != want {
 		t.Errorf("id = %s, want %s", p.node.Id, want)
 	}
-	for key, want := range map[string]string{"WORKLOAD_ENTRY": "", "AUTO_REGISTER_GROUP": "", "TEAM": "cart", "DNS_CAPTURE": "true", "ISTIO_VERSION": "1.32.0"} {
+	for key, want := range map[string]string{
+		"WORKLOAD_ENTRY": "", "AUTO_REGISTER_GROUP": "", "TEAM": "cart", "DNS_CAPTURE": "true",
+		"ISTIO_VERSION": "1.32.0",
+	} {
 		if got := p.node.Metadata.Fields[key].GetStringValue(); got != want {
 			t.Errorf("%s = %q, want %q", key, got, want)
 		}
@@ -47,7 +58,8 @@ func TestOnlyIdenticalWorkloadsShare(t *testing.T) {
 	web := map[string]string{"app": "web"}
 	workloads := []*mesh.Workload{
 		workload("shop", "a", web), workload("shop", "b", web), workload("cart", "c", web),
-		workload("shop", "d", map[string]string{"app": "web", "version": "v2"}), workload("shop", "e", nil), workload("shop", "f", nil),
+		workload("shop", "d", map[string]string{"app": "web", "version": "v2"}), workload("shop", "e", nil),
+		workload("shop", "f", nil),
 	}
 	names := func(exhaustive bool) (all []string) {
 		for _, group := range groups(&mesh.Mesh{Snapshot: snapshot.New()}, workloads, exhaustive) {
@@ -59,7 +71,8 @@ func TestOnlyIdenticalWorkloadsShare(t *testing.T) {
 		}
 		return all
 	}
-	if diff := cmp.Diff([][]string{{"ab", "c", "d", "e", "f"}, {"a", "b", "c", "d", "e", "f"}}, [][]string{names(false), names(true)}); diff != "" {
+	if diff := cmp.Diff([][]string{{"ab", "c", "d", "e", "f"}, {"a", "b", "c", "d", "e", "f"}},
+		[][]string{names(false), names(true)}); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -75,7 +88,8 @@ func TestProxySettingsAreReadInEitherSpelling(t *testing.T) {
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: mesh.ProxyContainer}}}}
 		pod.Annotations = map[string]string{"proxy.istio.io/config": c.annotation}
 		mounted := &mesh.Revision{MeshConfigMap: &corev1.ConfigMap{Data: map[string]string{"mesh": c.meshConfig}}}
-		p, err := newProxyIdentity(pod, place{addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32}, mounted)
+		p, err := newProxyIdentity(pod, place{addresses: []string{"192.0.2.1"}}, release.Version{Major: 1, Minor: 32},
+			mounted)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -25,7 +25,8 @@ func livePod(w *mesh.Workload) *corev1.Pod {
 	template := labels.SelectorFromValidatedSet(w.Template.Labels)
 	var first *corev1.Pod
 	for _, pod := range w.Pods {
-		if pod.DeletionTimestamp == nil && template.Matches(labels.Set(pod.Labels)) && (first == nil || pod.Name < first.Name) {
+		if pod.DeletionTimestamp == nil && template.Matches(labels.Set(pod.Labels)) &&
+			(first == nil || pod.Name < first.Name) {
 			first = pod
 		}
 	}
@@ -36,15 +37,18 @@ func livePod(w *mesh.Workload) *corev1.Pod {
 func nextPod(w *mesh.Workload) *corev1.Pod {
 	template := w.Sample(w.Template)
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: w.Ref.Namespace, Labels: template.Labels, Annotations: template.Annotations},
-		Spec:       template.Spec,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: w.Ref.Namespace, Labels: template.Labels, Annotations: template.Annotations,
+		},
+		Spec: template.Spec,
 	}
 	if w.Ref.Kind == "Pod" {
 		pod.Name = w.Ref.Name
 	} else {
 		pod.GenerateName = w.Ref.Name + "-"
 		pod.OwnerReferences = []metav1.OwnerReference{{
-			APIVersion: metav1.GroupVersion{Group: w.Group, Version: "v1"}.String(), Kind: w.Ref.Kind, Name: w.Ref.Name, Controller: ptr.To(true),
+			APIVersion: metav1.GroupVersion{Group: w.Group, Version: "v1"}.String(), Kind: w.Ref.Kind, Name: w.Ref.Name,
+			Controller: ptr.To(true),
 		}}
 	}
 	pod.Spec.ServiceAccountName = cmp.Or(pod.Spec.ServiceAccountName, "default")
@@ -67,7 +71,9 @@ func uninject(pod *corev1.Pod) {
 	}
 	pod.Spec.Containers = append(slices.DeleteFunc(pod.Spec.Containers, isAdded), own.Containers...)
 	pod.Spec.InitContainers = append(slices.DeleteFunc(pod.Spec.InitContainers, isAdded), own.InitContainers...)
-	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return slices.Contains(added.Volumes, v.Name) })
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return slices.Contains(added.Volumes, v.Name)
+	})
 	for _, key := range []string{statusAnnotation, overridesAnnotation, mesh.RevisionLabel} {
 		delete(pod.Annotations, key)
 	}
@@ -90,7 +96,10 @@ func (d *istiod) redeploy(ctx context.Context, w *mesh.Workload, deployer *mesh.
 		return pod, nil // It reads the mesh config from a volume.
 	}
 	// istiod works out a gateway's settings as it does a sidecar's, so a plain pod with the same labels shows them.
-	standIn := &corev1.Pod{ObjectMeta: *pod.ObjectMeta.DeepCopy(), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: previewName}}}}
+	standIn := &corev1.Pod{
+		ObjectMeta: *pod.ObjectMeta.DeepCopy(),
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: previewName}}},
+	}
 	standIn.Labels = labels.Merge(standIn.Labels, labels.Set{mesh.InjectLabel: "true"})
 	if standIn, err = d.inject(ctx, standIn); err != nil {
 		return nil, err

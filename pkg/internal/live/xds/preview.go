@@ -143,8 +143,9 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 		return proxydiff.Subject{}, err
 	}
 	subject := proxydiff.Subject{
-		Labels: pods[1].Labels, Role: identities[1].role, OldMetadata: identities[0].metadata, NewMetadata: identities[1].metadata,
-		Old: p.withoutAddress(configs[0]), New: p.withoutAddress(configs[1]),
+		Labels: pods[1].Labels, Role: identities[1].role, OldMetadata: identities[0].metadata,
+		NewMetadata: identities[1].metadata,
+		Old:         p.withoutAddress(configs[0]), New: p.withoutAddress(configs[1]),
 	}
 	if live := livePod(w); live != nil {
 		subject.Labels = live.Labels
@@ -189,7 +190,9 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 		}
 	}
 	if !version.Known() {
-		return nil, nil, &Error{"no image of revision " + d.Name + " tells its version", "install it with images whose tag is the version"}
+		return nil, nil, &Error{
+			"no image of revision " + d.Name + " tells its version", "install it with images whose tag is the version",
+		}
 	}
 	var mounted *mesh.Revision
 	if w.Role == mesh.RoleComponentGateway {
@@ -225,9 +228,11 @@ func (p *previewer) checkOwnership(w *mesh.Workload, configs [2]*envoy.Config) e
 func (p *previewer) blindSpot(w *mesh.Workload) error {
 	for _, entry := range snapshot.ServiceEntries.In(p.Mesh.Snapshot) {
 		selector := entry.Spec.GetWorkloadSelector().GetLabels()
-		if entry.Namespace == w.Ref.Namespace && len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(w.Template.Labels)) {
+		if entry.Namespace == w.Ref.Namespace && len(selector) > 0 &&
+			labels.SelectorFromValidatedSet(selector).Matches(labels.Set(w.Template.Labels)) {
 			return &Error{
-				"the inbound ports that ServiceEntry " + entry.Name + " gives it cannot be previewed; the rest was compared",
+				"the inbound ports that ServiceEntry " + entry.Name +
+					" gives it cannot be previewed; the rest was compared",
 				"move one pod, and compare with: proxy-diff POD POD",
 			}
 		}

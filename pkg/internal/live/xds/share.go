@@ -32,7 +32,8 @@ func groups(m *mesh.Mesh, workloads []*mesh.Workload, exhaustive bool) [][]*mesh
 // fingerprint covers all that the injector and istiod are told, or look up, about a workload, except its name.
 func fingerprint(w *mesh.Workload) (key [sha256.Size]byte, shareable bool) {
 	// Without one of these labels, the injector makes a label of the name.
-	named := w.Template.Labels["app"]+w.Template.Labels["app.kubernetes.io/name"]+w.Template.Labels["service.istio.io/canonical-name"] != ""
+	named := w.Template.Labels["app"]+w.Template.Labels["app.kubernetes.io/name"]+
+		w.Template.Labels["service.istio.io/canonical-name"] != ""
 	// A template of the user's own may do anything with it.
 	if w.Role != mesh.RoleApp || !named || w.Template.Annotations["inject.istio.io/templates"] != "" {
 		return key, false
@@ -40,7 +41,8 @@ func fingerprint(w *mesh.Workload) (key [sha256.Size]byte, shareable bool) {
 	hash := sha256.New()
 	parts := []any{w.Ref.Namespace, w.Ref.Kind, w.Template.Labels, w.Template.Annotations, w.Sample(w.Template).Spec}
 	if pod := livePod(w); pod != nil {
-		parts = append(parts, pod.Labels, pod.Spec.NodeName, len(pod.Status.PodIPs), mesh.RevisionOf(pod), mesh.ProxyVersion(pod).String())
+		parts = append(parts, pod.Labels, pod.Spec.NodeName, len(pod.Status.PodIPs), mesh.RevisionOf(pod),
+			mesh.ProxyVersion(pod).String())
 	}
 	err := json.NewEncoder(hash).Encode(parts)
 	return [sha256.Size]byte(hash.Sum(nil)), err == nil
@@ -48,9 +50,11 @@ func fingerprint(w *mesh.Workload) (key [sha256.Size]byte, shareable bool) {
 
 // matchesOnMetadata reports whether an EnvoyFilter could pick a workload by its name.
 func matchesOnMetadata(s *snapshot.Snapshot) bool {
-	return s.Unseen(snapshot.EnvoyFilters.Resource) != "" || slices.ContainsFunc(snapshot.EnvoyFilters.In(s), func(f *snapshot.EnvoyFilter) bool {
-		return slices.ContainsFunc(f.Spec.GetConfigPatches(), func(patch *networking.EnvoyFilter_EnvoyConfigObjectPatch) bool {
-			return len(patch.GetMatch().GetProxy().GetMetadata()) > 0
+	return s.Unseen(snapshot.EnvoyFilters.Resource) != "" ||
+		slices.ContainsFunc(snapshot.EnvoyFilters.In(s), func(f *snapshot.EnvoyFilter) bool {
+			return slices.ContainsFunc(f.Spec.GetConfigPatches(),
+				func(patch *networking.EnvoyFilter_EnvoyConfigObjectPatch) bool {
+					return len(patch.GetMatch().GetProxy().GetMetadata()) > 0
+				})
 		})
-	})
 }

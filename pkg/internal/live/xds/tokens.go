@@ -30,7 +30,9 @@ func (t *tokens) of(ctx context.Context, namespace, account string) (string, err
 		return minted.Token, nil
 	}
 	granted, err := t.kube.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{Audiences: []string{"istio-ca"}, ExpirationSeconds: ptr.To[int64](tokenSeconds)},
+		Spec: authenticationv1.TokenRequestSpec{
+			Audiences: []string{"istio-ca"}, ExpirationSeconds: ptr.To[int64](tokenSeconds),
+		},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return "", &Error{

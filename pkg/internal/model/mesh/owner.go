@@ -62,20 +62,26 @@ func (r *Revision) Remote() bool {
 	return r.Installer == InstallerGoogle || r.Installer == InstallerExternal
 }
 
-// remoteIstiods returns a stand-in for each istiod that an injector calls by URL, or through a Service without a selector.
+// remoteIstiods returns a stand-in for each istiod that an injector calls by URL, or through a Service without a
+// selector.
 func (m *Mesh) remoteIstiods(local []*appsv1.Deployment) map[*appsv1.Deployment]Installer {
 	remote := map[*appsv1.Deployment]Installer{}
 	for _, w := range snapshot.MutatingWebhooks.In(m.Snapshot) {
 		name := cmp.Or(w.Labels[RevisionLabel], Default)
-		known := slices.ContainsFunc(local, func(d *appsv1.Deployment) bool { return cmp.Or(d.Labels[RevisionLabel], Default) == name })
-		if known || !IsInjector(w) || w.Labels[TagLabel] != "" || !m.isOurs(w) || !leavesCluster(m.Snapshot, w.Webhooks[0].ClientConfig) {
+		known := slices.ContainsFunc(local, func(d *appsv1.Deployment) bool {
+			return cmp.Or(d.Labels[RevisionLabel], Default) == name
+		})
+		if known || !IsInjector(w) || w.Labels[TagLabel] != "" || !m.isOurs(w) ||
+			!leavesCluster(m.Snapshot, w.Webhooks[0].ClientConfig) {
 			continue
 		}
 		standIn := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{
 			Namespace: m.IstioNamespace, Name: Suffixed("istiod", name), Labels: map[string]string{RevisionLabel: name},
 		}}
 		standIn.Spec.Replicas = new(int32)
-		standIn.Spec.Template.Spec.Containers = []corev1.Container{{Name: "discovery", Image: "pilot:" + m.newestProxy(name).String()}}
+		standIn.Spec.Template.Spec.Containers = []corev1.Container{{
+			Name: "discovery", Image: "pilot:" + m.newestProxy(name).String(),
+		}}
 		if remote[standIn] = InstallerExternal; strings.HasPrefix(name, "asm-managed") {
 			remote[standIn] = InstallerGoogle
 		}

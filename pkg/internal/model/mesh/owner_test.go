@@ -23,15 +23,28 @@ func TestGitOwner(t *testing.T) {
 		object metav1.ObjectMeta
 		want   string
 	}{
-		"tracking id":        {metav1.ObjectMeta{Annotations: set{tracking: "store:/Namespace:store/shop"}}, "Argo CD application store"},
-		"copied tracking id": {metav1.ObjectMeta{Annotations: set{tracking: "store:/Namespace:store/other"}}, ""},
-		"Argo CD's label":    {metav1.ObjectMeta{Labels: set{"argocd.argoproj.io/instance": "store"}}, "Argo CD application store"},
-		"a chart's label":    {metav1.ObjectMeta{Labels: instance}, ""},
-		"Argo CD's write": {metav1.ObjectMeta{Labels: instance, ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "helm"}, {Manager: "argocd-controller"}}},
+		"tracking id": {metav1.ObjectMeta{Annotations: set{tracking: "store:/Namespace:store/shop"}},
 			"Argo CD application store"},
-		"Kustomization":     {metav1.ObjectMeta{Labels: flux}, "Flux Kustomization flux/apps"},
-		"reconcile is off":  {metav1.ObjectMeta{Labels: flux, Annotations: set{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, ""},
-		"Flux Helm release": {metav1.ObjectMeta{Labels: set{"helm.toolkit.fluxcd.io/name": "istio", "helm.toolkit.fluxcd.io/namespace": "flux"}}, "Flux HelmRelease flux/istio"},
+		"copied tracking id": {metav1.ObjectMeta{Annotations: set{tracking: "store:/Namespace:store/other"}}, ""},
+		"Argo CD's label": {metav1.ObjectMeta{Labels: set{"argocd.argoproj.io/instance": "store"}},
+			"Argo CD application store"},
+		"a chart's label": {metav1.ObjectMeta{Labels: instance}, ""},
+		"Argo CD's write": {
+			metav1.ObjectMeta{
+				Labels:        instance,
+				ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "helm"}, {Manager: "argocd-controller"}},
+			},
+			"Argo CD application store",
+		},
+		"Kustomization": {metav1.ObjectMeta{Labels: flux}, "Flux Kustomization flux/apps"},
+		"reconcile is off": {
+			metav1.ObjectMeta{Labels: flux, Annotations: set{"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}}, "",
+		},
+		"Flux Helm release": {
+			metav1.ObjectMeta{
+				Labels: set{"helm.toolkit.fluxcd.io/name": "istio", "helm.toolkit.fluxcd.io/namespace": "flux"},
+			}, "Flux HelmRelease flux/istio",
+		},
 	} {
 		test.object.Name = "shop"
 		snapshot.Trim(&test.object)
@@ -49,15 +62,20 @@ func TestDependentsSayWherePromoteCannotHelp(t *testing.T) {
 		Deployment("shop", "ahead", meshtest.PodAnnotations("sidecar.istio.io/proxyImage=hub.example/proxyv2:1.32.0")).
 		Tag(mesh.HoldTag, oldRev).Namespace("payments", mesh.RevisionLabel+"="+mesh.HoldTag)
 	for _, name := range []string{"selected", "idle"} {
-		meshtest.Edit(b, snapshot.Deployments, "plain", name, func(d *appsv1.Deployment) { d.Spec.Selector.MatchLabels[mesh.RevisionLabel] = oldRev })
+		meshtest.Edit(b, snapshot.Deployments, "plain", name, func(d *appsv1.Deployment) {
+			d.Spec.Selector.MatchLabels[mesh.RevisionLabel] = oldRev
+		})
 	}
 	problems := b.Mesh().Dependents(oldRev, "promote", "payments")
 	for name, want := range map[string]string{
 		"free": "run: promote", "ahead": "run: promote", "web": "run: promote",
-		"pinned": "the version that stays", "selected": "naming the revision that stays", "idle": "naming the revision that stays",
-		"payments": "promote --namespaces payments", "api": "promote --namespaces payments", "istio-revision-tag-" + mesh.HoldTag: "promote --namespaces payments",
+		"pinned": "the version that stays", "selected": "naming the revision that stays",
+		"idle":     "naming the revision that stays",
+		"payments": "promote --namespaces payments", "api": "promote --namespaces payments",
+		"istio-revision-tag-" + mesh.HoldTag: "promote --namespaces payments",
 	} {
-		if i := slices.IndexFunc(problems, func(p api.Problem) bool { return p.Object.Name == name }); i < 0 || !strings.HasSuffix(problems[i].Fix, want) {
+		if i := slices.IndexFunc(problems, func(p api.Problem) bool { return p.Object.Name == name }); i < 0 ||
+			!strings.HasSuffix(problems[i].Fix, want) {
 			t.Errorf("want a fix for %s that ends in %q, got %v", name, want, problems)
 		}
 	}
@@ -65,8 +83,11 @@ func TestDependentsSayWherePromoteCannotHelp(t *testing.T) {
 
 func TestStatusCountsIstiodReplicas(t *testing.T) {
 	b := meshtest.Shop(t)
-	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) { *d.Spec.Replicas = 3 })
-	if got := b.Restart(system, "istiod-"+oldRev).Mesh().Status().Revisions; len(got) != 1 || got[0].Ready != 3 || got[0].Replicas != 3 {
+	meshtest.Edit(b, snapshot.Deployments, system, "istiod-"+oldRev, func(d *appsv1.Deployment) {
+		*d.Spec.Replicas = 3
+	})
+	if got := b.Restart(system, "istiod-"+oldRev).Mesh().Status().Revisions; len(got) != 1 || got[0].Ready != 3 ||
+		got[0].Replicas != 3 {
 		t.Errorf("got %+v, want one revision with 3 of 3 ready", got)
 	}
 }

@@ -45,9 +45,13 @@ type Injection struct {
 }
 
 func newRouting(m *Mesh) *Routing {
-	r := &Routing{istioNamespace: m.IstioNamespace, namespaces: map[string]labels.Set{}, policies: map[string]injectionPolicy{}}
+	r := &Routing{
+		istioNamespace: m.IstioNamespace, namespaces: map[string]labels.Set{}, policies: map[string]injectionPolicy{},
+	}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
-		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
+		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{
+			corev1.LabelMetadataName: namespace.Name,
+		})
 	}
 	for _, webhook := range snapshot.MutatingWebhooks.In(m.Snapshot) {
 		r.SetWebhook(webhook)

@@ -27,13 +27,17 @@ func (m *Mesh) Status() *api.StatusReport {
 			byNamespace[w.Ref.Namespace][revision] += n
 		}
 		if w.IsGateway() {
-			report.Gateways = append(report.Gateways, api.GatewayStatus{Object: w.Ref, Type: string(w.Role), Ready: w.ReadyPods(), Replicas: w.Replicas, Proxies: counts})
+			report.Gateways = append(report.Gateways, api.GatewayStatus{
+				Object: w.Ref, Type: string(w.Role), Ready: w.ReadyPods(), Replicas: w.Replicas, Proxies: counts,
+			})
 		}
 	}
 	for _, w := range m.Workloads {
 		if w.Role == RoleNodeAgent {
 			version := release.OfImage(w.Template.Spec.Containers[0].Image)
-			report.NodeAgents = append(report.NodeAgents, api.NodeAgentStatus{Object: w.Ref, Version: version.String(), Ready: w.ReadyPods(), Replicas: w.Replicas})
+			report.NodeAgents = append(report.NodeAgents, api.NodeAgentStatus{
+				Object: w.Ref, Version: version.String(), Ready: w.ReadyPods(), Replicas: w.Replicas,
+			})
 		}
 	}
 	followers := map[string]int{}
@@ -42,14 +46,18 @@ func (m *Mesh) Status() *api.StatusReport {
 		followers[injector.Tag]++
 		counts, meshed := byNamespace[namespace.Name]
 		if meshed || labels.Rev != nil || injector.Revision != "" || namespace.Labels[DataplaneLabel] == Ambient {
-			status := api.NamespaceStatus{Name: namespace.Name, Labels: labels.Pairs(), Revision: injector.Revision, Proxies: map[string]int{}}
+			status := api.NamespaceStatus{
+				Name: namespace.Name, Labels: labels.Pairs(), Revision: injector.Revision, Proxies: map[string]int{},
+			}
 			status.Ambient = namespace.Labels[DataplaneLabel] == Ambient
 			maps.Copy(status.Proxies, counts)
 			report.Namespaces = append(report.Namespaces, status)
 		}
 	}
 	for _, tag := range m.Tags {
-		report.Tags = append(report.Tags, api.TagStatus{Name: tag.Name, Revision: tag.Revision, Namespaces: followers[tag.Name]})
+		report.Tags = append(report.Tags, api.TagStatus{
+			Name: tag.Name, Revision: tag.Revision, Namespaces: followers[tag.Name],
+		})
 	}
 	report.Revisions = m.revisionStatuses(proxies)
 	for _, unseen := range m.Unseen() {

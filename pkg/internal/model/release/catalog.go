@@ -57,7 +57,9 @@ func (c Catalog) FactsOf(v Version) (Facts, bool) {
 
 // Crossed returns the known minors above from, up to and including to.
 func (c Catalog) Crossed(from, to Version) []Facts {
-	return slices.DeleteFunc(slices.Clone(c.Minors), func(f Facts) bool { return from.AtLeast(f.Minor, 0) || !to.AtLeast(f.Minor, 0) })
+	return slices.DeleteFunc(slices.Clone(c.Minors), func(f Facts) bool {
+		return from.AtLeast(f.Minor, 0) || !to.AtLeast(f.Minor, 0)
+	})
 }
 
 // GatewayKindAt returns how a version of Istio reads a kind, if it does.

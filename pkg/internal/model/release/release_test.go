@@ -34,7 +34,8 @@ func TestOfImage(t *testing.T) {
 
 func TestAdmits(t *testing.T) {
 	patched := Version{Major: 1, Minor: 32, Patch: 3}
-	if !(Version{Major: 1, Minor: 32, AnyPatch: true}).Admits(patched) || minor(32).Admits(patched) || !patched.AtLeast(32, 3) || patched.AtLeast(33, 0) {
+	if !(Version{Major: 1, Minor: 32, AnyPatch: true}).Admits(patched) || minor(32).Admits(patched) ||
+		!patched.AtLeast(32, 3) || patched.AtLeast(33, 0) {
 		t.Error("1.32 admits 1.32.3, and 1.32.0 does not")
 	}
 }
@@ -49,12 +50,15 @@ func TestDataCoversEveryMinor(t *testing.T) {
 		_, dateErr := time.Parse(time.DateOnly, f.Released)
 		_, readsGateways := catalog.GatewayKindAt(minor(n), "Gateway")
 		for what, holds := range map[string]bool{
-			"is known":                          known && f.Hub != "" && readsGateways,
-			"follows the one before":            dateErr == nil && f.Released > before.Released,
-			"ends after it begins":              f.EndOfLife == "" || f.EndOfLife > f.Released,
-			"has a Kubernetes range":            f.Kubernetes.Last > f.Kubernetes.First && f.Kubernetes.First >= before.Kubernetes.First,
-			"is tested just below that":         f.KubernetesTested.Last == f.Kubernetes.First-1 || slices.Contains(f.Unverified, "kubernetesTested"),
-			"has the profile of the one before": f.Profiles.Contains(n-1) == (n >= 21) || slices.Contains(f.Unverified, "profiles"),
+			"is known":               known && f.Hub != "" && readsGateways,
+			"follows the one before": dateErr == nil && f.Released > before.Released,
+			"ends after it begins":   f.EndOfLife == "" || f.EndOfLife > f.Released,
+			"has a Kubernetes range": f.Kubernetes.Last > f.Kubernetes.First &&
+				f.Kubernetes.First >= before.Kubernetes.First,
+			"is tested just below that": f.KubernetesTested.Last == f.Kubernetes.First-1 ||
+				slices.Contains(f.Unverified, "kubernetesTested"),
+			"has the profile of the one before": f.Profiles.Contains(n-1) == (n >= 21) ||
+				slices.Contains(f.Unverified, "profiles"),
 		} {
 			if !holds {
 				t.Errorf("not so that 1.%d %s: %+v", n, what, f)
@@ -84,7 +88,8 @@ func TestGatewayKindAt(t *testing.T) {
 		{"TLSRoute", 17, "v1alpha2", false}, {"TLSRoute", 29, "v1alpha2", true}, {"TLSRoute", 30, "v1", false},
 		{"BackendTLSPolicy", 25, "", false}, {"XListenerSet", 30, "", false}, {"Gateway", 28, "v1beta1", false},
 	} {
-		if got, read := catalog.GatewayKindAt(minor(c.minor), c.kind); got.Version != c.version || got.Alpha != c.alpha || read != (c.version != "") {
+		if got, read := catalog.GatewayKindAt(minor(c.minor), c.kind); got.Version != c.version ||
+			got.Alpha != c.alpha || read != (c.version != "") {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}
@@ -104,7 +109,8 @@ func TestMeshFields(t *testing.T) {
 		want  FieldState
 	}{
 		{"certificates", 17, FieldDeprecated}, {"certificates", 18, FieldInert}, {"thriftConfig", 16, FieldValid},
-		{"thriftConfig", 17, FieldRemoved}, {"defaultInboundHttpRetryPolicy", 31, FieldNotYet}, {"connectTimeout", 32, FieldValid},
+		{"thriftConfig", 17, FieldRemoved}, {"defaultInboundHttpRetryPolicy", 31, FieldNotYet},
+		{"connectTimeout", 32, FieldValid},
 	} {
 		if got, _ := byPath[c.path].At(minor(c.minor)); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
@@ -113,7 +119,10 @@ func TestMeshFields(t *testing.T) {
 }
 
 func TestRetiredHub(t *testing.T) {
-	for hub, want := range map[string]bool{"gcr.io/istio-release": true, "registry.istio.io/release/pilot:1.30.0": true, "gcr.io/istio-release-mirror": false, "docker.io/istio": false} {
+	for hub, want := range map[string]bool{
+		"gcr.io/istio-release": true, "registry.istio.io/release/pilot:1.30.0": true,
+		"gcr.io/istio-release-mirror": false, "docker.io/istio": false,
+	} {
 		if RetiredHub(hub) != want {
 			t.Errorf("%s: want %t", hub, want)
 		}

@@ -31,7 +31,10 @@ func Parse(text string) (Version, error) {
 		n, _ := strconv.Atoi(digits) // The pattern admits only short runs of digits, or none.
 		return n
 	}
-	return Version{Major: number(parts[1]), Minor: number(parts[2]), Patch: number(parts[3]), AnyPatch: parts[3] == "", Suffix: parts[4]}, nil
+	return Version{
+		Major: number(parts[1]), Minor: number(parts[2]), Patch: number(parts[3]), AnyPatch: parts[3] == "",
+		Suffix: parts[4],
+	}, nil
 }
 
 // OfImage reads the version in an image's tag. It is zero for a bare digest or a tag such as "latest".
@@ -66,7 +69,8 @@ func (v Version) AsGiven() string {
 
 // Compare orders by major, minor and patch.
 func (v Version) Compare(other Version) int {
-	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor), cmp.Compare(v.Patch, other.Patch))
+	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor),
+		cmp.Compare(v.Patch, other.Patch))
 }
 
 // AtLeast reports whether v is 1.minor.patch or later.

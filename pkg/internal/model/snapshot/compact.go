@@ -27,8 +27,12 @@ func (c *Compactor) Compact(object metav1.Object) {
 	if !ok {
 		return
 	}
-	ready := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })
-	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: slices.Clone(ready)}
+	ready := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type != corev1.PodReady
+	})
+	pod.Status = corev1.PodStatus{
+		Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs, Conditions: slices.Clone(ready),
+	}
 
 	node := pod.Spec.NodeName
 	pod.Spec.NodeName = ""

@@ -18,7 +18,8 @@ func TestOnlyPodsThatAreAlikeShareASpec(t *testing.T) {
 	}
 	first := read("a", "kube-api-access-x1y2z", false)
 	shares := func(pod *corev1.Pod) bool { return &pod.Spec.Containers[0] == &first.Spec.Containers[0] }
-	if twin := read("b", "kube-api-access-k9m8n", false); !shares(twin) || twin.Spec.NodeName != "b" || first.Spec.NodeName != "a" {
+	if twin := read("b", "kube-api-access-k9m8n", false); !shares(twin) || twin.Spec.NodeName != "b" ||
+		first.Spec.NodeName != "a" {
 		t.Errorf("a twin has its own containers, or lost its node: %+v", twin.Spec)
 	}
 	if mount := first.Spec.Containers[0].VolumeMounts[0]; mount.Name != first.Spec.Volumes[0].Name {

@@ -58,43 +58,83 @@ type (
 
 // The kinds that describe the mesh itself.
 var (
-	Namespaces   = define[corev1.Namespace](Resource{Version: "v1", Kind: "Namespace", Plural: "namespaces"})
-	Pods         = define[corev1.Pod](Resource{Version: "v1", Kind: "Pod", Plural: "pods"})
-	Services     = define[corev1.Service](Resource{Version: "v1", Kind: "Service", Plural: "services"})
-	Deployments  = define[appsv1.Deployment](Resource{Group: "apps", Version: "v1", Kind: "Deployment", Plural: "deployments"})
-	StatefulSets = define[appsv1.StatefulSet](Resource{Group: "apps", Version: "v1", Kind: "StatefulSet", Plural: "statefulsets"})
-	DaemonSets   = define[appsv1.DaemonSet](Resource{Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets"})
-	Jobs         = define[batchv1.Job](Resource{Group: "batch", Version: "v1", Kind: "Job", Plural: "jobs"})
-	CronJobs     = define[batchv1.CronJob](Resource{Group: "batch", Version: "v1", Kind: "CronJob", Plural: "cronjobs"})
+	Namespaces  = define[corev1.Namespace](Resource{Version: "v1", Kind: "Namespace", Plural: "namespaces"})
+	Pods        = define[corev1.Pod](Resource{Version: "v1", Kind: "Pod", Plural: "pods"})
+	Services    = define[corev1.Service](Resource{Version: "v1", Kind: "Service", Plural: "services"})
+	Deployments = define[appsv1.Deployment](Resource{
+		Group: "apps", Version: "v1", Kind: "Deployment", Plural: "deployments",
+	})
+	StatefulSets = define[appsv1.StatefulSet](Resource{
+		Group: "apps", Version: "v1", Kind: "StatefulSet", Plural: "statefulsets",
+	})
+	DaemonSets = define[appsv1.DaemonSet](Resource{
+		Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets",
+	})
+	Jobs     = define[batchv1.Job](Resource{Group: "batch", Version: "v1", Kind: "Job", Plural: "jobs"})
+	CronJobs = define[batchv1.CronJob](Resource{Group: "batch", Version: "v1", Kind: "CronJob", Plural: "cronjobs"})
 
 	// ConfigMaps holds only Istio's own, which all carry the revision label.
-	ConfigMaps = define[corev1.ConfigMap](Resource{Version: "v1", Kind: "ConfigMap", Plural: "configmaps", Selector: "istio.io/rev"})
+	ConfigMaps = define[corev1.ConfigMap](Resource{
+		Version: "v1", Kind: "ConfigMap", Plural: "configmaps", Selector: "istio.io/rev",
+	})
 
 	MutatingWebhooks = define[admissionv1.MutatingWebhookConfiguration](Resource{
-		Group: admissionv1.GroupName, Version: "v1", Kind: "MutatingWebhookConfiguration", Plural: "mutatingwebhookconfigurations"})
+		Group: admissionv1.GroupName, Version: "v1", Kind: "MutatingWebhookConfiguration",
+		Plural: "mutatingwebhookconfigurations"})
 	ValidatingWebhooks = define[admissionv1.ValidatingWebhookConfiguration](Resource{
-		Group: admissionv1.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations"})
+		Group: admissionv1.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration",
+		Plural: "validatingwebhookconfigurations"})
 
 	KubeGateways = define[gatewayv1.Gateway](Resource{Group: gatewayv1.GroupName, Kind: "Gateway", Plural: "gateways"})
 )
 
 // The kinds that only rules read.
 var (
-	EnvoyFilters           = define[EnvoyFilter](Resource{Group: "networking.istio.io", Kind: "EnvoyFilter", Plural: "envoyfilters"})
-	VirtualServices        = define[VirtualService](Resource{Group: "networking.istio.io", Kind: "VirtualService", Plural: "virtualservices"})
-	DestinationRules       = define[DestinationRule](Resource{Group: "networking.istio.io", Kind: "DestinationRule", Plural: "destinationrules"})
-	IstioGateways          = define[IstioGateway](Resource{Group: "networking.istio.io", Kind: "Gateway", Plural: "gateways"})
-	ServiceEntries         = define[ServiceEntry](Resource{Group: "networking.istio.io", Kind: "ServiceEntry", Plural: "serviceentries"})
-	Sidecars               = define[Sidecar](Resource{Group: "networking.istio.io", Kind: "Sidecar", Plural: "sidecars"})
-	WorkloadEntries        = define[WorkloadEntry](Resource{Group: "networking.istio.io", Kind: "WorkloadEntry", Plural: "workloadentries"})
-	WorkloadGroups         = define[WorkloadGroup](Resource{Group: "networking.istio.io", Kind: "WorkloadGroup", Plural: "workloadgroups"})
-	ProxyConfigs           = define[ProxyConfig](Resource{Group: "networking.istio.io", Kind: "ProxyConfig", Plural: "proxyconfigs"})
-	AuthorizationPolicies  = define[AuthorizationPolicy](Resource{Group: "security.istio.io", Kind: "AuthorizationPolicy", Plural: "authorizationpolicies"})
-	PeerAuthentications    = define[PeerAuthentication](Resource{Group: "security.istio.io", Kind: "PeerAuthentication", Plural: "peerauthentications"})
-	RequestAuthentications = define[RequestAuthentication](Resource{Group: "security.istio.io", Kind: "RequestAuthentication", Plural: "requestauthentications"})
-	Telemetries            = define[Telemetry](Resource{Group: "telemetry.istio.io", Kind: "Telemetry", Plural: "telemetries"})
-	WasmPlugins            = define[WasmPlugin](Resource{Group: "extensions.istio.io", Kind: "WasmPlugin", Plural: "wasmplugins"})
-	TrafficExtensions      = define[TrafficExtension](Resource{Group: "extensions.istio.io", Kind: "TrafficExtension", Plural: "trafficextensions"})
+	EnvoyFilters = define[EnvoyFilter](Resource{
+		Group: "networking.istio.io", Kind: "EnvoyFilter", Plural: "envoyfilters",
+	})
+	VirtualServices = define[VirtualService](Resource{
+		Group: "networking.istio.io", Kind: "VirtualService", Plural: "virtualservices",
+	})
+	DestinationRules = define[DestinationRule](Resource{
+		Group: "networking.istio.io", Kind: "DestinationRule", Plural: "destinationrules",
+	})
+	IstioGateways = define[IstioGateway](Resource{
+		Group: "networking.istio.io", Kind: "Gateway", Plural: "gateways",
+	})
+	ServiceEntries = define[ServiceEntry](Resource{
+		Group: "networking.istio.io", Kind: "ServiceEntry", Plural: "serviceentries",
+	})
+	Sidecars = define[Sidecar](Resource{
+		Group: "networking.istio.io", Kind: "Sidecar", Plural: "sidecars",
+	})
+	WorkloadEntries = define[WorkloadEntry](Resource{
+		Group: "networking.istio.io", Kind: "WorkloadEntry", Plural: "workloadentries",
+	})
+	WorkloadGroups = define[WorkloadGroup](Resource{
+		Group: "networking.istio.io", Kind: "WorkloadGroup", Plural: "workloadgroups",
+	})
+	ProxyConfigs = define[ProxyConfig](Resource{
+		Group: "networking.istio.io", Kind: "ProxyConfig", Plural: "proxyconfigs",
+	})
+	AuthorizationPolicies = define[AuthorizationPolicy](Resource{
+		Group: "security.istio.io", Kind: "AuthorizationPolicy", Plural: "authorizationpolicies",
+	})
+	PeerAuthentications = define[PeerAuthentication](Resource{
+		Group: "security.istio.io", Kind: "PeerAuthentication", Plural: "peerauthentications",
+	})
+	RequestAuthentications = define[RequestAuthentication](Resource{
+		Group: "security.istio.io", Kind: "RequestAuthentication", Plural: "requestauthentications",
+	})
+	Telemetries = define[Telemetry](Resource{
+		Group: "telemetry.istio.io", Kind: "Telemetry", Plural: "telemetries",
+	})
+	WasmPlugins = define[WasmPlugin](Resource{
+		Group: "extensions.istio.io", Kind: "WasmPlugin", Plural: "wasmplugins",
+	})
+	TrafficExtensions = define[TrafficExtension](Resource{
+		Group: "extensions.istio.io", Kind: "TrafficExtension", Plural: "trafficextensions",
+	})
 )
 
 // MeshResources returns the kinds from which revisions, tags, workloads and gateways are worked out.

@@ -9,4 +9,5 @@ type BackendPolicySpec struct {
 
 // BackendTrafficPolicies is an experimental kind of the Gateway API.
 var BackendTrafficPolicies = define[Config[BackendPolicySpec]](Resource{
-	Group: "gateway.networking.x-k8s.io", Kind: "XBackendTrafficPolicy", Plural: "xbackendtrafficpolicies", OnDemand: true})
+	Group: "gateway.networking.x-k8s.io", Kind: "XBackendTrafficPolicy", Plural: "xbackendtrafficpolicies",
+	OnDemand: true})

@@ -9,4 +9,6 @@ type CertificateSpec struct {
 }
 
 // IstiodCertificates holds only the one that istio-csr keeps for istiod.
-var IstiodCertificates = define[Certificate](Resource{Group: "cert-manager.io", Kind: "Certificate", Plural: "certificates", Name: "istiod", OnDemand: true})
+var IstiodCertificates = define[Certificate](Resource{
+	Group: "cert-manager.io", Kind: "Certificate", Plural: "certificates", Name: "istiod", OnDemand: true,
+})

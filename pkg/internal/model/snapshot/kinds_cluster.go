@@ -23,13 +23,20 @@ type CRDVersion struct {
 
 // Kubernetes' own kinds that only rules and planners read.
 var (
-	NetworkPolicies = define[networkingv1.NetworkPolicy](Resource{Group: networkingv1.GroupName, Version: "v1", Kind: "NetworkPolicy", Plural: "networkpolicies"})
+	NetworkPolicies = define[networkingv1.NetworkPolicy](Resource{
+		Group: networkingv1.GroupName, Version: "v1", Kind: "NetworkPolicy", Plural: "networkpolicies",
+	})
 	// CRDs holds only those of Istio and of the Gateway API.
-	CRDs = define[CRD](Resource{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions"})
+	CRDs = define[CRD](Resource{
+		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition",
+		Plural: "customresourcedefinitions",
+	})
 
 	Nodes       = define[corev1.Node](Resource{Version: "v1", Kind: "Node", Plural: "nodes", OnDemand: true})
 	Autoscalers = define[autoscalingv2.HorizontalPodAutoscaler](Resource{
-		Group: autoscalingv2.GroupName, Version: "v2", Kind: "HorizontalPodAutoscaler", Plural: "horizontalpodautoscalers", OnDemand: true})
+		Group: autoscalingv2.GroupName, Version: "v2", Kind: "HorizontalPodAutoscaler",
+		Plural: "horizontalpodautoscalers", OnDemand: true})
 	DisruptionBudgets = define[policyv1.PodDisruptionBudget](Resource{
-		Group: policyv1.GroupName, Version: "v1", Kind: "PodDisruptionBudget", Plural: "poddisruptionbudgets", OnDemand: true})
+		Group: policyv1.GroupName, Version: "v1", Kind: "PodDisruptionBudget", Plural: "poddisruptionbudgets",
+		OnDemand: true})
 )

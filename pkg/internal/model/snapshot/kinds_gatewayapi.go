@@ -58,12 +58,16 @@ func (s RouteSpec) MatchedHeaders() []string {
 
 // The Gateway API's kinds, other than Gateway.
 var (
-	HTTPRoutes         = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "HTTPRoute", Plural: "httproutes"})
-	GRPCRoutes         = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "GRPCRoute", Plural: "grpcroutes"})
-	TLSRoutes          = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "TLSRoute", Plural: "tlsroutes"})
-	TCPRoutes          = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "TCPRoute", Plural: "tcproutes"})
-	ListenerSets       = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "ListenerSet", Plural: "listenersets"})
-	BackendTLSPolicies = define[gatewayv1.BackendTLSPolicy](Resource{Group: gatewayv1.GroupName, Kind: "BackendTLSPolicy", Plural: "backendtlspolicies"})
+	HTTPRoutes   = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "HTTPRoute", Plural: "httproutes"})
+	GRPCRoutes   = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "GRPCRoute", Plural: "grpcroutes"})
+	TLSRoutes    = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "TLSRoute", Plural: "tlsroutes"})
+	TCPRoutes    = define[Route](Resource{Group: gatewayv1.GroupName, Kind: "TCPRoute", Plural: "tcproutes"})
+	ListenerSets = define[Route](Resource{
+		Group: gatewayv1.GroupName, Kind: "ListenerSet", Plural: "listenersets",
+	})
+	BackendTLSPolicies = define[gatewayv1.BackendTLSPolicy](Resource{
+		Group: gatewayv1.GroupName, Kind: "BackendTLSPolicy", Plural: "backendtlspolicies",
+	})
 )
 
 // RouteKinds returns the four kinds of route.

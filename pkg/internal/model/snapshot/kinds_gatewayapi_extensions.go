@@ -18,7 +18,13 @@ type EndpointPicker struct {
 
 // The Gateway API's experimental kinds and extensions.
 var (
-	XListenerSets       = define[Route](Resource{Group: "gateway.networking.x-k8s.io", Kind: "XListenerSet", Plural: "xlistenersets", OnDemand: true})
-	InferencePools      = define[InferencePool](Resource{Group: "inference.networking.k8s.io", Kind: "InferencePool", Plural: "inferencepools", OnDemand: true})
-	AlphaInferencePools = define[InferencePool](Resource{Group: "inference.networking.x-k8s.io", Kind: "InferencePool", Plural: "inferencepools", OnDemand: true})
+	XListenerSets = define[Route](Resource{
+		Group: "gateway.networking.x-k8s.io", Kind: "XListenerSet", Plural: "xlistenersets", OnDemand: true,
+	})
+	InferencePools = define[InferencePool](Resource{
+		Group: "inference.networking.k8s.io", Kind: "InferencePool", Plural: "inferencepools", OnDemand: true,
+	})
+	AlphaInferencePools = define[InferencePool](Resource{
+		Group: "inference.networking.x-k8s.io", Kind: "InferencePool", Plural: "inferencepools", OnDemand: true,
+	})
 )

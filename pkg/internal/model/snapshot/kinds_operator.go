@@ -17,4 +17,6 @@ type IstioOperatorValues struct {
 }
 
 // IstioOperators describe installs, not the mesh, so they are not among IstioResources.
-var IstioOperators = define[IstioOperator](Resource{Group: "install.istio.io", Kind: "IstioOperator", Plural: "istiooperators", OnDemand: true})
+var IstioOperators = define[IstioOperator](Resource{
+	Group: "install.istio.io", Kind: "IstioOperator", Plural: "istiooperators", OnDemand: true,
+})

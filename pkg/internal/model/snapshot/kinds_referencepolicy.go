@@ -3,4 +3,6 @@ package snapshot
 import gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 // ReferencePolicies are what the Gateway API had before ReferenceGrants. Only their names matter.
-var ReferencePolicies = define[Config[struct{}]](Resource{Group: gatewayv1.GroupName, Kind: "ReferencePolicy", Plural: "referencepolicies", OnDemand: true})
+var ReferencePolicies = define[Config[struct{}]](Resource{
+	Group: gatewayv1.GroupName, Kind: "ReferencePolicy", Plural: "referencepolicies", OnDemand: true,
+})

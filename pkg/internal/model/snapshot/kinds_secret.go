@@ -24,7 +24,10 @@ func (s *SecretKeys) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &secret); err != nil {
 		return err
 	}
-	*s = SecretKeys{secret.TypeMeta, metav1.ObjectMeta{Namespace: secret.Metadata.Namespace, Name: secret.Metadata.Name}, map[string]string{}}
+	*s = SecretKeys{
+		secret.TypeMeta, metav1.ObjectMeta{Namespace: secret.Metadata.Namespace, Name: secret.Metadata.Name},
+		map[string]string{},
+	}
 	for _, values := range []map[string]json.RawMessage{secret.Data, secret.StringData} {
 		for key := range values {
 			s.Data[key] = ""
@@ -34,4 +37,6 @@ func (s *SecretKeys) UnmarshalJSON(text []byte) error {
 }
 
 // CACerts holds the Secrets through which a mesh brings its own certificate authority.
-var CACerts = define[SecretKeys](Resource{Version: "v1", Kind: "Secret", Plural: "secrets", Name: "cacerts", OnDemand: true})
+var CACerts = define[SecretKeys](Resource{
+	Version: "v1", Kind: "Secret", Plural: "secrets", Name: "cacerts", OnDemand: true,
+})

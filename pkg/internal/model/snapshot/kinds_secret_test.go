@@ -16,7 +16,8 @@ func TestASecretKeepsOnlyItsKeyNames(t *testing.T) {
 		if err == nil {
 			text, err = json.Marshal(secret)
 		}
-		if err != nil || secret.GetName() != "cacerts" || strings.Contains(string(text), "PRIVATE") || !strings.Contains(string(text), `{"ca-key.pem":"","tls.key":""}`) {
+		if err != nil || secret.GetName() != "cacerts" || strings.Contains(string(text), "PRIVATE") ||
+			!strings.Contains(string(text), `{"ca-key.pem":"","tls.key":""}`) {
 			t.Fatalf("got %s, %v", text, err)
 		}
 	}

@@ -80,11 +80,23 @@ func (s SignaturePolicySpec) Patterns() []string {
 
 // The kinds that say where Istio's charts and images may come from.
 var (
-	ArgoChartSources = define[ChartSource](Resource{Group: "argoproj.io", Kind: "Application", Plural: "applications", OnDemand: true})
-	FluxHelmSources  = define[ChartSource](Resource{Group: "source.toolkit.fluxcd.io", Kind: "HelmRepository", Plural: "helmrepositories", OnDemand: true})
-	FluxOCISources   = define[ChartSource](Resource{Group: "source.toolkit.fluxcd.io", Kind: "OCIRepository", Plural: "ocirepositories", OnDemand: true})
+	ArgoChartSources = define[ChartSource](Resource{
+		Group: "argoproj.io", Kind: "Application", Plural: "applications", OnDemand: true,
+	})
+	FluxHelmSources = define[ChartSource](Resource{
+		Group: "source.toolkit.fluxcd.io", Kind: "HelmRepository", Plural: "helmrepositories", OnDemand: true,
+	})
+	FluxOCISources = define[ChartSource](Resource{
+		Group: "source.toolkit.fluxcd.io", Kind: "OCIRepository", Plural: "ocirepositories", OnDemand: true,
+	})
 
-	KyvernoClusterPolicies = define[SignaturePolicy](Resource{Group: "kyverno.io", Kind: "ClusterPolicy", Plural: "clusterpolicies", OnDemand: true})
-	KyvernoPolicies        = define[SignaturePolicy](Resource{Group: "kyverno.io", Kind: "Policy", Plural: "policies", OnDemand: true})
-	SigstorePolicies       = define[SignaturePolicy](Resource{Group: "policy.sigstore.dev", Kind: "ClusterImagePolicy", Plural: "clusterimagepolicies", OnDemand: true})
+	KyvernoClusterPolicies = define[SignaturePolicy](Resource{
+		Group: "kyverno.io", Kind: "ClusterPolicy", Plural: "clusterpolicies", OnDemand: true,
+	})
+	KyvernoPolicies = define[SignaturePolicy](Resource{
+		Group: "kyverno.io", Kind: "Policy", Plural: "policies", OnDemand: true,
+	})
+	SigstorePolicies = define[SignaturePolicy](Resource{
+		Group: "policy.sigstore.dev", Kind: "ClusterImagePolicy", Plural: "clusterimagepolicies", OnDemand: true,
+	})
 )

@@ -30,10 +30,12 @@ func TestObjectsStaySortedAndClonesApart(t *testing.T) {
 	clone.Put(Pods.Resource, pod("a", "m"))
 	clone.Put(Pods.Resource, replacement)
 	clone.MarkUnseen(Services.Resource, "forbidden")
-	if names(s) != "a/z b/a" || names(clone) != "a/m a/z b/a" || s.Unseen(Services.Resource) != "" || clone.Unseen(Services.Resource) != "forbidden" {
+	if names(s) != "a/z b/a" || names(clone) != "a/m a/z b/a" || s.Unseen(Services.Resource) != "" ||
+		clone.Unseen(Services.Resource) != "forbidden" {
 		t.Errorf("original %s, clone %s", names(s), names(clone))
 	}
-	if Pods.Get(clone, "b", "a") != replacement || Pods.Get(s, "b", "a") == replacement || Pods.Get(s, "a", "m") != nil {
+	if Pods.Get(clone, "b", "a") != replacement || Pods.Get(s, "b", "a") == replacement ||
+		Pods.Get(s, "a", "m") != nil {
 		t.Error("Get returned the wrong pod")
 	}
 }
@@ -56,16 +58,19 @@ func TestLookupTellsKindsOfOneNameApart(t *testing.T) {
 			t.Errorf("%s is defined twice", r)
 		}
 	}
-	if Lookup("networking.istio.io", "Gateway").String() != "gateways.networking.istio.io" || Lookup("", "Event") != nil {
+	if Lookup("networking.istio.io", "Gateway").String() != "gateways.networking.istio.io" ||
+		Lookup("", "Event") != nil {
 		t.Error("wrong kind")
 	}
 }
 
 func TestIstioKindsDecodeWithUnknownFields(t *testing.T) {
-	const selector, workloadSelector = `"selector": {"matchLabels": {"a": "b"}, "future": 1}`, `"workloadSelector": {"labels": {"a": "b"}}`
+	const selector = `"selector": {"matchLabels": {"a": "b"}, "future": 1}`
+	const workloadSelector = `"workloadSelector": {"labels": {"a": "b"}}`
 	specs := map[string]string{
 		"EnvoyFilter": workloadSelector, "Sidecar": workloadSelector, "ServiceEntry": `"resolution": "DNS"`,
-		"VirtualService": `"http": [{"timeout": "100ms", "future": {}}]`, "DestinationRule": `"host": "a"`, "Gateway": `"selector": {"a": "b"}`,
+		"VirtualService": `"http": [{"timeout": "100ms", "future": {}}]`, "DestinationRule": `"host": "a"`,
+		"Gateway":       `"selector": {"a": "b"}`,
 		"WorkloadEntry": `"service_account": "a"`, "WorkloadGroup": `"template": {"network": "a"}`,
 	}
 	for _, r := range IstioResources() {
@@ -74,11 +79,13 @@ func TestIstioKindsDecodeWithUnknownFields(t *testing.T) {
 			spec = selector
 		}
 		object, again := r.New().(IstioConfig), r.New().(IstioConfig)
-		if err := json.Unmarshal([]byte(`{"metadata": {"name": "x"}, "status": {"a": 1}, "spec": {"future": [1], `+spec+`}}`), object); err != nil {
+		text := `{"metadata": {"name": "x"}, "status": {"a": 1}, "spec": {"future": [1], ` + spec + `}}`
+		if err := json.Unmarshal([]byte(text), object); err != nil {
 			t.Fatalf("%s: %v", r, err)
 		}
 		encoded, err := json.Marshal(object)
-		if err != nil || json.Unmarshal(encoded, again) != nil || object.GetName() != "x" || proto.Size(object.Message()) == 0 || !proto.Equal(object.Message(), again.Message()) {
+		if err != nil || json.Unmarshal(encoded, again) != nil || object.GetName() != "x" ||
+			proto.Size(object.Message()) == 0 || !proto.Equal(object.Message(), again.Message()) {
 			t.Errorf("%s: got %s, %v", r, encoded, err)
 		}
 	}

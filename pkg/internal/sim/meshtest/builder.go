@@ -65,7 +65,9 @@ func (b *Builder) Mesh() *mesh.Mesh {
 
 // Namespace adds a namespace, or replaces its labels, given as key=value.
 func (b *Builder) Namespace(name string, labels ...string) *Builder {
-	return b.Put(snapshot.Namespaces.Resource, &corev1.Namespace{ObjectMeta: meta("", name, append(labels, corev1.LabelMetadataName+"="+name)...)})
+	return b.Put(snapshot.Namespaces.Resource, &corev1.Namespace{
+		ObjectMeta: meta("", name, append(labels, corev1.LabelMetadataName+"="+name)...),
+	})
 }
 
 // Put adds an object, or replaces its namesake.
@@ -152,7 +154,8 @@ func (b *Builder) removeIf(r *snapshot.Resource, match func(metav1.Object) bool)
 
 func (b *Builder) changed(r *snapshot.Resource) *Builder {
 	switch r {
-	case snapshot.Namespaces.Resource, snapshot.ConfigMaps.Resource, snapshot.MutatingWebhooks.Resource, snapshot.ValidatingWebhooks.Resource:
+	case snapshot.Namespaces.Resource, snapshot.ConfigMaps.Resource, snapshot.MutatingWebhooks.Resource,
+		snapshot.ValidatingWebhooks.Resource:
 		b.routing = nil
 	}
 	return b

@@ -25,53 +25,69 @@ func (b *Builder) Revision(name, version string) *Builder {
 	}
 	istiod := mesh.Suffixed("istiod", name)
 	b.Put(snapshot.Services.Resource, istiodService(owned(IstioNamespace, istiod, "app=istiod"), name))
-	b.Put(snapshot.MutatingWebhooks.Resource, injector(owned("", mesh.Suffixed("istio-sidecar-injector", name), "app=sidecar-injector"), name, name))
-	b.Put(snapshot.ValidatingWebhooks.Resource, validator(owned("", mesh.Suffixed("istio-validator", name)+"-"+IstioNamespace, "app=istiod"),
-		"rev.validation.istio.io", name, has(mesh.RevisionLabel, name)))
+	b.Put(snapshot.MutatingWebhooks.Resource,
+		injector(owned("", mesh.Suffixed("istio-sidecar-injector", name), "app=sidecar-injector"), name, name))
+	b.Put(snapshot.ValidatingWebhooks.Resource,
+		validator(owned("", mesh.Suffixed("istio-validator", name)+"-"+IstioNamespace, "app=istiod"),
+			"rev.validation.istio.io", name, has(mesh.RevisionLabel, name)))
 
 	values := fmt.Sprintf(
 		`{"global":{"hub":%q,"tag":%q,"istioNamespace":%q,"proxy":{"image":"proxyv2"}},"revision":%q}`,
 		hub, version, IstioNamespace, name)
 	for base, data := range map[string]map[string]string{
 		"istio": {
-			"mesh":         fmt.Sprintf("defaultConfig:\n  discoveryAddress: %s.%s.svc:15012\nrootNamespace: %[2]s\ntrustDomain: cluster.local\n", istiod, IstioNamespace),
+			"mesh": fmt.Sprintf("defaultConfig:\n  discoveryAddress: %s.%s.svc:15012\nrootNamespace: "+
+				"%[2]s\ntrustDomain: cluster.local\n", istiod, IstioNamespace),
 			"meshNetworks": "networks: {}\n",
 		},
-		"istio-sidecar-injector": {"config": "policy: enabled\nalwaysInjectSelector: []\nneverInjectSelector: []\n", "values": values},
-		"values":                 {"original-values": values, "merged-values": values},
+		"istio-sidecar-injector": {
+			"config": "policy: enabled\nalwaysInjectSelector: []\nneverInjectSelector: []\n", "values": values,
+		},
+		"values": {"original-values": values, "merged-values": values},
 	} {
-		b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{ObjectMeta: owned(IstioNamespace, mesh.Suffixed(base, name)), Data: data})
+		b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{
+			ObjectMeta: owned(IstioNamespace, mesh.Suffixed(base, name)), Data: data,
+		})
 	}
 	return b.Deployment(IstioNamespace, istiod,
 		Labels(append(b.ownerLabels(name, "Pilot"), "app=istiod")...),
 		PodLabels("app=istiod", mesh.RevisionLabel+"="+name, mesh.InjectLabel+"=false"),
-		containers(corev1.Container{Name: "discovery", Image: hub + "/pilot:" + version, Env: []corev1.EnvVar{{Name: "REVISION", Value: name}}}))
+		containers(corev1.Container{
+			Name: "discovery", Image: hub + "/pilot:" + version, Env: []corev1.EnvVar{{Name: "REVISION", Value: name}},
+		}))
 }
 
 // Tag creates or moves a tag: its injector and its Service. As with istioctl, the default tag also
 // gets the default validator, and parks the injector of an install without a revision.
 func (b *Builder) Tag(name, revision string) *Builder {
 	labels := []string{mesh.TagLabel + "=" + name, mesh.RevisionLabel + "=" + revision}
-	b.Put(snapshot.MutatingWebhooks.Resource, injector(meta("", "istio-revision-tag-"+name, append(labels, "app=sidecar-injector")...), name, revision))
-	b.Put(snapshot.Services.Resource, istiodService(meta(IstioNamespace, "istiod-revision-tag-"+name, append(labels, "app=istiod")...), revision))
+	b.Put(snapshot.MutatingWebhooks.Resource,
+		injector(meta("", "istio-revision-tag-"+name, append(labels, "app=sidecar-injector")...), name, revision))
+	b.Put(snapshot.Services.Resource,
+		istiodService(meta(IstioNamespace, "istiod-revision-tag-"+name, append(labels, "app=istiod")...), revision))
 	if name != mesh.Default {
 		return b
 	}
 	if snapshot.MutatingWebhooks.Get(b.snapshot, "", "istio-sidecar-injector") != nil {
-		Edit(b, snapshot.MutatingWebhooks, "", "istio-sidecar-injector", func(w *admissionv1.MutatingWebhookConfiguration) {
-			for i := range w.Webhooks {
-				w.Webhooks[i].NamespaceSelector = &metav1.LabelSelector{MatchLabels: pairs("istio.io/deactivated=never-match")}
-				w.Webhooks[i].ObjectSelector = w.Webhooks[i].NamespaceSelector.DeepCopy()
-			}
-		})
+		Edit(b, snapshot.MutatingWebhooks, "", "istio-sidecar-injector",
+			func(w *admissionv1.MutatingWebhookConfiguration) {
+				for i := range w.Webhooks {
+					w.Webhooks[i].NamespaceSelector = &metav1.LabelSelector{
+						MatchLabels: pairs("istio.io/deactivated=never-match"),
+					}
+					w.Webhooks[i].ObjectSelector = w.Webhooks[i].NamespaceSelector.DeepCopy()
+				}
+			})
 	}
 	return b.Put(snapshot.ValidatingWebhooks.Resource,
-		validator(meta("", mesh.DefaultValidator, append(labels, "app=istiod")...), "validation.istio.io", revision, lacks(mesh.RevisionLabel)))
+		validator(meta("", mesh.DefaultValidator, append(labels, "app=istiod")...), "validation.istio.io", revision,
+			lacks(mesh.RevisionLabel)))
 }
 
 func (b *Builder) ownerLabels(revision, component string) []string {
 	return []string{
-		mesh.RevisionLabel + "=" + revision, mesh.ComponentLabel + "=" + component, mesh.OwnerNamespaceLabel + "=" + IstioNamespace,
+		mesh.RevisionLabel + "=" + revision, mesh.ComponentLabel + "=" + component,
+		mesh.OwnerNamespaceLabel + "=" + IstioNamespace,
 		"operator.istio.io/managed=Reconcile", "operator.istio.io/version=" + b.versions[revision],
 	}
 }
@@ -79,7 +95,9 @@ func (b *Builder) ownerLabels(revision, component string) []string {
 func istiodService(object metav1.ObjectMeta, revision string) *corev1.Service {
 	return &corev1.Service{ObjectMeta: object, Spec: corev1.ServiceSpec{
 		Selector: pairs("app=istiod", mesh.RevisionLabel+"="+revision),
-		Ports:    []corev1.ServicePort{{Name: "https-dns", Port: 15012}, {Name: "https-webhook", Port: 443, TargetPort: intstr.FromInt32(15017)}},
+		Ports: []corev1.ServicePort{
+			{Name: "https-dns", Port: 15012}, {Name: "https-webhook", Port: 443, TargetPort: intstr.FromInt32(15017)},
+		},
 	}}
 }
 
@@ -102,12 +120,16 @@ func injector(object metav1.ObjectMeta, name, revision string) *admissionv1.Muta
 	webhook := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: object}
 	add := func(prefix string, namespaces, pods terms) {
 		webhook.Webhooks = append(webhook.Webhooks, admissionv1.MutatingWebhook{
-			Name: prefix + "sidecar-injector.istio.io", ClientConfig: client(revision, "/inject"), FailurePolicy: ptr.To(admissionv1.Fail),
-			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: namespaces}, ObjectSelector: &metav1.LabelSelector{MatchExpressions: pods},
-			SideEffects: ptr.To(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+			Name: prefix + "sidecar-injector.istio.io", ClientConfig: client(revision, "/inject"),
+			FailurePolicy:     ptr.To(admissionv1.Fail),
+			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: namespaces},
+			ObjectSelector:    &metav1.LabelSelector{MatchExpressions: pods},
+			SideEffects:       ptr.To(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+				Rule: admissionv1.Rule{
+					APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
+				},
 			}},
 		})
 	}
@@ -122,7 +144,9 @@ func injector(object metav1.ObjectMeta, name, revision string) *admissionv1.Muta
 	return webhook
 }
 
-func validator(object metav1.ObjectMeta, entry, revision string, objects terms) *admissionv1.ValidatingWebhookConfiguration {
+func validator(
+	object metav1.ObjectMeta, entry, revision string, objects terms,
+) *admissionv1.ValidatingWebhookConfiguration {
 	return &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: object, Webhooks: []admissionv1.ValidatingWebhook{{
 		Name: entry, ClientConfig: client(revision, "/validate"), FailurePolicy: ptr.To(admissionv1.Fail),
 		ObjectSelector: &metav1.LabelSelector{MatchExpressions: objects},

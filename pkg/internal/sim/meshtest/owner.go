@@ -14,17 +14,20 @@ type Mark func(metav1.Object)
 
 // ArgoCD tracks the object for the application shop.
 func ArgoCD(object metav1.Object) {
-	object.SetAnnotations(merged(object.GetAnnotations(), "argocd.argoproj.io/tracking-id=shop:group/Kind:shop/"+object.GetName()))
+	object.SetAnnotations(merged(object.GetAnnotations(),
+		"argocd.argoproj.io/tracking-id=shop:group/Kind:shop/"+object.GetName()))
 }
 
 // FluxKustomization applies the object as flux-system/apps.
 func FluxKustomization(object metav1.Object) {
-	object.SetLabels(merged(object.GetLabels(), "kustomize.toolkit.fluxcd.io/name=apps", "kustomize.toolkit.fluxcd.io/namespace=flux-system"))
+	object.SetLabels(merged(object.GetLabels(), "kustomize.toolkit.fluxcd.io/name=apps",
+		"kustomize.toolkit.fluxcd.io/namespace=flux-system"))
 }
 
 // FluxHelmRelease installs the object as flux-system/istio.
 func FluxHelmRelease(object metav1.Object) {
-	object.SetLabels(merged(object.GetLabels(), "helm.toolkit.fluxcd.io/name=istio", "helm.toolkit.fluxcd.io/namespace=flux-system"))
+	object.SetLabels(merged(object.GetLabels(), "helm.toolkit.fluxcd.io/name=istio",
+		"helm.toolkit.fluxcd.io/namespace=flux-system"))
 }
 
 // Own marks an object.

@@ -79,8 +79,10 @@ func (w *workload) ready() int32 {
 func (b *Builder) Deployment(namespace, name string, options ...Option) *Builder {
 	w, selector := newWorkload(namespace, name, options)
 	return b.run(snapshot.Deployments.Resource, w, &appsv1.Deployment{ObjectMeta: w.ObjectMeta,
-		Spec:   appsv1.DeploymentSpec{Replicas: &w.replicas, Selector: selector, Template: w.template},
-		Status: appsv1.DeploymentStatus{Replicas: w.replicas, UpdatedReplicas: w.replicas, ReadyReplicas: w.ready(), AvailableReplicas: w.ready()}})
+		Spec: appsv1.DeploymentSpec{Replicas: &w.replicas, Selector: selector, Template: w.template},
+		Status: appsv1.DeploymentStatus{
+			Replicas: w.replicas, UpdatedReplicas: w.replicas, ReadyReplicas: w.ready(), AvailableReplicas: w.ready(),
+		}})
 }
 
 // StatefulSet adds or replaces a StatefulSet and its pods.
@@ -95,8 +97,10 @@ func (b *Builder) StatefulSet(namespace, name string, options ...Option) *Builde
 func (b *Builder) DaemonSet(namespace, name string, options ...Option) *Builder {
 	w, selector := newWorkload(namespace, name, options)
 	return b.run(snapshot.DaemonSets.Resource, w, &appsv1.DaemonSet{ObjectMeta: w.ObjectMeta,
-		Spec:   appsv1.DaemonSetSpec{Selector: selector, Template: w.template},
-		Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: w.replicas, UpdatedNumberScheduled: w.replicas, NumberReady: w.ready()}})
+		Spec: appsv1.DaemonSetSpec{Selector: selector, Template: w.template},
+		Status: appsv1.DaemonSetStatus{
+			DesiredNumberScheduled: w.replicas, UpdatedNumberScheduled: w.replicas, NumberReady: w.ready(),
+		}})
 }
 
 // Rollout adds or replaces an Argo Rollout that is between releases, and its pods.
@@ -118,7 +122,9 @@ func (b *Builder) Job(namespace, name string, options ...Option) *Builder {
 func (b *Builder) CronJob(namespace, name string, options ...Option) *Builder {
 	w, _ := newWorkload(namespace, name, options)
 	return b.Put(snapshot.CronJobs.Resource, &batchv1.CronJob{ObjectMeta: w.ObjectMeta,
-		Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: w.template}}}})
+		Spec: batchv1.CronJobSpec{
+			Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: w.template}},
+		}})
 }
 
 // Pod adds a pod that has no controller.
@@ -132,20 +138,30 @@ func (b *Builder) IngressGateway(revision string) *Builder {
 	const name = "istio-ingressgateway"
 	owner := append(b.ownerLabels(revision, "IngressGateways"), "app="+name, "istio=ingressgateway")
 	b.Put(snapshot.Services.Resource, &corev1.Service{ObjectMeta: meta(IstioNamespace, name, owner...),
-		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: pairs("app=" + name), Ports: []corev1.ServicePort{{Name: "http2", Port: 80}}}})
+		Spec: corev1.ServiceSpec{
+			Type: corev1.ServiceTypeLoadBalancer, Selector: pairs("app=" + name),
+			Ports: []corev1.ServicePort{{Name: "http2", Port: 80}},
+		}})
 	return b.Deployment(IstioNamespace, name, Labels(owner...), containers(b.proxy(revision, "router")),
-		PodLabels("istio=ingressgateway", mesh.RevisionLabel+"="+revision, mesh.InjectLabel+"=false"), PodAnnotations(mesh.RevisionLabel+"="+revision))
+		PodLabels("istio=ingressgateway", mesh.RevisionLabel+"="+revision, mesh.InjectLabel+"=false"),
+		PodAnnotations(mesh.RevisionLabel+"="+revision))
 }
 
 // NodeAgents adds istio-cni, with its settings as key=value, and ztunnel, as istioctl installs them with a revision.
 func (b *Builder) NodeAgents(revision, version string, cniConfig ...string) *Builder {
 	cni := b.ownerLabels(revision, "Cni")
-	b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{ObjectMeta: meta(IstioNamespace, "istio-cni-config", cni...), Data: pairs(cniConfig...)})
-	b.DaemonSet(IstioNamespace, "istio-cni-node", Labels(cni...), PodLabels("k8s-app=istio-cni-node", mesh.InjectLabel+"=false"),
+	b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{
+		ObjectMeta: meta(IstioNamespace, "istio-cni-config", cni...), Data: pairs(cniConfig...),
+	})
+	b.DaemonSet(IstioNamespace, "istio-cni-node", Labels(cni...),
+		PodLabels("k8s-app=istio-cni-node", mesh.InjectLabel+"=false"),
 		containers(corev1.Container{Name: "install-cni", Image: hub + "/install-cni:" + version}))
-	return b.DaemonSet(IstioNamespace, "ztunnel", Labels(b.ownerLabels(revision, "Ztunnel")...), PodLabels(mesh.InjectLabel+"=false"),
+	return b.DaemonSet(IstioNamespace, "ztunnel", Labels(b.ownerLabels(revision, "Ztunnel")...),
+		PodLabels(mesh.InjectLabel+"=false"),
 		PodAnnotations(mesh.RevisionLabel+"="+revision),
-		containers(corev1.Container{Name: mesh.ProxyContainer, Image: hub + "/ztunnel:" + version, Args: []string{"proxy", "ztunnel"}}))
+		containers(corev1.Container{
+			Name: mesh.ProxyContainer, Image: hub + "/ztunnel:" + version, Args: []string{"proxy", "ztunnel"},
+		}))
 }
 
 // InjectedGateway adds a gateway as the Helm chart does: an injector fills in its proxy.
@@ -159,13 +175,17 @@ func (b *Builder) InjectedGateway(namespace, name string, options ...Option) *Bu
 // KubeGateway adds a Gateway API gateway with the given labels and, if a revision owns it, the
 // Deployment NAME-istio. Call it again to roll the gateway after its owner changed.
 func (b *Builder) KubeGateway(namespace, name string, labels ...string) *Builder {
-	gateway := &gatewayv1.Gateway{ObjectMeta: meta(namespace, name, labels...), Spec: gatewayv1.GatewaySpec{GatewayClassName: "istio"}}
+	gateway := &gatewayv1.Gateway{
+		ObjectMeta: meta(namespace, name, labels...), Spec: gatewayv1.GatewaySpec{GatewayClassName: "istio"},
+	}
 	b.Put(snapshot.KubeGateways.Resource, gateway)
 	owner := b.route().GatewayOwner(namespace, gateway.Labels[mesh.RevisionLabel])
 	if owner == "" {
 		return b
 	}
-	managed := []string{"gateway.istio.io/managed=istio.io-gateway-controller", "gateway.networking.k8s.io/gateway-name=" + name}
+	managed := []string{
+		"gateway.istio.io/managed=istio.io-gateway-controller", "gateway.networking.k8s.io/gateway-name=" + name,
+	}
 	return b.Deployment(namespace, name+"-istio", Labels(managed...), containers(b.proxy(owner, "router")),
 		PodLabels(append(managed, mesh.InjectLabel+"=false")...), PodAnnotations(mesh.RevisionLabel+"="+owner))
 }
@@ -173,7 +193,9 @@ func (b *Builder) KubeGateway(namespace, name string, labels ...string) *Builder
 // Restart replaces the pods of a Deployment, StatefulSet or DaemonSet with ready ones.
 func (b *Builder) Restart(namespace, name string) *Builder {
 	b.t.Helper()
-	for _, r := range []*snapshot.Resource{snapshot.Deployments.Resource, snapshot.StatefulSets.Resource, snapshot.DaemonSets.Resource} {
+	for _, r := range []*snapshot.Resource{
+		snapshot.Deployments.Resource, snapshot.StatefulSets.Resource, snapshot.DaemonSets.Resource,
+	} {
 		objects := b.snapshot.Objects(r)
 		named := func(o metav1.Object) bool { return o.GetNamespace() == namespace && o.GetName() == name }
 		if i := slices.IndexFunc(objects, named); i >= 0 {
@@ -192,7 +214,10 @@ func (b *Builder) replacePods(w *mesh.Workload, ready bool) *Builder {
 	b.removeIf(snapshot.Pods.Resource, func(o metav1.Object) bool { return mesh.OwnerOf(o.(*corev1.Pod)) == w.Ref })
 	b.rollouts++
 	owner, template := w.Ref, w.Template.DeepCopy()
-	hashLabels := map[string]string{snapshot.Deployments.Kind: appsv1.DefaultDeploymentUniqueLabelKey, snapshot.Rollouts.Kind: "rollouts-pod-template-hash"}
+	hashLabels := map[string]string{
+		snapshot.Deployments.Kind: appsv1.DefaultDeploymentUniqueLabelKey,
+		snapshot.Rollouts.Kind:    "rollouts-pod-template-hash",
+	}
 	if label, ok := hashLabels[owner.Kind]; ok {
 		hash := fmt.Sprintf("h%04d", b.rollouts)
 		owner = api.Object{Kind: "ReplicaSet", Name: owner.Name + "-" + hash}
@@ -209,7 +234,9 @@ func (b *Builder) replacePods(w *mesh.Workload, ready bool) *Builder {
 // admit makes a pod as the API server and the injector would.
 func (b *Builder) admit(namespace, name string, template *corev1.PodTemplateSpec, ready bool) *corev1.Pod {
 	template = template.DeepCopy()
-	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+	pod := &corev1.Pod{
+		ObjectMeta: template.ObjectMeta, Spec: template.Spec, Status: corev1.PodStatus{Phase: corev1.PodRunning},
+	}
 	pod.Namespace, pod.Name = namespace, name
 	if ready {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -232,5 +259,7 @@ func (b *Builder) admit(namespace, name string, template *corev1.PodTemplateSpec
 }
 
 func (b *Builder) proxy(revision, role string) corev1.Container {
-	return corev1.Container{Name: mesh.ProxyContainer, Image: hub + "/proxyv2:" + b.versions[revision], Args: []string{"proxy", role}}
+	return corev1.Container{
+		Name: mesh.ProxyContainer, Image: hub + "/proxyv2:" + b.versions[revision], Args: []string{"proxy", role},
+	}
 }

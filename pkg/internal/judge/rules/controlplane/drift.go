@@ -14,7 +14,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
-// drift is a setting in which the new revision differs from the running one. It has no values, which could be credentials.
+// drift is a setting in which the new revision differs from the running one.
+// It has no values, which could be credentials.
 type drift struct {
 	key string
 	// how is drops, changes or adds.
@@ -233,7 +234,9 @@ func findDrifts(c *precheck.Check) (precheck.Settings, []drift) {
 
 func hasLines(text, wanted string) bool {
 	lines := strings.Split(text, "\n")
-	return !slices.ContainsFunc(strings.Split(wanted, "\n"), func(line string) bool { return !slices.Contains(lines, line) })
+	return !slices.ContainsFunc(strings.Split(wanted, "\n"), func(line string) bool {
+		return !slices.Contains(lines, line)
+	})
 }
 
 // fromCompatProfile reports whether a switch is likely to come from a compatibilityVersion that stays in force.
@@ -246,7 +249,8 @@ func fromCompatProfile(c *precheck.Check, next precheck.Settings, key, value str
 	if running.Revision.ValuesConfigMap == nil {
 		return true
 	}
-	return chosen(running, "compatibilityVersion") != "" && chosen(running, "pilot.env."+name)+chosen(running, inMetadata+name) == ""
+	return chosen(running, "compatibilityVersion") != "" &&
+		chosen(running, "pilot.env."+name)+chosen(running, inMetadata+name) == ""
 }
 
 // retiredSettings are those that other rules tell the user to remove.

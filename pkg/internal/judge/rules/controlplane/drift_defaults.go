@@ -19,8 +19,10 @@ const (
 
 // comparedValues are the install values that shape what the injector does.
 var comparedValues = []string{
-	"global.proxy", "global.proxy_init", "global.waypoint", "global.imagePullSecrets", "global.imagePullPolicy", "global.network",
-	"global.multiCluster.clusterName", "global.caAddress", "global.caName", "global.pilotCertProvider", "global.mountMtlsCerts",
+	"global.proxy", "global.proxy_init", "global.waypoint", "global.imagePullSecrets", "global.imagePullPolicy",
+	"global.network",
+	"global.multiCluster.clusterName", "global.caAddress", "global.caName", "global.pilotCertProvider",
+	"global.mountMtlsCerts",
 	"global.sds", "global.nativeNftables", "sidecarInjectorWebhook", "pilot.cni.enabled",
 }
 
@@ -71,12 +73,14 @@ var chartDefaults = map[string][]string{
 
 // defaultResources are the same for proxies, their init containers and waypoints.
 var defaultResources = map[string][]string{
-	"limits.cpu": {"2000m", "2"}, "limits.memory": {"1024Mi", "1Gi"}, "requests.cpu": {"100m", "10m"}, "requests.memory": {"128Mi", "10Mi"},
+	"limits.cpu": {"2000m", "2"}, "limits.memory": {"1024Mi", "1Gi"}, "requests.cpu": {"100m", "10m"},
+	"requests.memory": {"128Mi", "10Mi"},
 }
 
 // ownedByChart are settings that follow the revision's name, its image or its pod.
 var ownedByChart = []string{
-	inMesh + "defaultConfig.discoveryAddress", inMesh + "defaultConfig.image.imageType", inValues + "global.proxy.variant",
+	inMesh + "defaultConfig.discoveryAddress", inMesh + "defaultConfig.image.imageType",
+	inValues + "global.proxy.variant",
 	inEnv + "REVISION", inEnv + "POD_NAME", inEnv + "POD_NAMESPACE", inEnv + "SERVICE_ACCOUNT", inEnv + "KUBECONFIG",
 	inEnv + "GOMAXPROCS", inEnv + "GOMEMLIMIT", inEnv + "ISTIOD_ADDR", inEnv + "PLATFORM",
 	inArgs + "--monitoringAddr", inArgs + "--log_output_level", inArgs + "--log_as_json", inArgs + "--domain",
@@ -100,7 +104,9 @@ var renderedFrom = map[string]string{
 
 // impliedBy lists, for a value, the settings that the chart adds in some form once it is set.
 var impliedBy = map[string][]string{
-	"global.proxy.tracer":              {inMesh + "defaultConfig.tracing.zipkin", inMesh + "defaultConfig.tracing.datadog"},
+	"global.proxy.tracer": {
+		inMesh + "defaultConfig.tracing.zipkin", inMesh + "defaultConfig.tracing.datadog",
+	},
 	"telemetry.v2.stackdriver.enabled": {inMesh + "defaultProviders"},
 	"pilot.taint.enabled":              {inEnv + "PILOT_NODE_UNTAINT_CONTROLLERS_TAINT_NAME"},
 	"pilot.env.COMPLIANCE_POLICY":      {inEnv + "GODEBUG"},
@@ -110,8 +116,10 @@ var impliedBy = map[string][]string{
 
 var (
 	ambientProfile = []string{
-		inMetadata + "ISTIO_META_ENABLE_HBONE", inMesh + "serviceScopeConfigs", inEnv + "PILOT_ENABLE_AMBIENT", inEnv + "CA_TRUSTED_NODE_ACCOUNTS",
-		inEnv + "PILOT_ENABLE_HBONE", inEnv + "PILOT_ENABLE_AMBIENT_CONTROLLERS", inEnv + "ENABLE_AUTO_SNI", inEnv + "VERIFY_CERTIFICATE_AT_CLIENT", cniEnabled,
+		inMetadata + "ISTIO_META_ENABLE_HBONE", inMesh + "serviceScopeConfigs", inEnv + "PILOT_ENABLE_AMBIENT",
+		inEnv + "CA_TRUSTED_NODE_ACCOUNTS",
+		inEnv + "PILOT_ENABLE_HBONE", inEnv + "PILOT_ENABLE_AMBIENT_CONTROLLERS", inEnv + "ENABLE_AUTO_SNI",
+		inEnv + "VERIFY_CERTIFICATE_AT_CLIENT", cniEnabled,
 	}
 	openShiftProfile = []string{inEnv + "CA_TRUSTED_NODE_ACCOUNTS", cniEnabled}
 )
@@ -121,21 +129,30 @@ var suppliedBy = map[string][]string{
 	"ambient":           ambientProfile,
 	"openshift":         openShiftProfile,
 	"openshift-ambient": ambientProfile,
-	"preview":           {inMetadata + "ISTIO_META_DNS_CAPTURE", inMetadata + "ISTIO_META_DNS_AUTO_ALLOCATE", inMetadata + "BOOTSTRAP_XDS_AGENT"},
+	"preview": {
+		inMetadata + "ISTIO_META_DNS_CAPTURE", inMetadata + "ISTIO_META_DNS_AUTO_ALLOCATE",
+		inMetadata + "BOOTSTRAP_XDS_AGENT",
+	},
 	"demo": {
-		inMesh + "accessLogFile", inProvider + "otel", inProvider + "otel-tracing", inProvider + "skywalking", inProvider + "jaeger",
-		inValues + "global.proxy.resources.requests", inValues + "global.waypoint.resources.requests", inEnv + "PILOT_TRACE_SAMPLING",
+		inMesh + "accessLogFile", inProvider + "otel", inProvider + "otel-tracing", inProvider + "skywalking",
+		inProvider + "jaeger",
+		inValues + "global.proxy.resources.requests", inValues + "global.waypoint.resources.requests",
+		inEnv + "PILOT_TRACE_SAMPLING",
 	},
 }
 
 // under reports whether a key is one of the given ones, or lies below it.
 func under(key string, parents ...string) bool {
-	return slices.ContainsFunc(parents, func(parent string) bool { return key == parent || strings.HasPrefix(key, parent+".") })
+	return slices.ContainsFunc(parents, func(parent string) bool {
+		return key == parent || strings.HasPrefix(key, parent+".")
+	})
 }
 
 func isChartDefault(key, value, istioNamespace string) bool {
 	if _, resource, found := strings.Cut(key, ".resources."); found && strings.HasPrefix(key, inValues) {
-		return slices.ContainsFunc(defaultResources[resource], func(text string) bool { return canonical(text) == value })
+		return slices.ContainsFunc(defaultResources[resource], func(text string) bool {
+			return canonical(text) == value
+		})
 	}
 	switch key {
 	case inMesh + "rootNamespace":

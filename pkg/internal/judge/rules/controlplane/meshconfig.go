@@ -27,23 +27,27 @@ var meshConfigRules = []precheck.Rule{
 	},
 	{
 		ID: "mesh-value-invalid", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: meshConfigReference,
-		Summary: "The mesh, proxy or network config has a value that Istio cannot use, and one such value voids the whole document.",
-		Fix:     "Correct the value.",
-		Match:   meshValueInvalid,
+		Summary: "The mesh, proxy or network config has a value that Istio cannot use, and one such value voids the " +
+			"whole document.",
+		Fix:   "Correct the value.",
+		Match: meshValueInvalid,
 	},
 	{
 		ID: "locality-weights", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
 		Source: "https://istio.io/latest/docs/reference/config/networking/destination-rule/" +
 			"#LocalityLoadBalancerSetting",
 		Summary: "A locality setting has weights that do not add up to 100, or clashes with failover.",
-		Fix:     "Use either distribute, with weights from 1 to 100 that add up to 100, or failover between different regions.",
-		Match:   localityWeights,
+		Fix: "Use either distribute, with weights from 1 to 100 that add up to 100, or failover between " +
+			"different regions.",
+		Match: localityWeights,
 	},
 	{
-		ID: "mesh-networks-overlap", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: meshConfigReference + "#MeshNetworks",
-		Summary: "The address ranges of two networks overlap, or one is malformed, so endpoints can land in the wrong network.",
-		Fix:     "Give each network ranges of its own, written like 10.1.0.0/16.",
-		Match:   meshNetworksOverlap,
+		ID: "mesh-networks-overlap", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: meshConfigReference + "#MeshNetworks",
+		Summary: "The address ranges of two networks overlap, or one is malformed, so endpoints can land in the " +
+			"wrong network.",
+		Fix:   "Give each network ranges of its own, written like 10.1.0.0/16.",
+		Match: meshNetworksOverlap,
 	},
 }
 
@@ -72,7 +76,8 @@ func controlPlaneConfigs(c *precheck.Check) []configSource {
 	add := func(s precheck.Settings, fatal precheck.Hit) {
 		config := s.MeshConfig()
 		if !slices.ContainsFunc(sources, func(seen configSource) bool { return seen.ref == config.Ref }) {
-			sources = append(sources, configSource{readAs(meshSchema, config), "mesh", fatal}, configSource{readAs(networksSchema, s.MeshNetworks()), "network", fatal})
+			sources = append(sources, configSource{readAs(meshSchema, config), "mesh", fatal},
+				configSource{readAs(networksSchema, s.MeshNetworks()), "network", fatal})
 		}
 	}
 	const effect = "The new istiod refuses the whole document and falls back to its defaults."
@@ -81,7 +86,11 @@ func controlPlaneConfigs(c *precheck.Check) []configSource {
 		add(c.SettingsOf(installed), precheck.Hit{Blocks: api.BlocksMove, Summary: effect})
 	}
 	add(c.Planned(), precheck.Hit{Summary: effect})
-	add(c.Running(), precheck.Hit{Severity: api.SeverityWarning, Summary: "The running istiod refuses the whole document, so settings that are not in effect today may arrive with the upgrade."})
+	add(c.Running(), precheck.Hit{
+		Severity: api.SeverityWarning,
+		Summary: "The running istiod refuses the whole document, so settings that are not in effect today may " +
+			"arrive with the upgrade.",
+	})
 	return sources
 }
 
@@ -111,11 +120,13 @@ func meshFieldUnknown(c *precheck.Check) {
 			if hasHistory(c, source.what, path) {
 				continue
 			}
-			hit := source.hit(fmt.Sprintf("The %s config sets %q, which Istio does not know and skips.", source.what, path))
+			hit := source.hit(fmt.Sprintf("The %s config sets %q, which Istio does not know and skips.", source.what,
+				path))
 			// A release newer than this build may have added the key.
 			hit.Candidate = !known
 			if unknown.suggestion != "" {
-				hit.Fix = fmt.Sprintf("Did you mean %s? Correcting it puts the setting into effect.", joinPath(unknown.parent, unknown.suggestion))
+				hit.Fix = fmt.Sprintf("Did you mean %s? Correcting it puts the setting into effect.",
+					joinPath(unknown.parent, unknown.suggestion))
 			}
 			if strict && source.what == "mesh" && source.ref == c.Planned().MeshConfig().Ref {
 				hit.Severity = api.SeverityBlocker
@@ -131,7 +142,9 @@ func hasHistory(c *precheck.Check, what, path string) bool {
 	if what == "proxy" {
 		path = "defaultConfig." + path
 	}
-	return slices.ContainsFunc(c.Catalog.MeshFields, func(field release.MeshField) bool { return precheck.SnakeCase(field.Path) == precheck.SnakeCase(path) })
+	return slices.ContainsFunc(c.Catalog.MeshFields, func(field release.MeshField) bool {
+		return precheck.SnakeCase(field.Path) == precheck.SnakeCase(path)
+	})
 }
 
 func meshValueInvalid(c *precheck.Check) {
@@ -167,8 +180,11 @@ func localityWeights(c *precheck.Check) {
 			}
 			for _, balancer := range balancers {
 				if fault := localityFault(balancer.GetLocalityLbSetting()); fault != "" {
-					c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
-						Summary: "In localityLbSetting, " + fault + ". Traffic is not spread as written, and Istio's validator rejects the rule when it is next applied."})
+					c.Report(precheck.Hit{
+						Severity: api.SeverityWarning, Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
+						Summary: "In localityLbSetting, " + fault + ". Traffic is not spread as written, " +
+							"and Istio's validator rejects the rule when it is next applied.",
+					})
 				}
 			}
 		}
@@ -192,7 +208,8 @@ func localityFault(setting *networking.LocalityLoadBalancerSetting) string {
 	}
 	for _, failover := range setting.GetFailover() {
 		if failover.GetFrom() == failover.GetTo() || strings.ContainsAny(failover.GetFrom()+failover.GetTo(), "/*") {
-			return fmt.Sprintf("the failover from %q to %q does not name two regions", failover.GetFrom(), failover.GetTo())
+			return fmt.Sprintf("the failover from %q to %q does not name two regions", failover.GetFrom(),
+				failover.GetTo())
 		}
 	}
 	return ""
@@ -211,18 +228,22 @@ func meshNetworksOverlap(c *precheck.Check) {
 				if prefix, err := netip.ParsePrefix(fmt.Sprint(cidr)); err == nil {
 					ranges = append(ranges, addressRange{prefix.Masked(), name})
 				} else {
-					c.Report(source.refused(fmt.Sprintf("Network %q has fromCidr %q, which is no address range.", name, fmt.Sprint(cidr))))
+					c.Report(source.refused(fmt.Sprintf("Network %q has fromCidr %q, which is no address range.", name,
+						fmt.Sprint(cidr))))
 				}
 			}
 		}
-		slices.SortStableFunc(ranges, func(a, b addressRange) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
+		slices.SortStableFunc(ranges, func(a, b addressRange) int {
+			return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits())
+		})
 		// Ranges nest or are apart, so in this order each one need only be held against the widest before it.
 		var widest addressRange
 		for _, r := range ranges {
 			if !widest.Overlaps(r.Prefix) {
 				widest = r
 			} else if widest.network != r.network {
-				c.Report(source.hit(fmt.Sprintf("Range %s of network %q overlaps %s of network %q, so endpoints there can be reached through the wrong gateway.",
+				c.Report(source.hit(fmt.Sprintf("Range %s of network %q overlaps %s of network %q, "+
+					"so endpoints there can be reached through the wrong gateway.",
 					r.Prefix, r.network, widest.Prefix, widest.network)))
 			}
 		}

@@ -128,7 +128,8 @@ func (r *reading) value(field protoreflect.FieldDescriptor, node any, path strin
 		for i := range field.Enum().Values().Len() {
 			names = append(names, string(field.Enum().Values().Get(i).Name()))
 		}
-		r.expect(slices.Contains(names, text) || !isText && whole(0, math.MaxInt32), path, "one of "+strings.Join(names, ", "))
+		r.expect(slices.Contains(names, text) || !isText && whole(0, math.MaxInt32), path,
+			"one of "+strings.Join(names, ", "))
 	case kind == protoreflect.FloatKind || kind == protoreflect.DoubleKind:
 		r.expect(err == nil, path, "a number")
 	case isPort:

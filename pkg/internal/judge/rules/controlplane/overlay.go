@@ -15,25 +15,32 @@ const carryOver = "Copy today's settings into the overlay and run canary with it
 
 var overlayRules = []precheck.Rule{
 	{
-		ID: "overlay-provider-lost", Severity: api.SeverityBlocker, Source: meshConfigReference + "#MeshConfig-ExtensionProvider", Fix: carryOver,
-		Summary: "The new revision lacks an extension provider, so policies that use it deny every request and telemetry sent to it stops.",
-		Match:   overlayProviderLost,
+		ID: "overlay-provider-lost", Severity: api.SeverityBlocker,
+		Source: meshConfigReference + "#MeshConfig-ExtensionProvider", Fix: carryOver,
+		Summary: "The new revision lacks an extension provider, so policies that use it deny every request and " +
+			"telemetry sent to it stops.",
+		Match: overlayProviderLost,
 	},
 	{
-		ID: "overlay-trust-changed", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/tasks/security/cert-management/plugin-ca-cert/",
-		Summary: "The new revision has another trust domain or certificate authority, so mutual TLS and authorization can fail between moved and unmoved workloads.",
-		Fix:     "Give the new revision today's trust settings, and change them apart from the upgrade.",
-		Match:   reportDrift("Mutual TLS and authorization can fail between moved and unmoved workloads."),
+		ID: "overlay-trust-changed", Severity: api.SeverityBlocker,
+		Source: "https://istio.io/latest/docs/tasks/security/cert-management/plugin-ca-cert/",
+		Summary: "The new revision has another trust domain or certificate authority, so mutual TLS and " +
+			"authorization can fail between moved and unmoved workloads.",
+		Fix:   "Give the new revision today's trust settings, and change them apart from the upgrade.",
+		Match: reportDrift("Mutual TLS and authorization can fail between moved and unmoved workloads."),
 	},
 	{
 		ID: "overlay-security-changed", Severity: api.SeverityBlocker, Source: meshConfigReference, Fix: carryOver,
-		Summary: "The new revision differs in a setting that limits what workloads may reach, how they encrypt, or which privileges they need.",
-		Match:   reportDrift("That alters what moved workloads may reach, how they encrypt, or which privileges they need."),
+		Summary: "The new revision differs in a setting that limits what workloads may reach, how they encrypt, " +
+			"or which privileges they need.",
+		Match: reportDrift("That alters what moved workloads may reach, how they encrypt, or which " +
+			"privileges they need."),
 	},
 	{
 		ID: "overlay-setting-changed", Severity: api.SeverityWarning, Source: precheck.CanaryGuide, Fix: carryOver,
-		Summary: "The new revision drops or changes a mesh setting, an injector value or an istiod flag. Revisions inherit nothing from each other. " +
-			"Where the settings were recovered, for want of -f, a loss blocks.",
+		Summary: "The new revision drops or changes a mesh setting, an injector value or an istiod flag. " +
+			"Revisions inherit nothing from each other. Where the settings were recovered, for want of -f, " +
+			"a loss blocks.",
 		Match: reportDrift("Workloads get the difference as they move."),
 	},
 }
@@ -41,19 +48,25 @@ var overlayRules = []precheck.Rule{
 var (
 	trustSettings = []string{
 		inMesh + "trustDomain", inMesh + "trustDomainAliases", inMesh + "caCertificates", inMesh + "ca",
-		inMetadata + "CA_ADDR", inMetadata + "CA_PROVIDER", inMetadata + "ISTIO_META_CERT_SIGNER", inMesh + "defaultConfig.caCertificatesPem",
-		inValues + "global.caAddress", inValues + "global.caName", inValues + "global.pilotCertProvider", inValues + "global.mountMtlsCerts",
-		inEnv + "PILOT_CERT_PROVIDER", inEnv + "ENABLE_CA_SERVER", inEnv + "EXTERNAL_CA", inEnv + "K8S_SIGNER", inEnv + "CERT_SIGNER_DOMAIN",
-		inEnv + "ROOT_CA_DIR", inEnv + "USE_REMOTE_CERTS", inEnv + "ISTIO_MULTIROOT_MESH", inEnv + "PILOT_CA_CERT_CONFIGMAP",
+		inMetadata + "CA_ADDR", inMetadata + "CA_PROVIDER", inMetadata + "ISTIO_META_CERT_SIGNER",
+		inMesh + "defaultConfig.caCertificatesPem",
+		inValues + "global.caAddress", inValues + "global.caName", inValues + "global.pilotCertProvider",
+		inValues + "global.mountMtlsCerts",
+		inEnv + "PILOT_CERT_PROVIDER", inEnv + "ENABLE_CA_SERVER", inEnv + "EXTERNAL_CA", inEnv + "K8S_SIGNER",
+		inEnv + "CERT_SIGNER_DOMAIN",
+		inEnv + "ROOT_CA_DIR", inEnv + "USE_REMOTE_CERTS", inEnv + "ISTIO_MULTIROOT_MESH",
+		inEnv + "PILOT_CA_CERT_CONFIGMAP",
 	}
 	// The root namespace holds the mesh-wide policies.
 	securitySettings = []string{
-		inMesh + "outboundTrafficPolicy", inMesh + "discoverySelectors", inMesh + "enableAutoMtls", inMesh + "meshMTLS", inMesh + "tlsDefaults",
+		inMesh + "outboundTrafficPolicy", inMesh + "discoverySelectors", inMesh + "enableAutoMtls", inMesh + "meshMTLS",
+		inMesh + "tlsDefaults",
 		inMesh + "rootNamespace", inMesh + "pathNormalization", inEnv + "COMPLIANCE_POLICY", cniEnabled,
 	}
 )
 
-// judge names the rule that reports a drift, if any does. What the user adds is taken to be meant, unless it touches trust or security.
+// judge names the rule that reports a drift, if any does.
+// What the user adds is taken to be meant, unless it touches trust or security.
 func (d drift) judge() (rule string) {
 	added := d.how == "adds"
 	switch {
@@ -79,7 +92,8 @@ func reportDrift(effect string) func(*precheck.Check) {
 		report := func(severity api.Severity, drifts []drift) {
 			if len(drifts) > 0 {
 				c.Report(precheck.Hit{Severity: severity, Objects: []api.Object{next.Ref()}, Candidate: isPatched(next),
-					Summary: fmt.Sprintf("Against revision %s, the new one %s. %s", c.From().Name, describeDrifts(drifts), effect)})
+					Summary: fmt.Sprintf("Against revision %s, the new one %s. %s", c.From().Name,
+						describeDrifts(drifts), effect)})
 			}
 		}
 		lost, others := lostInRecovery(c, next, drifts)
@@ -102,7 +116,8 @@ func describeDrifts(drifts []drift) string {
 	return strings.Join(parts, "; it ")
 }
 
-// lostInRecovery picks the drifts of an installed revision that nobody can have meant: its settings were recovered, and no --set explains them.
+// lostInRecovery picks the drifts of an installed revision that nobody can have meant: its settings were recovered,
+// and no --set explains them.
 func lostInRecovery(c *precheck.Check, s precheck.Settings, drifts []drift) (lost, others []drift) {
 	withoutSets, withSets, wasRecovered := c.Recovery()
 	if s.Revision == nil || !wasRecovered {
@@ -131,10 +146,12 @@ func overlayProviderLost(c *precheck.Check) {
 		name, objects, effect := strings.TrimPrefix(d.key, inProvider), []api.Object{next.Ref()}, ""
 		for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
 			if policy.Spec.GetProvider().GetName() == name {
-				objects, effect = append(objects, snapshot.AuthorizationPolicies.Ref(policy)), "the policies that use it deny every request that they match"
+				objects, effect = append(objects, snapshot.AuthorizationPolicies.Ref(policy)), "the policies that "+
+					"use it deny every request that they match"
 			}
 		}
 		c.Report(precheck.Hit{Objects: objects, Candidate: isPatched(next),
-			Summary: fmt.Sprintf("The new revision lacks extension provider %q, so %s.", name, cmp.Or(effect, "whatever uses it stops working"))})
+			Summary: fmt.Sprintf("The new revision lacks extension provider %q, so %s.", name,
+				cmp.Or(effect, "whatever uses it stops working"))})
 	}
 }

@@ -19,7 +19,8 @@ const imageGuide = "https://istio.io/latest/docs/ops/configuration/security/hard
 
 var overlayImageRules = []precheck.Rule{
 	{
-		ID: "overlay-tag-pinned", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.CanaryGuide,
+		ID: "overlay-tag-pinned", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  precheck.CanaryGuide,
 		Summary: "The overlay fixes an image tag, so the new revision would not run the target version.",
 		Fix:     "Remove the tag from the overlay, or set it to the target's.",
 		Match:   overlayTagPinned,
@@ -32,15 +33,17 @@ var overlayImageRules = []precheck.Rule{
 	},
 	{
 		ID: "overlay-variant-changed", Severity: api.SeverityWarning, Source: imageGuide,
-		Summary: "The new revision uses another image variant, which your registry may lack and which has other tools inside.",
-		Fix:     "Choose the variant with global.variant alone, and keep today's unless the change is meant.",
-		Match:   overlayVariantChanged,
+		Summary: "The new revision uses another image variant, which your registry may lack and which has other " +
+			"tools inside.",
+		Fix:   "Choose the variant with global.variant alone, and keep today's unless the change is meant.",
+		Match: overlayVariantChanged,
 	},
 	{
 		ID: "overlay-revision-mismatch", Severity: api.SeverityBlocker, Source: precheck.CanaryGuide,
 		Summary: "The new revision's name, its istiod image and the image that it injects do not agree on one version.",
-		Fix:     "Remove any fixed tag from the overlay, and install the revision again with the target's istioctl or charts.",
-		Match:   overlayRevisionMismatch,
+		Fix: "Remove any fixed tag from the overlay, and install the revision again with the target's " +
+			"istioctl or charts.",
+		Match: overlayRevisionMismatch,
 	},
 }
 
@@ -59,15 +62,18 @@ func overlayTagPinned(c *precheck.Check) {
 		case !strings.Contains(image, "/") || version.Known() && c.To.Admits(version):
 			continue
 		case runsDigest(c, image) && !c.To.Admits(c.FromVersion):
-			hit.Summary = fmt.Sprintf("The overlay fixes %s at the digest that runs today, so the new revision would not run %s.", path, c.To)
+			hit.Summary = fmt.Sprintf("The overlay fixes %s at the digest that runs today, so the new revision "+
+				"would not run %s.", path, c.To)
 			hit.Fix = "Set it to the digest of the target's image."
 		case path == "global.proxy.image":
 			continue
 		case version.Known():
-			hit.Summary = fmt.Sprintf("The overlay fixes %s at %s, so the new revision would run that and not %s.", path, version, c.To)
+			hit.Summary = fmt.Sprintf("The overlay fixes %s at %s, so the new revision would run that and not %s.",
+				path, version, c.To)
 		default:
 			hit.Severity, hit.Candidate = api.SeverityWarning, true
-			hit.Summary = fmt.Sprintf("The overlay fixes %s at an image that shows no version. Make sure that it is %s.", path, c.To)
+			hit.Summary = fmt.Sprintf("The overlay fixes %s at an image that shows no version. "+
+				"Make sure that it is %s.", path, c.To)
 		}
 		c.Report(hit)
 	}
@@ -82,9 +88,10 @@ func runsDigest(c *precheck.Check, image string) bool {
 	runs := func(container *corev1.Container) bool {
 		return container != nil && strings.HasSuffix(container.Image, "@"+digest)
 	}
-	return runs(c.FromIfSeen().Istiod()) || slices.ContainsFunc(snapshot.Pods.In(c.Snapshot), func(pod *corev1.Pod) bool {
-		return mesh.RevisionOf(pod) == c.FromIfSeen().Name && runs(mesh.Proxy(&pod.Spec))
-	})
+	return runs(c.FromIfSeen().Istiod()) ||
+		slices.ContainsFunc(snapshot.Pods.In(c.Snapshot), func(pod *corev1.Pod) bool {
+			return mesh.RevisionOf(pod) == c.FromIfSeen().Name && runs(mesh.Proxy(&pod.Spec))
+		})
 }
 
 // isIstiosHub reports whether a hub is one that a release names by itself.
@@ -106,9 +113,11 @@ func overlayHubChanged(c *precheck.Check) {
 	hit := precheck.Hit{Objects: []api.Object{next.Ref()}}
 	switch {
 	case release.RetiredHub(will) && will != facts.Hub:
-		hit.Summary = fmt.Sprintf("The new revision is pinned to hub %s, which Istio is closing, so its images may not be there.", will)
+		hit.Summary = fmt.Sprintf("The new revision is pinned to hub %s, which Istio is closing, "+
+			"so its images may not be there.", will)
 	case was != will && (!isIstiosHub(was) || !isIstiosHub(will)):
-		hit.Summary = fmt.Sprintf("The new revision pulls from %s instead of %s. Where nodes cannot, moved pods do not start.", cmp.Or(will, "Istio's own hub"), was)
+		hit.Summary = fmt.Sprintf("The new revision pulls from %s instead of %s. Where nodes cannot, "+
+			"moved pods do not start.", cmp.Or(will, "Istio's own hub"), was)
 	default:
 		return
 	}
@@ -138,16 +147,25 @@ func overlayVariantChanged(c *precheck.Check) {
 		imageType, _ := s.MeshConfig().Text("defaultConfig.image.imageType")
 		asked, inTag := variants(values)
 		// The ambient profiles choose distroless unless told otherwise.
-		if s.Revision == nil && chartValue(values, "global.variant") == nil && slices.Contains(supplied(s), inEnv+"PILOT_ENABLE_AMBIENT") {
+		if s.Revision == nil && chartValue(values, "global.variant") == nil &&
+			slices.Contains(supplied(s), inEnv+"PILOT_ENABLE_AMBIENT") {
 			asked = "distroless"
 		}
 		return cmp.Or(imageType, chartText(values, "global.proxy.variant"), asked, inTag, "default")
 	}
 	objects := []api.Object{next.Ref()}
 	if asked, inTag := variants(after); asked != "" && inTag != "" {
-		c.Report(precheck.Hit{Objects: objects, Summary: fmt.Sprintf("The tag ends in -%s and global.variant adds -%s to it, which names no image.", inTag, asked)})
+		c.Report(precheck.Hit{
+			Objects: objects,
+			Summary: fmt.Sprintf("The tag ends in -%s and global.variant adds -%s to it, which names no image.", inTag,
+				asked),
+		})
 	} else if was, will := proxyVariant(c.Running(), before), proxyVariant(next, after); was != will {
-		c.Report(precheck.Hit{Objects: objects, Summary: fmt.Sprintf("Proxies change from the %s image to the %s one, which your registry may lack and which has other tools inside.", was, will)})
+		c.Report(precheck.Hit{
+			Objects: objects,
+			Summary: fmt.Sprintf("Proxies change from the %s image to the %s one, which your registry may lack and "+
+				"which has other tools inside.", was, will),
+		})
 	}
 }
 
@@ -157,7 +175,11 @@ func overlayRevisionMismatch(c *precheck.Check) {
 		return
 	}
 	report := func(format string, other release.Version) {
-		c.Report(precheck.Hit{Objects: []api.Object{installed.Ref()}, Summary: fmt.Sprintf("Revision %s runs istiod %s, but "+format+".", installed.Name, installed.Version, other)})
+		c.Report(precheck.Hit{
+			Objects: []api.Object{installed.Ref()},
+			Summary: fmt.Sprintf("Revision %s runs istiod %s, but "+format+".", installed.Name, installed.Version,
+				other),
+		})
 	}
 	values := c.SettingsOf(installed).InstallValues()
 	injected := release.OfImage("istio/proxyv2:" + fmt.Sprint(chartValue(values, "global.tag")))

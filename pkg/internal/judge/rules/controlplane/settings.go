@@ -24,10 +24,11 @@ var settingsRules = []precheck.Rule{
 	},
 	{
 		ID: "masked-change-surfaces", Severity: api.SeverityBlocker,
-		Source:  "https://istio.io/latest/docs/reference/commands/pilot-discovery/#envvars",
-		Summary: "The target no longer reads a variable that is set here, so the behaviour that it held back arrives now.",
-		Fix:     "Make the mesh work with the default behaviour, then remove the variable.",
-		Match:   maskedChangeSurfaces,
+		Source: "https://istio.io/latest/docs/reference/commands/pilot-discovery/#envvars",
+		Summary: "The target no longer reads a variable that is set here, so the behaviour that it held " +
+			"back arrives now.",
+		Fix:   "Make the mesh work with the default behaviour, then remove the variable.",
+		Match: maskedChangeSurfaces,
 	},
 	{
 		ID: "mesh-field-dead", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: meshConfigReference,
@@ -60,10 +61,12 @@ func compatProfileGone(c *precheck.Check) {
 		return
 	case minor == facts.Minor-1 && wellFormed && slices.Contains(facts.Unverified, "profiles"):
 		hit.Severity = api.SeverityWarning
-		hit.Summary = fmt.Sprintf("It is not confirmed that Istio 1.%d has a profile for compatibilityVersion %s; without one the install fails.", facts.Minor, setting.Value)
+		hit.Summary = fmt.Sprintf("It is not confirmed that Istio 1.%d has a profile for compatibilityVersion %s; "+
+			"without one the install fails.", facts.Minor, setting.Value)
 		hit.Fix = "Check with istioctl manifest generate and your overlay."
 	default:
-		hit.Summary = fmt.Sprintf("Istio 1.%d has no profile for compatibilityVersion %q, so its charts do not render. It has: %s.", facts.Minor, setting.Value, facts.Profiles)
+		hit.Summary = fmt.Sprintf("Istio 1.%d has no profile for compatibilityVersion %q, so its charts do not "+
+			"render. It has: %s.", facts.Minor, setting.Value, facts.Profiles)
 		if wellFormed && facts.Profiles.Contains(minor*10) {
 			hit.Fix = fmt.Sprintf(`YAML reads %s0 as a number; write "%[1]s0" in quotes.`, setting.Value)
 		}
@@ -90,14 +93,18 @@ func maskedChangeSurfaces(c *precheck.Check) {
 				}
 			}
 			changed := precheck.Hit{Severity: api.SeverityWarning,
-				Summary: fmt.Sprintf("Istio 1.%d no longer reads %s, so the behaviour that it held back arrives now.", facts.Minor, flag)}
+				Summary: fmt.Sprintf("Istio 1.%d no longer reads %s, so the behaviour that it held back arrives now.",
+					facts.Minor, flag)}
 			for _, setting := range settings {
 				if !sameValue(setting.Value, lastDefault) {
 					changed.Objects = append(changed.Objects, setting.Ref)
 					continue
 				}
-				c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{setting.Ref}, Fix: "Remove the variable.",
-					Summary: fmt.Sprintf("Istio 1.%d no longer reads %s. It is set to its default, so nothing changes.", facts.Minor, flag)})
+				c.Report(precheck.Hit{
+					Severity: api.SeverityNote, Objects: []api.Object{setting.Ref}, Fix: "Remove the variable.",
+					Summary: fmt.Sprintf("Istio 1.%d no longer reads %s. It is set to its default, so nothing changes.",
+						facts.Minor, flag),
+				})
 			}
 			if len(changed.Objects) > 0 && !c.Explained(flag) {
 				if c.BlocksWithout(flag) {

@@ -19,13 +19,15 @@ import (
 
 var configRules = []precheck.Rule{
 	{
-		ID: "config-pinned-to-revision", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/reference/config/labels/#IoIstioRev",
+		ID: "config-pinned-to-revision", Severity: api.SeverityBlocker,
+		Source:  "https://istio.io/latest/docs/reference/config/labels/#IoIstioRev",
 		Summary: "Config labelled istio.io/rev is read by that revision alone, so workloads lose it when they move.",
 		Fix:     "Remove the label, so that both revisions read it.",
 		Match:   configPinnedToRevision,
 	},
 	{
-		ID: "envoyfilter-version-pinned", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/reference/config/networking/envoy-filter/",
+		ID: "envoyfilter-version-pinned", Severity: api.SeverityBlocker,
+		Source:  "https://istio.io/latest/docs/reference/config/networking/envoy-filter/",
 		Summary: "A patch is limited to today's proxy version, so it stops applying on the new one without any error.",
 		Fix:     "Add a patch for the target version, or drop proxyVersion.",
 		Match:   envoyFilterVersionPinned,
@@ -36,18 +38,21 @@ func configPinnedToRevision(c *precheck.Check) {
 	for _, r := range snapshot.IstioResources() {
 		configs := c.Snapshot.Objects(r)
 		for _, config := range configs {
-			if precheck.ReadBy(config, c.ToRevision) || precheck.ShippedWithIstio(config) || hasCopyFor(c.ToRevision, config, configs) {
+			if precheck.ReadBy(config, c.ToRevision) || precheck.ShippedWithIstio(config) ||
+				hasCopyFor(c.ToRevision, config, configs) {
 				continue
 			}
 			label, objects := config.GetLabels()[mesh.RevisionLabel], []api.Object{r.Ref(config)}
 			if from := c.From(); from == nil || from.Name == label {
 				c.Report(precheck.Hit{Objects: objects,
-					Summary: fmt.Sprintf("These are labelled istio.io/rev=%s, so revision %s does not read them and workloads lose them when they move.", label, c.ToRevision),
-					Fix:     fmt.Sprintf("Remove the label, or add copies labelled istio.io/rev=%s.", c.ToRevision)})
+					Summary: fmt.Sprintf("These are labelled istio.io/rev=%s, so revision %s does not read them and "+
+						"workloads lose them when they move.", label, c.ToRevision),
+					Fix: fmt.Sprintf("Remove the label, or add copies labelled istio.io/rev=%s.", c.ToRevision)})
 			} else if c.Revision(label) == nil {
 				c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: objects,
-					Summary: fmt.Sprintf("These are labelled istio.io/rev=%s, which is no revision's own name. Tags do not count for config, so no istiod reads them, now or after the upgrade.", label),
-					Fix:     "Remove the label to put them into effect, or delete them."})
+					Summary: fmt.Sprintf("These are labelled istio.io/rev=%s, which is no revision's own name. "+
+						"Tags do not count for config, so no istiod reads them, now or after the upgrade.", label),
+					Fix: "Remove the label to put them into effect, or delete them."})
 			}
 		}
 	}
@@ -65,7 +70,8 @@ func envoyFilterVersionPinned(c *precheck.Check) {
 	var today []string
 	for _, filter := range filters {
 		// A filter that the new revision does not read at all is another rule's finding.
-		if !precheck.ReadBy(filter, c.ToRevision) || c.FromIfSeen() != nil && !precheck.ReadBy(filter, c.FromIfSeen().Name) {
+		if !precheck.ReadBy(filter, c.ToRevision) ||
+			c.FromIfSeen() != nil && !precheck.ReadBy(filter, c.FromIfSeen().Name) {
 			continue
 		}
 		for i, p := range filter.Spec.GetConfigPatches() {
@@ -75,9 +81,11 @@ func envoyFilterVersionPinned(c *precheck.Check) {
 			if today == nil {
 				today = proxyVersions(c)
 			}
-			if slices.ContainsFunc(today, func(version string) bool { return envoypatch.MatchesVersion(p, version) }) && !hasSuccessor(c, filter, p, filters) {
+			if slices.ContainsFunc(today, func(version string) bool { return envoypatch.MatchesVersion(p, version) }) &&
+				!hasSuccessor(c, filter, p, filters) {
 				c.Report(precheck.Hit{Objects: []api.Object{snapshot.EnvoyFilters.Ref(filter)},
-					Summary: fmt.Sprintf("Patch %d applies to proxies matching %s, so it stops applying on %s without any error.",
+					Summary: fmt.Sprintf("Patch %d applies to proxies matching %s, so it stops applying on %s "+
+						"without any error.",
 						i+1, p.GetMatch().GetProxy().GetProxyVersion(), c.To),
 					Fix: fmt.Sprintf("Add a patch for %d.%d, or drop proxyVersion.", c.To.Major, c.To.Minor)})
 			}
@@ -100,18 +108,24 @@ func proxyVersions(c *precheck.Check) []string {
 }
 
 // hasSuccessor looks for a patch that does the same job, for the same workloads, on the target.
-func hasSuccessor(c *precheck.Check, filter *snapshot.EnvoyFilter, old *precheck.Patch, all []*snapshot.EnvoyFilter) bool {
+func hasSuccessor(
+	c *precheck.Check, filter *snapshot.EnvoyFilter, old *precheck.Patch, all []*snapshot.EnvoyFilter,
+) bool {
 	return slices.ContainsFunc(all, func(other *snapshot.EnvoyFilter) bool {
 		return other.Namespace == filter.Namespace && precheck.ReadBy(other, c.ToRevision) &&
 			maps.Equal(other.Spec.GetWorkloadSelector().GetLabels(), filter.Spec.GetWorkloadSelector().GetLabels()) &&
-			slices.EqualFunc(other.Spec.GetTargetRefs(), filter.Spec.GetTargetRefs(), func(a, b *typev1beta1.PolicyTargetReference) bool { return proto.Equal(a, b) }) &&
-			slices.ContainsFunc(other.Spec.GetConfigPatches(), func(p *precheck.Patch) bool { return sameJob(p, old) && envoypatch.MatchesVersion(p, c.To.String()) })
+			slices.EqualFunc(other.Spec.GetTargetRefs(), filter.Spec.GetTargetRefs(),
+				func(a, b *typev1beta1.PolicyTargetReference) bool { return proto.Equal(a, b) }) &&
+			slices.ContainsFunc(other.Spec.GetConfigPatches(), func(p *precheck.Patch) bool {
+				return sameJob(p, old) && envoypatch.MatchesVersion(p, c.To.String())
+			})
 	})
 }
 
 // sameJob lets the values differ in detail, since that is the reason to have one patch for each version.
 func sameJob(a, b *precheck.Patch) bool {
-	if a.GetApplyTo() != b.GetApplyTo() || a.GetPatch().GetOperation() != b.GetPatch().GetOperation() || !proto.Equal(place(a), place(b)) {
+	if a.GetApplyTo() != b.GetApplyTo() || a.GetPatch().GetOperation() != b.GetPatch().GetOperation() ||
+		!proto.Equal(place(a), place(b)) {
 		return false
 	}
 	first, second := a.GetPatch().GetValue().GetFields(), b.GetPatch().GetValue().GetFields()

@@ -16,38 +16,47 @@ const gatewayAPITask = "https://istio.io/latest/docs/tasks/traffic-management/in
 var gatewayOwnerRules = []precheck.Rule{
 	{
 		ID: "gateway-no-owner", Severity: api.SeverityBlocker, Source: gatewayAPITask,
-		Summary: "No running revision answers for these gateways, so the new one will not take them over and their routes stop being programmed.",
-		Fix:     "Label them istio.io/rev with a tag or revision that runs, or point the default tag at one.",
-		Match:   gatewayNoOwner,
+		Summary: "No running revision answers for these gateways, so the new one will not take them over and their " +
+			"routes stop being programmed.",
+		Fix:   "Label them istio.io/rev with a tag or revision that runs, or point the default tag at one.",
+		Match: gatewayNoOwner,
 	},
 	{
 		ID: "gateway-two-owners", Severity: api.SeverityBlocker, Source: gatewayAPITask,
-		Summary: "Both the istiod without a revision and the one behind the default tag claim these gateways, and keep replacing their pods.",
-		Fix:     "Label them istio.io/rev with a revision, or with a tag other than default.",
-		Match:   gatewayTwoOwners,
+		Summary: "Both the istiod without a revision and the one behind the default tag claim these gateways, " +
+			"and keep replacing their pods.",
+		Fix:   "Label them istio.io/rev with a revision, or with a tag other than default.",
+		Match: gatewayTwoOwners,
 	},
 	{
-		ID: "gateway-empty-config", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/news/releases/1.29.x/announcing-1.29.5/",
-		Summary: "The running istiod empties a gateway's config the moment it loses that gateway, so requests fail until the new pods are ready.",
-		Fix:     "First patch the running revision to 1.29.5, 1.30.2 or later. Otherwise waive this, and move the gateways when a short outage is acceptable.",
-		Match:   gatewayEmptyConfig,
+		ID: "gateway-empty-config", Severity: api.SeverityBlocker,
+		Source: "https://istio.io/latest/news/releases/1.29.x/announcing-1.29.5/",
+		Summary: "The running istiod empties a gateway's config the moment it loses that gateway, " +
+			"so requests fail until the new pods are ready.",
+		Fix: "First patch the running revision to 1.29.5, 1.30.2 or later. Otherwise waive this, " +
+			"and move the gateways when a short outage is acceptable.",
+		Match: gatewayEmptyConfig,
 	},
 	{
 		ID: "listenerset-split", Severity: api.SeverityWarning, Source: gatewayAPITask,
-		Summary: "These ListenerSets belong to another revision than their Gateway, so their listeners can drop out and route status can flap.",
-		Fix:     "Keep each ListenerSet on the revision of its Gateway, and move their namespaces together.",
-		Match:   listenerSetSplit,
+		Summary: "These ListenerSets belong to another revision than their Gateway, so their listeners can drop out " +
+			"and route status can flap.",
+		Fix:   "Keep each ListenerSet on the revision of its Gateway, and move their namespaces together.",
+		Match: listenerSetSplit,
 	},
 	{
-		ID: "route-pinned-to-revision", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/reference/config/labels/#IoIstioRev",
-		Summary: "These routes are labelled for the old revision, so the new one does not read them and their traffic stops when it takes over.",
-		Fix:     "Remove the label istio.io/rev, so that both revisions read them.",
-		Match:   routePinnedToRevision,
+		ID: "route-pinned-to-revision", Severity: api.SeverityBlocker,
+		Source: "https://istio.io/latest/docs/reference/config/labels/#IoIstioRev",
+		Summary: "These routes are labelled for the old revision, so the new one does not read them and their " +
+			"traffic stops when it takes over.",
+		Fix:   "Remove the label istio.io/rev, so that both revisions read them.",
+		Match: routePinnedToRevision,
 	},
 }
 
 func seesOwners(c *precheck.Check) bool {
-	return c.Sees(snapshot.Namespaces.Resource, snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource, snapshot.ValidatingWebhooks.Resource)
+	return c.Sees(snapshot.Namespaces.Resource, snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource,
+		snapshot.ValidatingWebhooks.Resource)
 }
 
 func gatewayNoOwner(c *precheck.Check) {
@@ -94,7 +103,8 @@ func listenerSetSplit(c *precheck.Check) {
 				c.Found(objects...)
 			} else if set.Namespace != parent.Namespace && parent.Owner != c.ToRevision {
 				c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: objects,
-					Summary: fmt.Sprintf("These ListenerSets attach to a Gateway in namespace %s, and can lose their listeners while only one of the two has moved.", parent.Namespace)})
+					Summary: fmt.Sprintf("These ListenerSets attach to a Gateway in namespace %s, "+
+						"and can lose their listeners while only one of the two has moved.", parent.Namespace)})
 			}
 		}
 	}

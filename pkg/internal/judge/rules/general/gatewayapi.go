@@ -24,13 +24,15 @@ var gatewayAPIRules = []precheck.Rule{
 		Match:   gatewayBundle,
 	},
 	{
-		ID: "backendtlspolicy-v1", Minor: 28, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.UpgradeNotes(28),
+		ID: "backendtlspolicy-v1", Minor: 28, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  precheck.UpgradeNotes(28),
 		Summary: "istiod reads BackendTLSPolicy only as v1, from Gateway API 1.4.0, and without the alpha flag.",
 		Fix:     "Install Gateway API 1.4.0 or later, and review the policies.",
 		Match:   func(c *precheck.Check) { kindGraduates(c, snapshot.BackendTLSPolicies.Kind) },
 	},
 	{
-		ID: "gwapi-v1", Minor: 29, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.ChangeNotes(29),
+		ID: "gwapi-v1", Minor: 29, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  precheck.ChangeNotes(29),
 		Summary: "The new istiod reads GatewayClass, Gateway and HTTPRoute as v1, which these CRDs do not serve.",
 		Fix:     "Install Gateway API 1.0.0 or later first.",
 		Match: func(c *precheck.Check) {
@@ -42,16 +44,19 @@ var gatewayAPIRules = []precheck.Rule{
 		},
 	},
 	{
-		ID: "gwapi-tlsroute-v1", Minor: 30, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.UpgradeNotes(30),
-		Summary: "Istio 1.30 and later expect Gateway API 1.5, and these CRDs are older. An older TLSRoute CRD is ignored altogether.",
-		Fix:     "Install Gateway API 1.5 or later, in a form that keeps the versions which the running istiod reads.",
-		Match:   bundleBefore15,
+		ID: "gwapi-tlsroute-v1", Minor: 30, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: precheck.UpgradeNotes(30),
+		Summary: "Istio 1.30 and later expect Gateway API 1.5, and these CRDs are older. An older TLSRoute CRD is " +
+			"ignored altogether.",
+		Fix:   "Install Gateway API 1.5 or later, in a form that keeps the versions which the running istiod reads.",
+		Match: bundleBefore15,
 	},
 	{
 		ID: "tls-listeners-ungated", Minor: 30, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(30),
-		Summary: "These TLS listeners and TLSRoutes do nothing today for lack of the alpha flag. The new istiod opens them to traffic.",
-		Fix:     "Delete those that should stay closed.",
-		Match:   dormantTLSListeners,
+		Summary: "These TLS listeners and TLSRoutes do nothing today for lack of the alpha flag. " +
+			"The new istiod opens them to traffic.",
+		Fix:   "Delete those that should stay closed.",
+		Match: dormantTLSListeners,
 	},
 	{
 		ID: "xlistenerset-dropped", Minor: 30, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(30),
@@ -79,11 +84,16 @@ var gatewayAPIRules = []precheck.Rule{
 	},
 }
 
-var gatewayAPIKinds = []string{"GatewayClass", "Gateway", "HTTPRoute", "ReferenceGrant", "GRPCRoute", "TLSRoute", "TCPRoute", "BackendTLSPolicy", "ListenerSet"}
+var gatewayAPIKinds = []string{
+	"GatewayClass", "Gateway", "HTTPRoute", "ReferenceGrant", "GRPCRoute", "TLSRoute", "TCPRoute", "BackendTLSPolicy",
+	"ListenerSet",
+}
 
 // gatewayDefinition returns the CRD of a Gateway API kind, or nil.
 func gatewayDefinition(c *precheck.Check, kind string) *snapshot.CRD {
-	plural := cmp.Or(map[string]string{"GatewayClass": "gatewayclasses", "BackendTLSPolicy": "backendtlspolicies"}[kind], strings.ToLower(kind)+"s")
+	plural := cmp.Or(map[string]string{
+		"GatewayClass": "gatewayclasses", "BackendTLSPolicy": "backendtlspolicies",
+	}[kind], strings.ToLower(kind)+"s")
 	return snapshot.CRDs.Get(c.Snapshot, "", plural+"."+gatewayv1.GroupName)
 }
 
@@ -111,7 +121,9 @@ func gatewayKindUsers(c *precheck.Check, kind string) []api.Object {
 }
 
 // readsGatewayKind returns how a control plane asks for a kind, and whether it does.
-func readsGatewayKind(c *precheck.Check, s precheck.Settings, v release.Version, kind string) (release.GatewayKind, bool) {
+func readsGatewayKind(
+	c *precheck.Check, s precheck.Settings, v release.Version, kind string,
+) (release.GatewayKind, bool) {
 	how, known := c.Catalog.GatewayKindAt(v, kind)
 	_, alphaOn := s.IstiodFlag(precheck.AlphaGatewayAPI, true)
 	return how, known && (!how.Alpha || alphaOn)
@@ -126,11 +138,13 @@ func crdSuits(definition *snapshot.CRD, how release.GatewayKind) bool {
 func tooOldFor(c *precheck.Check, definition *snapshot.CRD, how release.GatewayKind, users []api.Object) precheck.Hit {
 	hit := precheck.Hit{
 		Objects: append(users, snapshot.CRDs.Ref(definition)),
-		Summary: fmt.Sprintf("The new istiod cannot read %s from the installed CRD, so these objects stop working.", how.Kind),
-		Fix:     fmt.Sprintf("First install a Gateway API release that serves %s as %s.", how.Kind, how.Version),
+		Summary: fmt.Sprintf("The new istiod cannot read %s from the installed CRD, so these objects stop working.",
+			how.Kind),
+		Fix: fmt.Sprintf("First install a Gateway API release that serves %s as %s.", how.Kind, how.Version),
 	}
 	if how.Bundle != "" {
-		hit.Fix = fmt.Sprintf("First install Gateway API %s or later, which serves %s as %s.", how.Bundle, how.Kind, how.Version)
+		hit.Fix = fmt.Sprintf("First install Gateway API %s or later, which serves %s as %s.", how.Bundle, how.Kind,
+			how.Version)
 	}
 	today, read := readsGatewayKind(c, c.Running(), c.FromVersion, how.Kind)
 	switch working := read && crdSuits(definition, today); {
@@ -138,9 +152,11 @@ func tooOldFor(c *precheck.Check, definition *snapshot.CRD, how release.GatewayK
 		hit.Fix += fmt.Sprintf(" Keep %s served too: the running istiod reads it.", today.Version)
 	case !working && how.Enforced:
 		hit.Severity = api.SeverityWarning
-		hit.Summary = fmt.Sprintf("Istio ignores these objects today, and still will: the %s CRD is too old for the new istiod.", how.Kind)
+		hit.Summary = fmt.Sprintf("Istio ignores these objects today, and still will: the %s CRD is too old for "+
+			"the new istiod.", how.Kind)
 	case !working:
-		hit.Summary = fmt.Sprintf("The new istiod asks for %s as %s, which the installed CRD does not serve, and may never turn ready.", how.Kind, how.Version)
+		hit.Summary = fmt.Sprintf("The new istiod asks for %s as %s, which the installed CRD does not serve, "+
+			"and may never turn ready.", how.Kind, how.Version)
 	}
 	return hit
 }
@@ -228,8 +244,10 @@ func judgeForBothRevisions(c *precheck.Check, kind string, definition *snapshot.
 	users := gatewayKindUsers(c, kind)
 	hit := precheck.Hit{
 		Objects: append(users, snapshot.CRDs.Ref(definition)),
-		Summary: fmt.Sprintf("The running istiod reads %s as %s, which the CRD no longer serves. It may not turn ready after a restart, so a rollback is not safe.", kind, today.Version),
-		Fix:     fmt.Sprintf("Until finalize, use a form of the CRD that also serves %s, such as that of the experimental channel.", today.Version),
+		Summary: fmt.Sprintf("The running istiod reads %s as %s, which the CRD no longer serves. "+
+			"It may not turn ready after a restart, so a rollback is not safe.", kind, today.Version),
+		Fix: fmt.Sprintf("Until finalize, use a form of the CRD that also serves %s, such as that of the "+
+			"experimental channel.", today.Version),
 	}
 	if len(users) == 0 {
 		hit.Severity, hit.Candidate = api.SeverityWarning, true

@@ -13,19 +13,22 @@ import (
 
 var hostnamesRules = []precheck.Rule{
 	{
-		ID: "unified-sidecar-scope", Minor: 24, Severity: api.SeverityWarning, Candidate: true, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Flag: "PILOT_UNIFIED_SIDECAR_SCOPE", Compat: 23},
-		Summary: "Several namespaces define one hostname. A proxy now takes the definition in its own namespace, then a Kubernetes Service, so traffic may go elsewhere.",
-		Fix:     "Keep one definition, or narrow exportTo until each client sees only one.",
-		Match:   unifiedSidecarScope,
+		ID: "unified-sidecar-scope", Minor: 24, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.UpgradeNotes(24),
+		OptOut: precheck.OptOut{Flag: "PILOT_UNIFIED_SIDECAR_SCOPE", Compat: 23},
+		Summary: "Several namespaces define one hostname. A proxy now takes the definition in its own namespace, " +
+			"then a Kubernetes Service, so traffic may go elsewhere.",
+		Fix:   "Keep one definition, or narrow exportTo until each client sees only one.",
+		Match: unifiedSidecarScope,
 	},
 	{
 		ID: "service-namespace-choice", Minor: 30, Severity: api.SeverityWarning, Candidate: true,
-		Source:  "https://istio.io/latest/news/releases/1.30.x/announcing-1.30/upgrade-notes/",
-		OptOut:  precheck.OptOut{Flag: "PILOT_SIDECAR_PICK_BEST_SERVICE_NAMESPACE", Compat: 29},
-		Summary: "A VirtualService routes to a hostname that several namespaces define. Where a Sidecar does not import it, the Service or else the oldest ServiceEntry now wins over the first namespace by name.",
-		Fix:     "Keep one definition, narrow exportTo, or list the one you want in the Sidecar's egress hosts.",
-		Match:   serviceNamespaceChoice,
+		Source: "https://istio.io/latest/news/releases/1.30.x/announcing-1.30/upgrade-notes/",
+		OptOut: precheck.OptOut{Flag: "PILOT_SIDECAR_PICK_BEST_SERVICE_NAMESPACE", Compat: 29},
+		Summary: "A VirtualService routes to a hostname that several namespaces define. Where a Sidecar does not " +
+			"import it, the Service or else the oldest ServiceEntry now wins over the first namespace by name.",
+		Fix:   "Keep one definition, narrow exportTo, or list the one you want in the Sidecar's egress hosts.",
+		Match: serviceNamespaceChoice,
 	},
 }
 
@@ -41,7 +44,10 @@ func unifiedSidecarScope(c *precheck.Check) {
 		for _, route := range kind.In(c.Snapshot) {
 			for _, parent := range route.Spec.Parents() {
 				if ptr.Deref(parent.Kind, "") == "Service" {
-					service := api.Object{Namespace: string(ptr.Deref(parent.Namespace, gatewayv1.Namespace(route.Namespace))), Name: string(parent.Name)}
+					service := api.Object{
+						Namespace: string(ptr.Deref(parent.Namespace, gatewayv1.Namespace(route.Namespace))),
+						Name:      string(parent.Name),
+					}
 					routes[service] = append(routes[service], hostClaim{ref: kind.Ref(route)})
 				}
 			}
@@ -50,8 +56,10 @@ func unifiedSidecarScope(c *precheck.Check) {
 	for _, claims := range routes {
 		if spansNamespaces(claims) {
 			c.Report(precheck.Hit{Objects: hostConflict{claims: claims}.objects(),
-				Summary: "Routes in several namespaces attach to one Service. A proxy under a Sidecar now follows the route in its own namespace.",
-				Fix:     "Check that each namespace's route is the one that its clients should follow, and delete the others."})
+				Summary: "Routes in several namespaces attach to one Service. A proxy under a Sidecar now follows " +
+					"the route in its own namespace.",
+				Fix: "Check that each namespace's route is the one that its clients should follow, " +
+					"and delete the others."})
 		}
 	}
 }
@@ -68,7 +76,8 @@ func serviceNamespaceChoice(c *precheck.Check) {
 		hit := precheck.Hit{Objects: conflict.objects()}
 		if !scoped || !routed[precheck.HostIdentity(conflict.host, "")] {
 			hit.Severity = api.SeverityNote
-			hit.Summary = "Several namespaces define one hostname, and the tie now breaks differently. That matters only once a VirtualService routes to it from under a Sidecar that does not import it."
+			hit.Summary = "Several namespaces define one hostname, and the tie now breaks differently. " +
+				"That matters only once a VirtualService routes to it from under a Sidecar that does not import it."
 		}
 		c.Report(hit)
 	}
@@ -88,7 +97,8 @@ func (h hostConflict) winnerChanges() bool {
 	}
 	// istiod picks at random among entries of the same age.
 	return slices.ContainsFunc(h.claims, func(claim hostClaim) bool {
-		return claim.ref.Namespace != first && claim.isService() == best.isService() && claim.created.Equal(best.created)
+		return claim.ref.Namespace != first && claim.isService() == best.isService() &&
+			claim.created.Equal(best.created)
 	})
 }
 

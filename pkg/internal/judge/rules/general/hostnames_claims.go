@@ -91,7 +91,10 @@ func hostClaims(c *precheck.Check) map[string][]hostClaim {
 	}
 	claims := map[string][]hostClaim{}
 	for _, entry := range entries {
-		claim := hostClaim{snapshot.ServiceEntries.Ref(entry), entry.CreationTimestamp.Time, precheck.ExportedTo(entry.Namespace, entry.Spec.GetExportTo(), byDefault)}
+		claim := hostClaim{
+			snapshot.ServiceEntries.Ref(entry), entry.CreationTimestamp.Time,
+			precheck.ExportedTo(entry.Namespace, entry.Spec.GetExportTo(), byDefault),
+		}
 		for _, host := range entry.Spec.GetHosts() {
 			claims[host] = append(claims[host], claim)
 		}
@@ -105,7 +108,9 @@ func hostClaims(c *precheck.Check) map[string][]hostClaim {
 		if service := snapshot.Services.Get(c.Snapshot, ref.Namespace, ref.Name); service != nil {
 			spaced := strings.ReplaceAll(service.Annotations["networking.istio.io/exportTo"], ",", " ")
 			exportTo := strings.Fields(spaced)
-			claims[host] = append(claims[host], hostClaim{ref, service.CreationTimestamp.Time, precheck.ExportedTo(ref.Namespace, exportTo, byDefault)})
+			claims[host] = append(claims[host], hostClaim{
+				ref, service.CreationTimestamp.Time, precheck.ExportedTo(ref.Namespace, exportTo, byDefault),
+			})
 		}
 	}
 	return claims

@@ -10,7 +10,8 @@ import (
 
 var nodeAgentRules = []precheck.Rule{
 	{
-		ID: "cni-not-ready", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/ops/diagnostic-tools/cni/",
+		ID: "cni-not-ready", Severity: api.SeverityBlocker,
+		Source:  "https://istio.io/latest/docs/ops/diagnostic-tools/cni/",
 		Summary: "The CNI agent is not ready on every node, and a pod that restarts on such a node cannot start.",
 		Fix:     "Get every pod of the DaemonSet ready first.",
 		Match: func(c *precheck.Check) {
@@ -20,7 +21,8 @@ var nodeAgentRules = []precheck.Rule{
 		},
 	},
 	{
-		ID: "node-agent-skew", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/ambient/upgrade/helm/",
+		ID: "node-agent-skew", Severity: api.SeverityBlocker,
+		Source:  "https://istio.io/latest/docs/ambient/upgrade/helm/",
 		Summary: "These node agents would trail the new control plane by more than the one minor that Istio supports.",
 		Fix:     "Upgrade one minor at a time: the control plane, then istio-cni, then ztunnel.",
 		Match:   nodeAgentSkew,
@@ -45,9 +47,11 @@ func nodeAgentSkew(c *precheck.Check) {
 		hit := precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{w.Ref}}
 		switch {
 		case !version.Known():
-			hit.Candidate, hit.Summary = true, "The images of these node agents show no version. They may trail the new control plane by one minor at most."
+			hit.Candidate, hit.Summary = true, "The images of these node agents show no version. "+
+				"They may trail the new control plane by one minor at most."
 		case c.To.Minor-version.Minor > 1:
-			hit.Summary = fmt.Sprintf("These node agents run 1.%d, and Istio 1.%d supports none older than 1.%d.", version.Minor, c.To.Minor, c.To.Minor-1)
+			hit.Summary = fmt.Sprintf("These node agents run 1.%d, and Istio 1.%d supports none older than 1.%d.",
+				version.Minor, c.To.Minor, c.To.Minor-1)
 			// In an ambient mesh they carry the traffic.
 			if c.Ambient() != nil {
 				hit.Severity = api.SeverityBlocker

@@ -18,43 +18,52 @@ import (
 
 var restartRules = []precheck.Rule{
 	{
-		ID: "image-auto-uninjected", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/reference/config/analysis/ist0146/",
-		Summary: "These ask an injector for their proxy image, but none acts on them, so new pods try to pull an image called auto.",
-		Fix:     "Label the namespace or the pod template with a tag or revision, and remove any opt-out.",
-		Match:   imageAutoUninjected,
+		ID: "image-auto-uninjected", Severity: api.SeverityBlocker,
+		Source: "https://istio.io/latest/docs/reference/config/analysis/ist0146/",
+		Summary: "These ask an injector for their proxy image, but none acts on them, so new pods try to pull an " +
+			"image called auto.",
+		Fix:   "Label the namespace or the pod template with a tag or revision, and remove any opt-out.",
+		Match: imageAutoUninjected,
 	},
 	{
 		ID: "template-pin-ignored", Severity: api.SeverityWarning, Source: injectionGuide,
-		Summary: "The istio.io/rev label of these pod templates has no effect, because their namespace's label outranks it. They move with the namespace.",
-		Fix:     "Remove the label from the template. To choose per workload, remove the namespace's label instead.",
-		Match:   precheck.EachMeshed(templatePinIgnored),
+		Summary: "The istio.io/rev label of these pod templates has no effect, because their namespace's label " +
+			"outranks it. They move with the namespace.",
+		Fix:   "Remove the label from the template. To choose per workload, remove the namespace's label instead.",
+		Match: precheck.EachMeshed(templatePinIgnored),
 	},
 	{
 		ID: "foreign-injector", Severity: api.SeverityBlocker, Source: injectionGuide,
-		Summary: "The injector of another Istio installation also acts on this mesh's pods, so a restarted pod can get the wrong proxy or fail to start.",
-		Fix:     "Take these namespaces out of the other injector's reach; for OpenShift Service Mesh 2, label them maistra.io/ignore-namespace=true.",
-		Match:   foreignInjector,
+		Summary: "The injector of another Istio installation also acts on this mesh's pods, " +
+			"so a restarted pod can get the wrong proxy or fail to start.",
+		Fix: "Take these namespaces out of the other injector's reach; for OpenShift Service Mesh 2, " +
+			"label them maistra.io/ignore-namespace=true.",
+		Match: foreignInjector,
 	},
 	{
-		ID: "eviction-blocked", Severity: api.SeverityWarning, Source: "https://kubernetes.io/docs/concepts/scheduling-eviction/api-eviction/",
+		ID: "eviction-blocked", Severity: api.SeverityWarning,
+		Source:  "https://kubernetes.io/docs/concepts/scheduling-eviction/api-eviction/",
 		Summary: "These workloads can only move by eviction, and their disruption budget allows none.",
 		Fix:     "Add a replica or loosen the budget, or replace the pods yourself.",
 		Reads:   []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
 		Match:   evictionBlocked,
 	},
 	{
-		ID: "istio-csr-revision", Severity: api.SeverityBlocker, Source: "https://cert-manager.io/docs/usage/istio-csr/",
-		Summary: "istio-csr issues istiod's serving certificate, which lacks the new revision's name, so injection and proxies fail with x509 errors.",
-		Fix:     "Add the new revision to app.istio.revisions in the values of istio-csr.",
-		Reads:   []*snapshot.Resource{snapshot.IstiodCertificates.Resource},
-		Match:   istioCSRRevision,
+		ID: "istio-csr-revision", Severity: api.SeverityBlocker,
+		Source: "https://cert-manager.io/docs/usage/istio-csr/",
+		Summary: "istio-csr issues istiod's serving certificate, which lacks the new revision's name, " +
+			"so injection and proxies fail with x509 errors.",
+		Fix:   "Add the new revision to app.istio.revisions in the values of istio-csr.",
+		Reads: []*snapshot.Resource{snapshot.IstiodCertificates.Resource},
+		Match: istioCSRRevision,
 	},
 }
 
 func imageAutoUninjected(c *precheck.Check) {
 	for _, w := range c.Workloads() {
 		proxy := mesh.Proxy(&w.Template.Spec)
-		if proxy == nil || proxy.Image != "auto" || w.Injection.Revision != "" || !c.Sees(snapshot.Namespaces.Resource, snapshot.MutatingWebhooks.Resource) {
+		if proxy == nil || proxy.Image != "auto" || w.Injection.Revision != "" ||
+			!c.Sees(snapshot.Namespaces.Resource, snapshot.MutatingWebhooks.Resource) {
 			continue
 		}
 		hit := precheck.Hit{Objects: []api.Object{w.Ref}}
@@ -77,20 +86,23 @@ func templatePinIgnored(c *precheck.Check, w *mesh.Workload) bool {
 		return false
 	}
 	// A pin on today's revision looks as if it worked until the namespace's tag moves.
-	return c.Routing().Resolve(pin) != w.Injection.Revision || through != "" && pin == w.Injection.Revision && pin != c.ToRevision
+	return c.Routing().Resolve(pin) != w.Injection.Revision ||
+		through != "" && pin == w.Injection.Revision && pin != c.ToRevision
 }
 
 func foreignInjector(c *precheck.Check) {
 	for _, webhook := range snapshot.MutatingWebhooks.In(c.Snapshot) {
 		for _, entry := range webhook.Webhooks {
 			service := entry.ClientConfig.Service
-			if !strings.HasSuffix(entry.Name, "sidecar-injector.istio.io") || service == nil || service.Namespace == c.IstioNamespace {
+			if !strings.HasSuffix(entry.Name, "sidecar-injector.istio.io") || service == nil ||
+				service.Namespace == c.IstioNamespace {
 				continue
 			}
 			namespaces, pods := mesh.Selector(entry.NamespaceSelector), mesh.Selector(entry.ObjectSelector)
 			for _, w := range c.Meshed() {
 				namespace := snapshot.Namespaces.Get(c.Snapshot, "", w.Ref.Namespace)
-				if w.Injection.Revision != "" && namespace != nil && namespaces.Matches(labels.Set(namespace.Labels)) && pods.Matches(labels.Set(w.Template.Labels)) {
+				if w.Injection.Revision != "" && namespace != nil && namespaces.Matches(labels.Set(namespace.Labels)) &&
+					pods.Matches(labels.Set(w.Template.Labels)) {
 					c.Found(snapshot.MutatingWebhooks.Ref(webhook), snapshot.Namespaces.Ref(namespace))
 				}
 			}
@@ -102,7 +114,8 @@ func evictionBlocked(c *precheck.Check) {
 	var budgets map[string][]*policyv1.PodDisruptionBudget
 	for _, w := range c.Meshed() {
 		obstacle := w.RestartObstacle()
-		if obstacle == nil || !obstacle.Evictable || !w.Injected() || c.FromIfSeen() != nil && !w.Runs(c.FromIfSeen().Name) {
+		if obstacle == nil || !obstacle.Evictable || !w.Injected() ||
+			c.FromIfSeen() != nil && !w.Runs(c.FromIfSeen().Name) {
 			continue
 		}
 		if budgets == nil {
@@ -113,13 +126,16 @@ func evictionBlocked(c *precheck.Check) {
 		}
 		objects, strict := []api.Object{w.Ref}, false
 		for _, budget := range budgets[w.Ref.Namespace] {
-			if budget.Spec.Selector != nil && mesh.Selector(budget.Spec.Selector).Matches(labels.Set(w.Template.Labels)) {
-				objects, strict = append(objects, snapshot.DisruptionBudgets.Ref(budget)), allowsNoEviction(budget, w.Replicas)
+			if budget.Spec.Selector != nil &&
+				mesh.Selector(budget.Spec.Selector).Matches(labels.Set(w.Template.Labels)) {
+				objects, strict = append(objects, snapshot.DisruptionBudgets.Ref(budget)), allowsNoEviction(budget,
+					w.Replicas)
 			}
 		}
 		if len(objects) > 2 {
 			c.Report(precheck.Hit{Objects: objects, Fix: "Leave one budget for these pods.",
-				Summary: "These workloads can only move by eviction, which Kubernetes refuses for a pod under more than one disruption budget."})
+				Summary: "These workloads can only move by eviction, which Kubernetes refuses for a pod under more " +
+					"than one disruption budget."})
 		} else if strict {
 			c.Found(objects...)
 		}
@@ -150,9 +166,13 @@ func istioCSRRevision(c *precheck.Check) {
 		certificate := snapshot.IstiodCertificates.Get(c.Snapshot, c.IstioNamespace, "istiod")
 		switch {
 		case certificate == nil && c.Sees(snapshot.IstiodCertificates.Resource):
-			c.Report(precheck.Hit{Severity: api.SeverityWarning, Candidate: true, Objects: []api.Object{w.Ref}, Fix: fix,
-				Summary: fmt.Sprintf("istio-csr runs here. Unless the certificate that it issues for istiod names %s, injection and proxies fail with x509 errors.", host)})
-		case certificate != nil && !slices.Contains(certificate.Spec.DNSNames, host) && !slices.Contains(certificate.Spec.DNSNames, "*."+c.IstioNamespace+".svc"):
+			c.Report(precheck.Hit{
+				Severity: api.SeverityWarning, Candidate: true, Objects: []api.Object{w.Ref}, Fix: fix,
+				Summary: fmt.Sprintf("istio-csr runs here. Unless the certificate that it issues for istiod names "+
+					"%s, injection and proxies fail with x509 errors.", host),
+			})
+		case certificate != nil && !slices.Contains(certificate.Spec.DNSNames, host) &&
+			!slices.Contains(certificate.Spec.DNSNames, "*."+c.IstioNamespace+".svc"):
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.IstiodCertificates.Ref(certificate)}, Fix: fix})
 		}
 	}

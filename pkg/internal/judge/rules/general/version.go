@@ -49,8 +49,10 @@ var versionRules = []precheck.Rule{
 
 func targetUnknown(c *precheck.Check) {
 	if _, known := c.Catalog.FactsOf(c.To); !known {
-		c.Report(precheck.Hit{Summary: fmt.Sprintf("This build knows Istio 1.%d to 1.%d, so it cannot tell what %s changes.",
-			c.Catalog.Oldest().Minor, c.Catalog.Newest().Minor, c.To)})
+		c.Report(precheck.Hit{
+			Summary: fmt.Sprintf("This build knows Istio 1.%d to 1.%d, so it cannot tell what %s changes.",
+				c.Catalog.Oldest().Minor, c.Catalog.Newest().Minor, c.To),
+		})
 	}
 }
 
@@ -61,17 +63,24 @@ func kubernetesRange(c *precheck.Check) {
 	}
 	kube, err := release.Parse(c.Snapshot.KubeVersion)
 	if err != nil {
-		c.CannotSee("the Kubernetes version", "Check that the API server answers kubectl version, or pass --kube-version with --snapshot.")
+		c.CannotSee("the Kubernetes version",
+			"Check that the API server answers kubectl version, or pass --kube-version with --snapshot.")
 		return
 	}
 	supports := fmt.Sprintf("Istio 1.%d supports Kubernetes %s", facts.Minor, facts.Kubernetes)
 	switch {
 	case facts.Kubernetes.Contains(kube.Minor):
 	case kube.Minor > facts.Kubernetes.Last:
-		c.Report(precheck.Hit{Severity: api.SeverityWarning, Summary: fmt.Sprintf("%s; this cluster's 1.%d is newer.", supports, kube.Minor),
-			Fix: "Choose a later Istio, or go on to one soon."})
+		c.Report(precheck.Hit{
+			Severity: api.SeverityWarning,
+			Summary:  fmt.Sprintf("%s; this cluster's 1.%d is newer.", supports, kube.Minor),
+			Fix:      "Choose a later Istio, or go on to one soon.",
+		})
 	case facts.KubernetesTested.Contains(kube.Minor):
-		c.Report(precheck.Hit{Severity: api.SeverityWarning, Summary: fmt.Sprintf("%s; this cluster's 1.%d is tested but not supported.", supports, kube.Minor)})
+		c.Report(precheck.Hit{
+			Severity: api.SeverityWarning,
+			Summary:  fmt.Sprintf("%s; this cluster's 1.%d is tested but not supported.", supports, kube.Minor),
+		})
 	default:
 		c.Report(precheck.Hit{Summary: fmt.Sprintf("%s; this cluster's 1.%d is too old.", supports, kube.Minor)})
 	}
@@ -89,8 +98,9 @@ func minorSkip(c *precheck.Check) {
 		})
 	case crossed == precheck.MaxHop:
 		c.Report(precheck.Hit{Severity: api.SeverityNote,
-			Summary: fmt.Sprintf("This upgrade skips 1.%d, which a canary may do. The changes of both minors arrive at once.", c.To.Minor-1),
-			Fix:     "Nothing to do."})
+			Summary: fmt.Sprintf("This upgrade skips 1.%d, which a canary may do. The changes of both minors "+
+				"arrive at once.", c.To.Minor-1),
+			Fix: "Nothing to do."})
 	}
 }
 
@@ -100,12 +110,16 @@ func revisionName(c *precheck.Check) {
 	switch name := c.ToRevision; {
 	case len(validation.IsDNS1123Label(name)) > 0 || len(name) > longest:
 		c.Report(precheck.Hit{
-			Summary: fmt.Sprintf("%q cannot name a revision: it takes up to %d lower-case letters, digits and inner dashes.", name, longest),
-			Fix:     fmt.Sprintf("Write it like --revision %d-%d-%d.", c.To.Major, c.To.Minor, c.To.Patch),
+			Summary: fmt.Sprintf("%q cannot name a revision: it takes up to %d lower-case letters, "+
+				"digits and inner dashes.", name, longest),
+			Fix: fmt.Sprintf("Write it like --revision %d-%d-%d.", c.To.Major, c.To.Minor, c.To.Patch),
 		})
 	case c.Revision(name) != nil:
 	case slices.Contains([]string{mesh.Default, mesh.CanaryTag, mesh.HoldTag}, name) || c.Tag(name) != nil:
-		c.Report(precheck.Hit{Summary: fmt.Sprintf("%q is the name of a tag, so a revision of that name would claim the tag's namespaces.", name)})
+		c.Report(precheck.Hit{
+			Summary: fmt.Sprintf("%q is the name of a tag, so a revision of that name would claim the "+
+				"tag's namespaces.", name),
+		})
 	}
 }
 
@@ -118,7 +132,8 @@ func proxySkew(c *precheck.Check) {
 			}
 			if behind := revision.Version.Minor - proxy.Minor; behind < 0 || behind > 1 {
 				c.Report(precheck.Hit{Objects: []api.Object{w.Ref}, Summary: fmt.Sprintf(
-					"Proxies of 1.%d get their config from istiod 1.%d (revision %s). A proxy may be one minor older, and never newer.",
+					"Proxies of 1.%d get their config from istiod 1.%d (revision %s). A proxy may be one minor "+
+						"older, and never newer.",
 					proxy.Minor, revision.Version.Minor, revision.Name)})
 			}
 		}

@@ -18,10 +18,12 @@ import (
 
 var webhookRules = []precheck.Rule{
 	{
-		ID: "webhook-dead", Severity: api.SeverityBlocker, Source: "https://istio.io/latest/docs/ops/common-problems/injection/",
+		ID: "webhook-dead", Severity: api.SeverityBlocker,
+		Source:  "https://istio.io/latest/docs/ops/common-problems/injection/",
 		Summary: "One of Istio's webhooks calls an istiod that is not there.",
-		Fix:     "Bring that istiod back, point the webhook at a running revision, or delete the webhook if it is a leftover.",
-		Match:   webhookDead,
+		Fix: "Bring that istiod back, point the webhook at a running revision, or delete the webhook if it " +
+			"is a leftover.",
+		Match: webhookDead,
 	},
 	{
 		ID: "injectors-overlap", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
@@ -36,7 +38,8 @@ func webhookDead(c *precheck.Check) {
 	report := func(webhook api.Object, severity api.Severity, client admissionv1.WebhookClientConfig, effect string) {
 		if fault := serviceFault(c, client.Service); fault != "" {
 			c.Report(precheck.Hit{Severity: severity, Objects: []api.Object{webhook},
-				Summary: fmt.Sprintf("The webhook calls Service %s/%s, which %s, so %s.", client.Service.Namespace, client.Service.Name, fault, effect)})
+				Summary: fmt.Sprintf("The webhook calls Service %s/%s, which %s, so %s.", client.Service.Namespace,
+					client.Service.Name, fault, effect)})
 		}
 	}
 	for _, webhook := range snapshot.MutatingWebhooks.In(c.Snapshot) {
@@ -84,7 +87,8 @@ func serviceFault(c *precheck.Check, ref *admissionv1.ServiceReference) string {
 	switch service := snapshot.Services.Get(c.Snapshot, ref.Namespace, ref.Name); {
 	case service == nil:
 		return "does not exist"
-	case len(service.Spec.Selector) > 0 && c.Sees(snapshot.Pods.Resource) && !c.HasReadyPod(ref.Namespace, service.Spec.Selector):
+	case len(service.Spec.Selector) > 0 && c.Sees(snapshot.Pods.Resource) &&
+		!c.HasReadyPod(ref.Namespace, service.Spec.Selector):
 		return "has no ready pod"
 	default:
 		return ""
@@ -95,7 +99,8 @@ func injectorsOverlap(c *precheck.Check) {
 	routing := c.Routing()
 	crowded := map[string]bool{}
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
-		crowded[namespace.Name] = reportOverlap(c, snapshot.Namespaces.Ref(namespace), routing.Inject(namespace.Name, &corev1.PodTemplateSpec{}))
+		crowded[namespace.Name] = reportOverlap(c, snapshot.Namespaces.Ref(namespace),
+			routing.Inject(namespace.Name, &corev1.PodTemplateSpec{}))
 	}
 	for _, w := range c.Workloads() {
 		if !crowded[w.Ref.Namespace] {
@@ -105,7 +110,9 @@ func injectorsOverlap(c *precheck.Check) {
 }
 
 func reportOverlap(c *precheck.Check, object api.Object, injection mesh.Injection) bool {
-	called := slices.CompactFunc(slices.Clone(injection.Called), func(a, b mesh.Injector) bool { return a.Webhook == b.Webhook })
+	called := slices.CompactFunc(slices.Clone(injection.Called), func(a, b mesh.Injector) bool {
+		return a.Webhook == b.Webhook
+	})
 	if len(called) < 2 {
 		return false
 	}
@@ -114,7 +121,8 @@ func reportOverlap(c *precheck.Check, object api.Object, injection mesh.Injectio
 		names = append(names, injector.Webhook)
 	}
 	hit := precheck.Hit{Objects: []api.Object{object},
-		Summary: fmt.Sprintf("Webhooks %s inject the same pods, so which revision those get is a matter of order.", precheck.Enumerate(names))}
+		Summary: fmt.Sprintf("Webhooks %s inject the same pods, so which revision those get is a matter of order.",
+			precheck.Enumerate(names))}
 	if defaultHalfMoved(c, called) {
 		hit.Severity, hit.Fix = api.SeverityNote, "Run promote again, which finishes moving the default tag."
 	}
@@ -127,5 +135,6 @@ func reportOverlap(c *precheck.Check, object api.Object, injection mesh.Injectio
 func defaultHalfMoved(c *precheck.Check, called []mesh.Injector) bool {
 	moved := func(i mesh.Injector) bool { return i.Tag == mesh.Default && i.Revision == c.ToRevision }
 	unparked := func(i mesh.Injector) bool { return i.Tag == "" && i.Revision == mesh.Default }
-	return len(called) == 2 && c.ToRevision != mesh.Default && slices.ContainsFunc(called, moved) && slices.ContainsFunc(called, unparked)
+	return len(called) == 2 && c.ToRevision != mesh.Default && slices.ContainsFunc(called, moved) &&
+		slices.ContainsFunc(called, unparked)
 }

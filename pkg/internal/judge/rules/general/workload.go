@@ -21,15 +21,17 @@ const injectionGuide = "https://istio.io/latest/docs/setup/additional-setup/side
 var workloadRules = []precheck.Rule{
 	{
 		ID: "injection-label-wins", Severity: api.SeverityNote, Source: precheck.CanaryGuide,
-		Summary: "These namespaces have both istio-injection=enabled and istio.io/rev. The first wins, so they follow the default tag.",
-		Fix:     "Nothing to do: a move that relabels a namespace removes istio-injection, and rollback restores it.",
-		Match:   injectionLabelWins,
+		Summary: "These namespaces have both istio-injection=enabled and istio.io/rev. The first wins, " +
+			"so they follow the default tag.",
+		Fix:   "Nothing to do: a move that relabels a namespace removes istio-injection, and rollback restores it.",
+		Match: injectionLabelWins,
 	},
 	{
 		ID: "pinned-to-old-revision", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
-		Summary: "These name the old revision in their istio.io/rev label and cannot be relabelled, so they will hold up finalize.",
-		Fix:     "Label them with a tag at their source, and replace their pods.",
-		Match:   pinnedToOldRevision,
+		Summary: "These name the old revision in their istio.io/rev label and cannot be relabelled, " +
+			"so they will hold up finalize.",
+		Fix:   "Label them with a tag at their source, and replace their pods.",
+		Match: pinnedToOldRevision,
 	},
 	{
 		ID: "label-names-nothing", Severity: api.SeverityWarning, Source: injectionGuide,
@@ -40,8 +42,9 @@ var workloadRules = []precheck.Rule{
 	{
 		ID: "proxy-image-pinned", Severity: api.SeverityWarning, Source: injectionGuide,
 		Summary: "These pod templates fix the proxy's image, so they keep that proxy on the new revision.",
-		Fix:     "Remove the annotation sidecar.istio.io/proxyImage, or set the image of container istio-proxy to auto.",
-		Match:   proxyImagePinned,
+		Fix: "Remove the annotation sidecar.istio.io/proxyImage, or set the image of container " +
+			"istio-proxy to auto.",
+		Match: proxyImagePinned,
 	},
 	{
 		ID: "workload-not-restartable", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
@@ -67,8 +70,10 @@ func pinnedToOldRevision(c *precheck.Check) {
 	}
 	relabelled := func(object api.Object) {
 		c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{object},
-			Summary: fmt.Sprintf("These name revision %s in their istio.io/rev label, so promote will change it to %s.", from.Name, c.ToRevision),
-			Fix:     "If Git holds the label, change it there too. With a tag in its place, later upgrades change no label."})
+			Summary: fmt.Sprintf("These name revision %s in their istio.io/rev label, so promote will change it to %s.",
+				from.Name, c.ToRevision),
+			Fix: "If Git holds the label, change it there too. With a tag in its place, later upgrades " +
+				"change no label."})
 	}
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
 		if namespace.Labels[mesh.RevisionLabel] == from.Name {
@@ -95,7 +100,8 @@ func pinnedToOldRevision(c *precheck.Check) {
 
 // podLabelCounts is false where the namespace's labels, or an opt-out, outrank the template's revision label.
 func podLabelCounts(c *precheck.Check, w *mesh.Workload) bool {
-	return c.Routing().NamespaceLabels(w.Ref.Namespace).Equal(mesh.InjectionLabels{}) && w.Template.Labels[mesh.InjectLabel] != "false"
+	return c.Routing().NamespaceLabels(w.Ref.Namespace).Equal(mesh.InjectionLabels{}) &&
+		w.Template.Labels[mesh.InjectLabel] != "false"
 }
 
 func labelNamesNothing(c *precheck.Check) {
@@ -104,7 +110,9 @@ func labelNamesNothing(c *precheck.Check) {
 		return
 	}
 	report := func(object api.Object, label, effect string) {
-		c.Report(precheck.Hit{Objects: []api.Object{object}, Summary: fmt.Sprintf("No revision answers to %s, so %s.", label, effect)})
+		c.Report(precheck.Hit{
+			Objects: []api.Object{object}, Summary: fmt.Sprintf("No revision answers to %s, so %s.", label, effect),
+		})
 	}
 	const uninjected = "new pods start without a proxy"
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
@@ -150,15 +158,17 @@ func proxyImagePinned(c *precheck.Check) {
 	// Without a slash the value is only the last part of the name, and the tag follows the release.
 	if image, _ := c.Planned().Value("global.proxy.image"); strings.Contains(image.Value, "/") && stale(image.Value) {
 		c.Report(precheck.Hit{Objects: []api.Object{image.Ref},
-			Summary: "The value global.proxy.image names a whole image, so the new revision would inject that same proxy everywhere.",
-			Fix:     "Point it at the target's image, or set only the hub."})
+			Summary: "The value global.proxy.image names a whole image, so the new revision would inject that same " +
+				"proxy everywhere.",
+			Fix: "Point it at the target's image, or set only the hub."})
 	}
 }
 
 func workloadNotRestartable(c *precheck.Check) {
 	stays := func(pod *corev1.Pod) bool {
 		revision := mesh.RevisionOf(pod)
-		return pod.DeletionTimestamp == nil && revision != "" && revision != c.ToRevision && (c.FromIfSeen() == nil || revision == c.FromIfSeen().Name)
+		return pod.DeletionTimestamp == nil && revision != "" && revision != c.ToRevision &&
+			(c.FromIfSeen() == nil || revision == c.FromIfSeen().Name)
 	}
 	for _, w := range c.Workloads() {
 		obstacle := w.RestartObstacle()

@@ -23,20 +23,24 @@ const (
 
 var rules116 = []precheck.Rule{
 	{
-		ID: "gwapi-v1beta1", Minor: 16, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: news116 + "upgrade-notes/",
+		ID: "gwapi-v1beta1", Minor: 16, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  news116 + "upgrade-notes/",
 		Summary: "The new istiod asks for these Gateway API kinds as v1beta1, which their CRDs do not serve.",
-		Fix:     "First install Gateway API 0.5.0 or later. Choose a release that still serves v1alpha2, which the running istiod reads.",
-		Match:   needsV1beta1("gatewayclasses", "gateways", "httproutes"),
+		Fix: "First install Gateway API 0.5.0 or later. Choose a release that still serves v1alpha2, " +
+			"which the running istiod reads.",
+		Match: needsV1beta1("gatewayclasses", "gateways", "httproutes"),
 	},
 	{
-		ID: "host-match-ignores-port", Minor: 16, Severity: api.SeverityNote, Candidate: true, Source: news116 + "change-notes/",
+		ID: "host-match-ignores-port", Minor: 16, Severity: api.SeverityNote, Candidate: true,
+		Source:  news116 + "change-notes/",
 		OptOut:  precheck.OptOut{Flag: "SIDECAR_IGNORE_PORT_IN_HOST_MATCH"},
 		Summary: "These list a host with a port, but sidecars now choose routes by the Host header without its port.",
 		Fix:     "Take the port out of hosts, and tell ports apart with match.port.",
 		Match:   precheck.Each(snapshot.VirtualServices, routesSidecarsByHostPort),
 	},
 	{
-		ID: "native-stats-opt-in", Minor: 16, Severity: api.SeverityNote, Candidate: true, Source: news116 + "change-notes/",
+		ID: "native-stats-opt-in", Minor: 16, Severity: api.SeverityNote, Candidate: true,
+		Source:  news116 + "change-notes/",
 		Summary: nativeStatsFlag + " switches to the native stats filter, and these may depend on the Wasm one.",
 		Fix:     "Unset the flag until they use only Envoy's standard attributes.",
 		Match: func(c *precheck.Check) {
@@ -47,9 +51,10 @@ var rules116 = []precheck.Rule{
 	},
 	{
 		ID: "resource-scoping-opt-in", Minor: 16, Severity: api.SeverityNote, Source: news116 + "change-notes/",
-		Summary: "With ENABLE_ENHANCED_RESOURCE_SCOPING, discoverySelectors also decide where istiod reads Istio config and writes its root certificate.",
-		Fix:     "Make the selectors cover every namespace with proxies or Istio config, or unset the flag.",
-		Match:   resourceScopingOptIn,
+		Summary: "With ENABLE_ENHANCED_RESOURCE_SCOPING, discoverySelectors also decide where istiod reads Istio " +
+			"config and writes its root certificate.",
+		Fix:   "Make the selectors cover every namespace with proxies or Istio config, or unset the flag.",
+		Match: resourceScopingOptIn,
 	},
 	{
 		ID: "experimental-features-1-16", Minor: 16, Severity: api.SeverityNote, Source: news116,
@@ -58,10 +63,12 @@ var rules116 = []precheck.Rule{
 		Match:   experimentalIn116,
 	},
 	{
-		ID: "distribution-tracking-off", Minor: 16, Severity: api.SeverityNote, Advisory: true, Source: news116 + "change-notes/",
+		ID: "distribution-tracking-off", Minor: 16, Severity: api.SeverityNote, Advisory: true,
+		Source:  news116 + "change-notes/",
 		OptOut:  precheck.OptOut{Flag: "PILOT_ENABLE_CONFIG_DISTRIBUTION_TRACKING", Value: true},
 		Summary: "istiod stops tracking which proxies have received a config, so istioctl x wait no longer works.",
-		Fix:     "If scripts use it, set PILOT_ENABLE_CONFIG_DISTRIBUTION_TRACKING=true on istiod. That works up to 1.22.",
+		Fix: "If scripts use it, set PILOT_ENABLE_CONFIG_DISTRIBUTION_TRACKING=true on istiod. " +
+			"That works up to 1.22.",
 	},
 }
 
@@ -117,7 +124,10 @@ func resourceScopingOptIn(c *precheck.Check) {
 	}
 	var outside []api.Object
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
-		if inUse[namespace.Name] && !slices.ContainsFunc(selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(namespace.Labels)) }) {
+		if inUse[namespace.Name] &&
+			!slices.ContainsFunc(selectors, func(s labels.Selector) bool {
+				return s.Matches(labels.Set(namespace.Labels))
+			}) {
 			outside = append(outside, snapshot.Namespaces.Ref(namespace))
 		}
 	}
@@ -125,8 +135,10 @@ func resourceScopingOptIn(c *precheck.Check) {
 		c.Found(flag.Ref)
 		return
 	}
-	c.Report(precheck.Hit{Objects: outside, Summary: "These have proxies or Istio config but match no discovery selector. " +
-		"With ENABLE_ENHANCED_RESOURCE_SCOPING, istiod ignores their config and gives them no root certificate."})
+	c.Report(precheck.Hit{
+		Objects: outside, Summary: "These have proxies or Istio config but match no discovery selector. " +
+			"With ENABLE_ENHANCED_RESOURCE_SCOPING, istiod ignores their config and gives them no root certificate.",
+	})
 }
 
 func experimentalIn116(c *precheck.Check) {

@@ -14,22 +14,28 @@ const news117 = "https://istio.io/latest/news/releases/1.17.x/announcing-1.17/"
 
 var rules117 = []precheck.Rule{
 	{
-		ID: "managed-gateway-renamed", Minor: 17, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: news117 + "upgrade-notes/",
-		Summary: "istiod gives these gateways a new Deployment and Service named NAME-CLASS, so their address can change.",
-		Fix:     "Annotate each Gateway with gateway.istio.io/name-override set to its own name.",
-		Match:   managedGatewayRenamed,
+		ID: "managed-gateway-renamed", Minor: 17, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: news117 + "upgrade-notes/",
+		Summary: "istiod gives these gateways a new Deployment and Service named NAME-CLASS, " +
+			"so their address can change.",
+		Fix:   "Annotate each Gateway with gateway.istio.io/name-override set to its own name.",
+		Match: managedGatewayRenamed,
 	},
 	{
-		ID: "istioctl-auth-plugins", Minor: 17, Severity: api.SeverityNote, Advisory: true, Source: news117 + "upgrade-notes/",
+		ID: "istioctl-auth-plugins", Minor: 17, Severity: api.SeverityNote, Advisory: true,
+		Source:  news117 + "upgrade-notes/",
 		Summary: "istioctl can no longer log in with a kubeconfig whose auth-provider is gcp or azure.",
 		Fix:     "Switch the kubeconfig to gke-gcloud-auth-plugin or kubelogin.",
 	},
 	{
-		ID: "native-stats", Minor: 17, Severity: api.SeverityWarning, Candidate: true, Source: news117 + "change-notes/",
-		OptOut:  precheck.OptOut{Flag: nativeStatsFlag},
-		Summary: "Metrics now come from a native filter. These customise them in ways that may need the Wasm one, so labels can change or go missing.",
-		Fix:     "Use only Envoy's standard attributes, drop patches of envoy.wasm.stats, and compare the metrics on a canary.",
-		Match:   dependsOnWasmStats,
+		ID: "native-stats", Minor: 17, Severity: api.SeverityWarning, Candidate: true,
+		Source: news117 + "change-notes/",
+		OptOut: precheck.OptOut{Flag: nativeStatsFlag},
+		Summary: "Metrics now come from a native filter. These customise them in ways that may need the Wasm one, " +
+			"so labels can change or go missing.",
+		Fix: "Use only Envoy's standard attributes, drop patches of envoy.wasm.stats, and compare the " +
+			"metrics on a canary.",
+		Match: dependsOnWasmStats,
 	},
 	{
 		ID: "referencepolicy-dropped", Minor: 17, Severity: api.SeverityBlocker, Source: news117 + "change-notes/",
@@ -72,9 +78,14 @@ func managedGatewayRenamed(c *precheck.Check) {
 	for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
 		for _, namespace := range defaultAccountsNamedBy(policy) {
 			if gateways := losesAccount[namespace]; len(gateways) > 0 {
-				c.Report(precheck.Hit{Candidate: true, Objects: append([]api.Object{snapshot.AuthorizationPolicies.Ref(policy)}, gateways...),
-					Summary: "These gateways stop running as ServiceAccount default, so policies that name that account no longer match them.",
-					Fix:     "Annotate each Gateway with gateway.istio.io/service-account=default, or add its new account to the policies."})
+				c.Report(precheck.Hit{
+					Candidate: true,
+					Objects:   append([]api.Object{snapshot.AuthorizationPolicies.Ref(policy)}, gateways...),
+					Summary: "These gateways stop running as ServiceAccount default, so policies that name that " +
+						"account no longer match them.",
+					Fix: "Annotate each Gateway with gateway.istio.io/service-account=default, " +
+						"or add its new account to the policies.",
+				})
 			}
 		}
 	}
@@ -87,7 +98,8 @@ func defaultAccountsNamedBy(policy *snapshot.AuthorizationPolicy) []string {
 	var principals, namespaces []string
 	for _, rule := range policy.Spec.GetRules() {
 		for _, from := range rule.GetFrom() {
-			principals = slices.Concat(principals, from.GetSource().GetPrincipals(), from.GetSource().GetNotPrincipals())
+			principals = slices.Concat(principals, from.GetSource().GetPrincipals(),
+				from.GetSource().GetNotPrincipals())
 		}
 		for _, condition := range rule.GetWhen() {
 			if condition.GetKey() == "source.principal" {

@@ -16,26 +16,32 @@ const news118 = "https://istio.io/latest/news/releases/1.18.x/announcing-1.18/"
 var rules118 = []precheck.Rule{
 	{
 		ID: "proxy-concurrency", Minor: 18, Severity: api.SeverityWarning, Source: news118 + "upgrade-notes/",
-		Summary: "These gateways go from one worker thread for each core of the node to as many as their CPU limit, which can cut throughput.",
-		Fix:     "Set concurrency in their proxy config (0 uses every core), or change the limit.",
-		Match:   proxyConcurrency,
+		Summary: "These gateways go from one worker thread for each core of the node to as many as their CPU limit, " +
+			"which can cut throughput.",
+		Fix:   "Set concurrency in their proxy config (0 uses every core), or change the limit.",
+		Match: proxyConcurrency,
 	},
 	{
-		ID: "managed-gateway-rendered", Minor: 18, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: news118 + "upgrade-notes/",
-		Summary: "An installed istiod is too old to hand these gateways over, so it and the new one would keep overwriting their Deployments.",
-		Fix:     "First patch that control plane to at least 1.16.5, or 1.17.3 if it runs 1.17.",
-		Match:   managedGatewayRendered,
+		ID: "managed-gateway-rendered", Minor: 18, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: news118 + "upgrade-notes/",
+		Summary: "An installed istiod is too old to hand these gateways over, so it and the new one would keep " +
+			"overwriting their Deployments.",
+		Fix:   "First patch that control plane to at least 1.16.5, or 1.17.3 if it runs 1.17.",
+		Match: managedGatewayRendered,
 	},
 	{
-		ID: "gwapi-referencegrant-beta", Minor: 18, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: news118 + "change-notes/",
+		ID: "gwapi-referencegrant-beta", Minor: 18, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  news118 + "change-notes/",
 		Summary: "The new istiod asks for ReferenceGrants as v1beta1, which their CRD does not serve.",
-		Fix:     "First install Gateway API 0.6.0 or later. Choose a release that still serves v1alpha2, which the running istiod reads.",
-		Match:   needsV1beta1("referencegrants"),
+		Fix: "First install Gateway API 0.6.0 or later. Choose a release that still serves v1alpha2, " +
+			"which the running istiod reads.",
+		Match: needsV1beta1("referencegrants"),
 	},
 	{
 		ID: "gwapi-alpha-off", Minor: 18, Severity: api.SeverityBlocker, Source: news118 + "change-notes/",
-		Summary: "The new istiod skips alpha kinds of the Gateway API unless told otherwise, so these routes stop carrying traffic.",
-		Fix:     "Set " + precheck.AlphaGatewayAPI + "=true on the new istiod.",
+		Summary: "The new istiod skips alpha kinds of the Gateway API unless told otherwise, " +
+			"so these routes stop carrying traffic.",
+		Fix: "Set " + precheck.AlphaGatewayAPI + "=true on the new istiod.",
 		Match: func(c *precheck.Check) {
 			for _, kind := range []snapshot.Kind[*snapshot.Route]{snapshot.TCPRoutes, snapshot.TLSRoutes} {
 				for _, route := range c.Attached(kind) {
@@ -53,9 +59,11 @@ var rules118 = []precheck.Rule{
 		Match:   gatewayProxyConfigSelector,
 	},
 	{
-		ID: "gwapi-old-conditions", Minor: 18, Severity: api.SeverityNote, Advisory: true, Source: news118 + "change-notes/",
-		Summary: "Scripts that wait for a Gateway to be Ready, Scheduled or Detached will time out, because those conditions are gone.",
-		Fix:     "Have them wait for Accepted or Programmed.",
+		ID: "gwapi-old-conditions", Minor: 18, Severity: api.SeverityNote, Advisory: true,
+		Source: news118 + "change-notes/",
+		Summary: "Scripts that wait for a Gateway to be Ready, Scheduled or Detached will time out, " +
+			"because those conditions are gone.",
+		Fix: "Have them wait for Accepted or Programmed.",
 		Match: func(c *precheck.Check) {
 			for _, g := range c.KubeGateways() {
 				c.Found(g.Ref())
@@ -75,16 +83,18 @@ var rules118 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "empty-prefix-header-match", Minor: 18, Severity: api.SeverityWarning, Source: news118 + "change-notes/", Backports: []string{"1.16.5", "1.17.3"},
-		Summary: "These match a header on an empty prefix, so validation will reject the next change to them.",
-		Fix:     "To test that the header is there, write {} in place of the prefix.",
-		Match:   precheck.Each(snapshot.VirtualServices, matchesEmptyHeaderPrefix),
+		ID: "empty-prefix-header-match", Minor: 18, Severity: api.SeverityWarning, Source: news118 + "change-notes/",
+		Backports: []string{"1.16.5", "1.17.3"},
+		Summary:   "These match a header on an empty prefix, so validation will reject the next change to them.",
+		Fix:       "To test that the header is there, write {} in place of the prefix.",
+		Match:     precheck.Each(snapshot.VirtualServices, matchesEmptyHeaderPrefix),
 	},
 	{
 		ID: "cni-taint-controller", Minor: 18, Severity: api.SeverityWarning, Source: news118 + "change-notes/",
-		Summary: "The CNI chart has no taint controller any more, so pods can be scheduled on a node whose agent is not ready.",
-		Fix:     "Remove cni.taint, and keep cni.repair enabled.",
-		Match:   cniTaintController,
+		Summary: "The CNI chart has no taint controller any more, so pods can be scheduled on a node whose agent " +
+			"is not ready.",
+		Fix:   "Remove cni.taint, and keep cni.repair enabled.",
+		Match: cniTaintController,
 	},
 }
 
@@ -115,12 +125,14 @@ func proxyConcurrency(c *precheck.Check) {
 			c.Found(w.Ref)
 		case !w.IsGateway() && cores > 0 && cores != 2:
 			c.Report(precheck.Hit{Objects: []api.Object{w.Ref},
-				Summary: "These sidecars go from two worker threads to as many as their CPU limit, which changes their throughput and memory use.",
-				Fix:     "To keep two, set concurrency: 2 in their proxy config."})
+				Summary: "These sidecars go from two worker threads to as many as their CPU limit, " +
+					"which changes their throughput and memory use.",
+				Fix: "To keep two, set concurrency: 2 in their proxy config."})
 		case !w.IsGateway() && cores == 0 && !proxy.Resources.Requests.Cpu().IsZero():
 			c.Report(precheck.Hit{Objects: []api.Object{w.Ref},
-				Summary: "These sidecars request CPU but have no limit, so they go from two worker threads to one for each core of the node.",
-				Fix:     "To keep two, set concurrency: 2 in their proxy config."})
+				Summary: "These sidecars request CPU but have no limit, so they go from two worker threads to one " +
+					"for each core of the node.",
+				Fix: "To keep two, set concurrency: 2 in their proxy config."})
 		}
 	}
 }
@@ -160,8 +172,9 @@ func managedGatewayRendered(c *precheck.Check) {
 		return
 	}
 	c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: gateways,
-		Summary: "istiod now writes the whole pod spec of these gateways, so they roll the moment their revision changes.",
-		Fix:     "Give them enough replicas to roll without an outage."})
+		Summary: "istiod now writes the whole pod spec of these gateways, so they roll the moment their " +
+			"revision changes.",
+		Fix: "Give them enough replicas to roll without an outage."})
 }
 
 func gatewayProxyConfigSelector(c *precheck.Check) {

@@ -24,11 +24,13 @@ const news119 = "https://istio.io/latest/news/releases/1.19.x/announcing-1.19/"
 var rules119 = []precheck.Rule{
 	{
 		ID: "envoyfilter-legacy-names", Minor: 19, Severity: api.SeverityBlocker, Source: news119 + "upgrade-notes/",
-		Summary: "A patch looks for a filter by a short name such as envoy.router. That finds nothing now, and the patch is silently left out.",
-		Fix:     "Match on the full name, such as envoy.filters.http.router.",
+		Summary: "A patch looks for a filter by a short name such as envoy.router. That finds nothing now, " +
+			"and the patch is silently left out.",
+		Fix: "Match on the full name, such as envoy.filters.http.router.",
 		Match: precheck.EachPatch(func(p *precheck.Patch) bool {
 			filter := p.GetMatch().GetListener().GetFilterChain().GetFilter()
-			return legacyFilterName.MatchString(filter.GetName()) || legacyFilterName.MatchString(filter.GetSubFilter().GetName())
+			return legacyFilterName.MatchString(filter.GetName()) ||
+				legacyFilterName.MatchString(filter.GetSubFilter().GetName())
 		}),
 	},
 	{
@@ -41,14 +43,18 @@ var rules119 = []precheck.Rule{
 		ID: "envoyfilter-xds-v2", Minor: 19, Severity: api.SeverityBlocker, Source: news119 + "change-notes/",
 		Summary: "A patch uses a type from Envoy's v2 API, which is now rejected.",
 		Fix:     "Rewrite it with the matching v3 type.",
-		Match:   precheck.EachPatch(func(p *precheck.Patch) bool { return holdsV2Type(p.GetPatch().GetValue().AsMap()) }),
+		Match: precheck.EachPatch(func(p *precheck.Patch) bool {
+			return holdsV2Type(p.GetPatch().GetValue().AsMap())
+		}),
 	},
 	{
 		ID: "base-chart-rbac", Minor: 19, Severity: api.SeverityWarning, Source: news119 + "upgrade-notes/",
-		Reads:   []*snapshot.Resource{snapshot.RoleBindings.Resource, snapshot.ClusterRoleBindings.Resource},
-		Summary: "These rely on ServiceAccount istiod-service-account or on a ClusterRole that upgrading the base chart deletes.",
-		Fix:     "Move them, and any token of that account, to istiod's own account and the roles named istiod-clusterrole* or istio-reader-clusterrole*.",
-		Match:   baseChartRBAC,
+		Reads: []*snapshot.Resource{snapshot.RoleBindings.Resource, snapshot.ClusterRoleBindings.Resource},
+		Summary: "These rely on ServiceAccount istiod-service-account or on a ClusterRole that upgrading the base " +
+			"chart deletes.",
+		Fix: "Move them, and any token of that account, to istiod's own account and the roles named " +
+			"istiod-clusterrole* or istio-reader-clusterrole*.",
+		Match: baseChartRBAC,
 	},
 	{
 		ID: "service-parentref-group", Minor: 19, Severity: api.SeverityBlocker, Source: news119 + "upgrade-notes/",
@@ -61,7 +67,8 @@ var rules119 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "gateway-chart-replicas", Minor: 19, Severity: api.SeverityNote, Candidate: true, Source: news119 + "change-notes/",
+		ID: "gateway-chart-replicas", Minor: 19, Severity: api.SeverityNote, Candidate: true,
+		Source:  news119 + "change-notes/",
 		Reads:   []*snapshot.Resource{snapshot.Autoscalers.Resource},
 		Summary: "No autoscaler sizes these gateways, and their chart no longer sets a number of replicas by default.",
 		Fix:     "Set replicaCount in their Helm values.",
@@ -69,8 +76,9 @@ var rules119 = []precheck.Rule{
 	},
 	{
 		ID: "default-request-timeout", Minor: 19, Severity: api.SeverityWarning, Source: news119 + "change-notes/",
-		Summary: "The new istiod ignores ISTIO_DEFAULT_REQUEST_TIMEOUT, so requests on routes without their own timeout can wait forever.",
-		Fix:     "Set timeout on the VirtualService routes that need one.",
+		Summary: "The new istiod ignores ISTIO_DEFAULT_REQUEST_TIMEOUT, so requests on routes without their own " +
+			"timeout can wait forever.",
+		Fix: "Set timeout on the VirtualService routes that need one.",
 		Match: func(c *precheck.Check) {
 			setting, _ := c.Running().IstiodEnv("ISTIO_DEFAULT_REQUEST_TIMEOUT")
 			if timeout, err := time.ParseDuration(setting.Value); err == nil && timeout > 0 {
@@ -81,7 +89,8 @@ var rules119 = []precheck.Rule{
 	{
 		ID: "spiffe-bundle-endpoints", Minor: 19, Severity: api.SeverityBlocker, Source: news119 + "change-notes/",
 		Summary: "The new istiod ignores SPIFFE_BUNDLE_ENDPOINTS, so it stops trusting the domains listed there.",
-		Fix:     "List each endpoint as a spiffeBundleUrl under caCertificates in the mesh config, and unset the variable.",
+		Fix: "List each endpoint as a spiffeBundleUrl under caCertificates in the mesh config, " +
+			"and unset the variable.",
 		Match: func(c *precheck.Check) {
 			if setting, _ := c.Running().IstiodEnv("SPIFFE_BUNDLE_ENDPOINTS"); setting.Value != "" {
 				c.Found(setting.Ref)
@@ -98,10 +107,12 @@ var legacyFilterName = regexp.MustCompile(`^envoy\.(buffer|client_ssl_auth|cors|
 func addsUntypedFilter(p *precheck.Patch) bool {
 	value := precheck.Document{Root: p.GetPatch().GetValue().AsMap()}
 	switch p.GetApplyTo() {
-	case networking.EnvoyFilter_HTTP_FILTER, networking.EnvoyFilter_NETWORK_FILTER, networking.EnvoyFilter_LISTENER_FILTER:
+	case networking.EnvoyFilter_HTTP_FILTER, networking.EnvoyFilter_NETWORK_FILTER,
+		networking.EnvoyFilter_LISTENER_FILTER:
 		// A merge keeps the type of the filter that is already there.
 		operation := p.GetPatch().GetOperation()
-		adds := insertsFilter(p) || operation == networking.EnvoyFilter_Patch_ADD || operation == networking.EnvoyFilter_Patch_REPLACE
+		adds := insertsFilter(p) || operation == networking.EnvoyFilter_Patch_ADD ||
+			operation == networking.EnvoyFilter_Patch_REPLACE
 		if adds && isUntypedFilter(value) {
 			return true
 		}
@@ -120,7 +131,8 @@ func isUntypedFilter(filter precheck.Document) bool {
 // listsUntypedFilter follows only Envoy's own lists of filters, since a plugin's settings may use the same words.
 func listsUntypedFilter(parent precheck.Document) bool {
 	for _, path := range []string{
-		"filters", "listenerFilters", "filterChains.filters", "defaultFilterChain.filters", "typedConfig.httpFilters", "typedConfig.value.httpFilters",
+		"filters", "listenerFilters", "filterChains.filters", "defaultFilterChain.filters", "typedConfig.httpFilters",
+		"typedConfig.value.httpFilters",
 	} {
 		for _, found := range parent.Find(path) {
 			if filter := (precheck.Document{Root: found}); isUntypedFilter(filter) || listsUntypedFilter(filter) {
@@ -154,7 +166,8 @@ func baseChartRBAC(c *precheck.Check) {
 	relies := func(name string, role rbacv1.RoleRef, subjects []rbacv1.Subject, namespace string) bool {
 		return !slices.Contains(dropped, name) && (role.Kind == "ClusterRole" && slices.Contains(dropped, role.Name) ||
 			slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
-				return s.Kind == rbacv1.ServiceAccountKind && s.Name == account && cmp.Or(s.Namespace, namespace) == c.IstioNamespace
+				return s.Kind == rbacv1.ServiceAccountKind && s.Name == account &&
+					cmp.Or(s.Namespace, namespace) == c.IstioNamespace
 			}))
 	}
 	precheck.Each(snapshot.RoleBindings, func(_ *precheck.Check, b *rbacv1.RoleBinding) bool {
@@ -173,12 +186,14 @@ func baseChartRBAC(c *precheck.Check) {
 // hasServiceParentInDefaultGroup passes over other groups, which belong to other meshes and never attached to Istio.
 func hasServiceParentInDefaultGroup(_ *precheck.Check, route *snapshot.Route) bool {
 	return slices.ContainsFunc(route.Spec.Parents(), func(parent gatewayv1.ParentReference) bool {
-		return ptr.Deref(parent.Kind, "") == "Service" && ptr.Deref(parent.Group, gatewayv1.GroupName) == gatewayv1.GroupName
+		return ptr.Deref(parent.Kind, "") == "Service" &&
+			ptr.Deref(parent.Group, gatewayv1.GroupName) == gatewayv1.GroupName
 	})
 }
 
 func isUnscaledChartGateway(c *precheck.Check, d *appsv1.Deployment) bool {
-	if !strings.HasPrefix(d.Labels["helm.sh/chart"], "gateway-") || mesh.Proxy(&d.Spec.Template.Spec) == nil || !c.Sees(snapshot.Autoscalers.Resource) {
+	if !strings.HasPrefix(d.Labels["helm.sh/chart"], "gateway-") || mesh.Proxy(&d.Spec.Template.Spec) == nil ||
+		!c.Sees(snapshot.Autoscalers.Resource) {
 		return false
 	}
 	for _, autoscaler := range snapshot.Autoscalers.In(c.Snapshot) {

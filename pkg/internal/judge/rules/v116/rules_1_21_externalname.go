@@ -20,16 +20,20 @@ const externalNameFlag = "ENABLE_EXTERNAL_NAME_ALIAS"
 var rules121ExternalName = []precheck.Rule{
 	{
 		ID: "externalname-announced", Minor: 20, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(20),
-		Summary: "From Istio 1.21, or sooner with " + externalNameFlag + "=true, an ExternalName Service is only an alias, and config written for its name stops working.",
-		Fix:     "Write DestinationRules and VirtualServices for the external host now, and give that host a ServiceEntry.",
-		Match:   externalNameAnnounced,
+		Summary: "From Istio 1.21, or sooner with " + externalNameFlag +
+			"=true, an ExternalName Service is only an alias, and config written for its name stops working.",
+		Fix: "Write DestinationRules and VirtualServices for the external host now, and give that host a " +
+			"ServiceEntry.",
+		Match: externalNameAnnounced,
 	},
 	{
 		ID: "externalname-alias", Minor: 21, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(21),
-		OptOut:  precheck.OptOut{Flag: externalNameFlag, Compat: 20},
-		Summary: "An ExternalName Service becomes an alias of its target: the target's ports and config count, and its own do not.",
-		Fix:     "Check that the target is reachable from the mesh, with a ServiceEntry if outbound traffic is restricted.",
-		Match:   externalNameAlias,
+		OptOut: precheck.OptOut{Flag: externalNameFlag, Compat: 20},
+		Summary: "An ExternalName Service becomes an alias of its target: the target's ports and config count, " +
+			"and its own do not.",
+		Fix: "Check that the target is reachable from the mesh, with a ServiceEntry if outbound traffic " +
+			"is restricted.",
+		Match: externalNameAlias,
 	},
 }
 
@@ -108,11 +112,14 @@ func aliasHits(c *precheck.Check) []precheck.Hit {
 		case len(effects) > 0:
 			target := aliasTarget(c, service)
 			hit.Severity = api.SeverityBlocker
-			hit.Summary = fmt.Sprintf("ExternalName %s becomes an alias of %s: %s.", service, target, strings.Join(effects, "; "))
-			hit.Fix = fmt.Sprintf("Write that config for %s instead, and add a ServiceEntry if the mesh does not know that host.", target)
+			hit.Summary = fmt.Sprintf("ExternalName %s becomes an alias of %s: %s.", service, target,
+				strings.Join(effects, "; "))
+			hit.Fix = fmt.Sprintf("Write that config for %s instead, and add a ServiceEntry if the mesh does not "+
+				"know that host.", target)
 		case len(uses[aliasWildcard]) > 0:
 			hit.Severity, hit.Candidate = api.SeverityWarning, true
-			hit.Summary = "These ExternalName Services become aliases, and the wildcard DestinationRules that cover them do not cover their targets."
+			hit.Summary = "These ExternalName Services become aliases, and the wildcard DestinationRules that cover " +
+				"them do not cover their targets."
 			hit.Fix = "If that traffic needs the policy, add a DestinationRule and a ServiceEntry for the target."
 		}
 		hits = append(hits, hit)
@@ -137,7 +144,8 @@ func (a aliases) addDestinationRules(c *precheck.Check) {
 			domain = named
 		}
 		for alias := range a {
-			if strings.HasSuffix(alias.Name+"."+alias.Namespace+".svc."+domain, suffix) && !strings.HasSuffix(aliasTarget(c, alias), suffix) {
+			if strings.HasSuffix(alias.Name+"."+alias.Namespace+".svc."+domain, suffix) &&
+				!strings.HasSuffix(aliasTarget(c, alias), suffix) {
 				a.add(alias, aliasWildcard, ref)
 			}
 		}
@@ -191,7 +199,10 @@ func (a aliases) addRoutes(c *precheck.Check) {
 			for _, rule := range route.Spec.Rules {
 				for _, to := range rule.BackendRefs {
 					namespace := ptr.Deref(to.Namespace, gatewayv1.Namespace(route.Namespace))
-					backend := api.Object{Kind: string(ptr.Deref(to.Kind, "Service")), Namespace: string(namespace), Name: string(to.Name)}
+					backend := api.Object{
+						Kind: string(ptr.Deref(to.Kind, "Service")), Namespace: string(namespace),
+						Name: string(to.Name),
+					}
 					routeTo(backend, uint32(ptr.Deref(to.Port, 0)), kind.Ref(route))
 				}
 			}

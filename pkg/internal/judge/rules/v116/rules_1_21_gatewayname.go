@@ -20,12 +20,14 @@ import (
 
 const (
 	legacyGatewayNameLabel = "istio.io/gateway-name"
-	gatewayNameFix         = "Select on gateway.networking.k8s.io/gateway-name instead, or attach policies with targetRefs."
+	gatewayNameFix         = "Select on gateway.networking.k8s.io/gateway-name instead, or attach policies " +
+		"with targetRefs."
 )
 
 var rules121GatewayName = []precheck.Rule{
 	{
-		ID: "gateway-name-label", Minor: 21, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(21), Reads: []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
+		ID: "gateway-name-label", Minor: 21, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(21),
+		Reads:   []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
 		Summary: "These select gateway pods by istio.io/gateway-name, a label that Istio 1.24 stops setting.",
 		Fix:     gatewayNameFix,
 		Match: func(c *precheck.Check) {
@@ -35,7 +37,8 @@ var rules121GatewayName = []precheck.Rule{
 		},
 	},
 	{
-		ID: "gateway-name-label-removed", Minor: 24, Severity: api.SeverityBlocker, Source: precheck.ReleaseNote("52049"), Reads: []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
+		ID: "gateway-name-label-removed", Minor: 24, Severity: api.SeverityBlocker,
+		Source: precheck.ReleaseNote("52049"), Reads: []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
 		Summary: "Gateway pods lose the label istio.io/gateway-name, so these no longer select the same pods.",
 		Fix:     gatewayNameFix,
 		Match:   gatewayNameLabelRemoved,
@@ -49,12 +52,16 @@ func gatewayNameLabelRemoved(c *precheck.Check) {
 			return
 		}
 		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{user},
-			Summary: "These select gateway pods by istio.io/gateway-name, which the pods keep only until their Deployment is recreated."})
+			Summary: "These select gateway pods by istio.io/gateway-name, which the pods keep only until their " +
+				"Deployment is recreated."})
 	})
 	for _, g := range c.KubeGateways() {
 		if !c.To.AtLeast(24, 3) && selectsOwnPodsByLegacyName(g) {
-			c.Report(precheck.Hit{Objects: []api.Object{g.Workload.Ref}, Candidate: c.To.AnyPatch, Fix: "Upgrade to 1.24.3 or later.",
-				Summary: "Istio 1.24.0 to 1.24.2 cannot update a gateway Deployment whose selector has istio.io/gateway-name."})
+			c.Report(precheck.Hit{
+				Objects: []api.Object{g.Workload.Ref}, Candidate: c.To.AnyPatch, Fix: "Upgrade to 1.24.3 or later.",
+				Summary: "Istio 1.24.0 to 1.24.2 cannot update a gateway Deployment whose selector has " +
+					"istio.io/gateway-name.",
+			})
 		}
 	}
 }
@@ -69,12 +76,16 @@ func selectsOwnPodsByLegacyName(g *mesh.KubeGateway) bool {
 
 func namesLegacyGateway(selector *metav1.LabelSelector) bool {
 	return selector != nil && (selector.MatchLabels[legacyGatewayNameLabel] != "" ||
-		slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return r.Key == legacyGatewayNameLabel }))
+		slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+			return r.Key == legacyGatewayNameLabel
+		}))
 }
 
 // eachGatewayNameUser visits the objects whose selector sees a gateway's pods differently without the old label.
 func eachGatewayNameUser(c *precheck.Check, visit func(*mesh.KubeGateway, api.Object)) {
-	gateways := slices.DeleteFunc(slices.Clone(c.KubeGateways()), func(g *mesh.KubeGateway) bool { return !precheck.IsManaged(g) })
+	gateways := slices.DeleteFunc(slices.Clone(c.KubeGateways()), func(g *mesh.KubeGateway) bool {
+		return !precheck.IsManaged(g)
+	})
 	if len(gateways) == 0 {
 		return
 	}
@@ -87,7 +98,8 @@ func eachGatewayNameUser(c *precheck.Check, visit func(*mesh.KubeGateway, api.Ob
 		delete(without, legacyGatewayNameLabel)
 		with := labels.Merge(without, labels.Set{legacyGatewayNameLabel: g.Name})
 		for _, s := range selectors {
-			if s.namespaces.Matches(labelsOfNamespace(c, g.Namespace)) && s.pods.Matches(with) != s.pods.Matches(without) {
+			if s.namespaces.Matches(labelsOfNamespace(c, g.Namespace)) &&
+				s.pods.Matches(with) != s.pods.Matches(without) {
 				visit(g, s.owner)
 			}
 		}
@@ -113,8 +125,9 @@ func legacyGatewaySelectors(c *precheck.Check) []gatewaySelector {
 
 	root := c.RootNamespace()
 	for _, r := range []*snapshot.Resource{
-		snapshot.AuthorizationPolicies.Resource, snapshot.RequestAuthentications.Resource, snapshot.PeerAuthentications.Resource,
-		snapshot.EnvoyFilters.Resource, snapshot.Telemetries.Resource, snapshot.WasmPlugins.Resource, snapshot.ProxyConfigs.Resource,
+		snapshot.AuthorizationPolicies.Resource, snapshot.RequestAuthentications.Resource,
+		snapshot.PeerAuthentications.Resource, snapshot.EnvoyFilters.Resource, snapshot.Telemetries.Resource,
+		snapshot.WasmPlugins.Resource, snapshot.ProxyConfigs.Resource,
 	} {
 		for _, config := range c.Snapshot.Objects(r) {
 			reach := only(config.GetNamespace())

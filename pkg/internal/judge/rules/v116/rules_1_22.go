@@ -24,43 +24,51 @@ var rules122 = []precheck.Rule{
 		Fix:     "If proxies miss updates, set ISTIO_DELTA_XDS=false in proxyMetadata.",
 	},
 	{
-		ID: "default-zipkin-gone", Minor: 22, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(22), OptOut: precheck.OptOut{Compat: 21},
+		ID: "default-zipkin-gone", Minor: 22, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(22),
+		OptOut:  precheck.OptOut{Compat: 21},
 		Summary: "This Service gets spans only through a default that the target drops, so traces stop arriving.",
-		Fix:     "Add a zipkin extension provider, and name it in a mesh-wide Telemetry or in defaultProviders.tracing.",
-		Match:   defaultZipkinGone,
+		Fix: "Add a zipkin extension provider, and name it in a mesh-wide Telemetry or in " +
+			"defaultProviders.tracing.",
+		Match: defaultZipkinGone,
 	},
 	{
 		ID: "resource-scoping", Minor: 22, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(22),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_ENHANCED_RESOURCE_SCOPING", Compat: 21, CompatPatch: 2},
-		Summary: "These are in namespaces that discoverySelectors leave out. istiod starts to ignore Istio config there, and stops keeping the root certificate there for proxies.",
-		Fix:     "Label their namespaces to match a selector, or widen discoverySelectors.",
-		Match:   resourceScoping,
+		OptOut: precheck.OptOut{Flag: "ENABLE_ENHANCED_RESOURCE_SCOPING", Compat: 21, CompatPatch: 2},
+		Summary: "These are in namespaces that discoverySelectors leave out. istiod starts to ignore Istio config " +
+			"there, and stops keeping the root certificate there for proxies.",
+		Fix:   "Label their namespaces to match a selector, or widen discoverySelectors.",
+		Match: resourceScoping,
 	},
 	{
 		ID: "resolution-none-targetport", Minor: 22, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(22),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_RESOLUTION_NONE_TARGET_PORT", Compat: 21},
-		Summary: "These have resolution NONE and a targetPort that was ignored so far. Traffic starts going to that port.",
-		Fix:     "Remove targetPort, unless the server does listen on it.",
+		OptOut: precheck.OptOut{Flag: "ENABLE_RESOLUTION_NONE_TARGET_PORT", Compat: 21},
+		Summary: "These have resolution NONE and a targetPort that was ignored so far. Traffic starts going " +
+			"to that port.",
+		Fix: "Remove targetPort, unless the server does listen on it.",
 		Match: precheck.Each(snapshot.ServiceEntries, func(_ *precheck.Check, entry *snapshot.ServiceEntry) bool {
-			return entry.Spec.GetResolution() == networking.ServiceEntry_NONE && slices.ContainsFunc(entry.Spec.GetPorts(), func(port *networking.ServicePort) bool {
-				return port.GetTargetPort() != 0 && port.GetTargetPort() != port.GetNumber()
-			})
+			return entry.Spec.GetResolution() == networking.ServiceEntry_NONE &&
+				slices.ContainsFunc(entry.Spec.GetPorts(), func(port *networking.ServicePort) bool {
+					return port.GetTargetPort() != 0 && port.GetTargetPort() != port.GetNumber()
+				})
 		}),
 	},
 	{
 		ID: "waypoint-attachment", Minor: 22, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(22),
 		Summary: "A waypoint now serves only what names it in a label, so traffic skips these and their policies.",
-		Fix:     "Label the namespaces, Services or pods istio.io/use-waypoint=NAME, and drop the annotation istio.io/for-service-account.",
-		Match:   waypointAttachment,
+		Fix: "Label the namespaces, Services or pods istio.io/use-waypoint=NAME, and drop the annotation " +
+			"istio.io/for-service-account.",
+		Match: waypointAttachment,
 	},
 	{
 		ID: "ambient-opt-out-label", Minor: 22, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("50804"),
-		Summary: "The annotation ambient.istio.io/redirection=disabled stops keeping these pods out of the ambient mesh.",
-		Fix:     "Label the pods istio.io/dataplane-mode=none.",
+		Summary: "The annotation ambient.istio.io/redirection=disabled stops keeping these pods out of the " +
+			"ambient mesh.",
+		Fix: "Label the pods istio.io/dataplane-mode=none.",
 		Match: func(c *precheck.Check) {
 			for _, w := range c.Workloads() {
 				// Istio puts the annotation on its own pods, and ambient never captures a pod that has a proxy.
-				if w.Template.Annotations["ambient.istio.io/redirection"] == "disabled" && w.Template.Labels[mesh.DataplaneLabel] != "none" &&
+				if w.Template.Annotations["ambient.istio.io/redirection"] == "disabled" &&
+					w.Template.Labels[mesh.DataplaneLabel] != "none" &&
 					!w.HasProxy() && w.Role != mesh.RoleNodeAgent && w.Template.Labels["app"] != "istiod" {
 					c.Found(w.Ref)
 				}
@@ -71,11 +79,13 @@ var rules122 = []precheck.Rule{
 		ID: "gwapi-grpcroute-v1", Minor: 22, Severity: api.SeverityBlocker,
 		Source:  "https://github.com/istio/istio/blob/1.22.0/pkg/kube/kclient/crdwatcher.go",
 		Summary: "The GRPCRoute CRD is older than Gateway API 1.1.0, so the target ignores these routes.",
-		Fix:     "Install the CRDs of Gateway API 1.1.0 or later, from a channel that still serves the version which the running istiod reads.",
-		Match:   grpcRouteV1,
+		Fix: "Install the CRDs of Gateway API 1.1.0 or later, from a channel that still serves the version which " +
+			"the running istiod reads.",
+		Match: grpcRouteV1,
 	},
 	{
-		ID: "duplicate-subsets", Minor: 22, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("duplicate-subset-names"),
+		ID: "duplicate-subsets", Minor: 22, Severity: api.SeverityWarning,
+		Source:  precheck.ReleaseNote("duplicate-subset-names"),
 		Summary: "These have two subsets of one name, so the target rejects the next change to them.",
 		Fix:     "Give each subset its own name, or merge them.",
 		Match: precheck.Each(snapshot.DestinationRules, func(_ *precheck.Check, rule *snapshot.DestinationRule) bool {
@@ -83,13 +93,16 @@ var rules122 = []precheck.Rule{
 		}),
 	},
 	{
-		ID: "first-party-jwt", Minor: 22, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("no-1p-jwt"), Reads: []*snapshot.Resource{snapshot.IstioOperators.Resource},
+		ID: "first-party-jwt", Minor: 22, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("no-1p-jwt"),
+		Reads:   []*snapshot.Resource{snapshot.IstioOperators.Resource},
 		Summary: "The JWT policy first-party-jwt is gone; proxies always identify themselves with a projected token.",
-		Fix:     "Check that the cluster issues projected service account tokens, then remove jwtPolicy and JWT_POLICY.",
-		Match:   firstPartyJWT,
+		Fix: "Check that the cluster issues projected service account tokens, then remove jwtPolicy " +
+			"and JWT_POLICY.",
+		Match: firstPartyJWT,
 	},
 	{
-		ID: "external-profile", Minor: 22, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.ReleaseNote("50218"),
+		ID: "external-profile", Minor: 22, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  precheck.ReleaseNote("50218"),
 		Reads:   []*snapshot.Resource{snapshot.IstioOperators.Resource},
 		Summary: "The target has no install profile named external.",
 		Fix:     "Use the profile remote.",
@@ -118,7 +131,9 @@ func defaultZipkinGone(c *precheck.Check) {
 	}
 	// The old chart wrote the default address itself, so in the running revision only another one is a choice.
 	address, set := config.Text("defaultConfig.tracing.zipkin.address")
-	if set && (planned.Revision == nil || planned.Revision != c.FromIfSeen() || address != "zipkin."+c.IstioNamespace+":9411") {
+	if set &&
+		(planned.Revision == nil || planned.Revision != c.FromIfSeen() ||
+			address != "zipkin."+c.IstioNamespace+":9411") {
 		return
 	}
 	for _, tracer := range []string{"datadog", "lightstep", "stackdriver", "openCensusAgent"} {
@@ -143,7 +158,8 @@ func resourceScoping(c *precheck.Check) {
 	for _, raw := range config.Find("discoverySelectors") {
 		var selector metav1.LabelSelector
 		if text, err := json.Marshal(raw); err != nil || json.Unmarshal(text, &selector) != nil {
-			c.CannotSee("which namespaces discoverySelectors select", "Write each as a label selector, with its values in quotes.")
+			c.CannotSee("which namespaces discoverySelectors select",
+				"Write each as a label selector, with its values in quotes.")
 			return
 		}
 		selectors = append(selectors, mesh.Selector(&selector))
@@ -162,10 +178,12 @@ func resourceScoping(c *precheck.Check) {
 			c.CannotSee("the labels of some namespaces", "Add every Namespace to the snapshot.")
 			return
 		case isConfig && object.Namespace == root:
-			hit.Summary = fmt.Sprintf("discoverySelectors leave out the root namespace %s, so istiod starts to ignore its config, mesh-wide policies included.", root)
+			hit.Summary = fmt.Sprintf("discoverySelectors leave out the root namespace %s, so istiod starts to "+
+				"ignore its config, mesh-wide policies included.", root)
 		case isConfig && c.Bystander(c.Routing().NamespaceInjector(object.Namespace).Revision):
 			hit.Severity, hit.Candidate = api.SeverityWarning, true
-			hit.Summary = "These are in namespaces that another revision serves and discoverySelectors leave out, so they stop applying to this revision's proxies."
+			hit.Summary = "These are in namespaces that another revision serves and discoverySelectors leave out, " +
+				"so they stop applying to this revision's proxies."
 		}
 		c.Report(hit)
 	}
@@ -184,7 +202,9 @@ func resourceScoping(c *precheck.Check) {
 }
 
 func waypointAttachment(c *precheck.Check) {
-	waypoints := slices.DeleteFunc(slices.Clone(c.KubeGateways()), func(g *mesh.KubeGateway) bool { return g.Spec.GatewayClassName != "istio-waypoint" })
+	waypoints := slices.DeleteFunc(slices.Clone(c.KubeGateways()), func(g *mesh.KubeGateway) bool {
+		return g.Spec.GatewayClassName != "istio-waypoint"
+	})
 	if len(waypoints) == 0 {
 		return
 	}
@@ -192,7 +212,10 @@ func waypointAttachment(c *precheck.Check) {
 	use := func(namespace string, set map[string]string) {
 		used[[2]string{cmp.Or(set["istio.io/use-waypoint-namespace"], namespace), set["istio.io/use-waypoint"]}] = true
 	}
-	for _, r := range []*snapshot.Resource{snapshot.Namespaces.Resource, snapshot.Services.Resource, snapshot.ServiceEntries.Resource, snapshot.WorkloadEntries.Resource} {
+	for _, r := range []*snapshot.Resource{
+		snapshot.Namespaces.Resource, snapshot.Services.Resource, snapshot.ServiceEntries.Resource,
+		snapshot.WorkloadEntries.Resource,
+	} {
 		for _, object := range c.Snapshot.Objects(r) {
 			use(cmp.Or(object.GetNamespace(), object.GetName()), object.GetLabels())
 		}

@@ -23,32 +23,38 @@ var rules123 = []precheck.Rule{
 		Fix:     "In programs that import the protos, use the oldest version's package.",
 	},
 	{
-		ID: "deferred-clusters", Minor: 23, Severity: api.SeverityNote, Advisory: true, Source: precheck.ReleaseNote("deferred_cluster_creation"),
+		ID: "deferred-clusters", Minor: 23, Severity: api.SeverityNote, Advisory: true,
+		Source:  precheck.ReleaseNote("deferred_cluster_creation"),
 		OptOut:  precheck.OptOut{Flag: "ENABLE_DEFERRED_CLUSTER_CREATION", Compat: 22},
 		Summary: "Envoy sets up a cluster only when a request first needs it.",
 		Fix:     "To go back, up to 1.25, set ENABLE_DEFERRED_CLUSTER_CREATION=false in proxyMetadata.",
 	},
 	{
-		ID: "proxy-100-continue", Minor: 23, Severity: api.SeverityNote, Advisory: true, Source: precheck.ReleaseNote("36278"),
+		ID: "proxy-100-continue", Minor: 23, Severity: api.SeverityNote, Advisory: true,
+		Source:  precheck.ReleaseNote("36278"),
 		OptOut:  precheck.OptOut{Flag: "ENABLE_100_CONTINUE_HEADERS"},
 		Summary: "The application, not the proxy, now answers Expect: 100-continue.",
 		Fix:     "If uploads stall, set ENABLE_100_CONTINUE_HEADERS=false on istiod.",
 	},
 	{
-		ID: "cluster-stat-delimiter", Minor: 23, Severity: api.SeverityWarning, Candidate: true, Source: precheck.ReleaseNote("51761"),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_DELIMITED_STATS_TAG_REGEX", Compat: 22, CompatPatch: 1},
-		Summary: "These name or collect Envoy's cluster stats, whose names and cluster_name label change as a semicolon now closes the cluster's name.",
-		Fix:     "Check the stat matchers, dashboards and alerts that use them against a proxy of the target.",
-		Match:   clusterStatDelimiter,
+		ID: "cluster-stat-delimiter", Minor: 23, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.ReleaseNote("51761"),
+		OptOut: precheck.OptOut{Flag: "ENABLE_DELIMITED_STATS_TAG_REGEX", Compat: 22, CompatPatch: 1},
+		Summary: "These name or collect Envoy's cluster stats, whose names and cluster_name label change as a " +
+			"semicolon now closes the cluster's name.",
+		Fix:   "Check the stat matchers, dashboards and alerts that use them against a proxy of the target.",
+		Match: clusterStatDelimiter,
 	},
 	{
-		ID: "stackdriver-removed", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51044"), Reads: []*snapshot.Resource{snapshot.IstioOperators.Resource},
+		ID: "stackdriver-removed", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51044"),
+		Reads:   []*snapshot.Resource{snapshot.IstioOperators.Resource},
 		Summary: "These send telemetry to Stackdriver, which the target's proxies cannot do.",
 		Fix:     "Collect metrics with Prometheus, and logs and traces with OpenTelemetry.",
 		Match:   stackdriverRemoved,
 	},
 	{
-		ID: "opencensus-provider-removed", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51078"),
+		ID: "opencensus-provider-removed", Minor: 23, Severity: api.SeverityWarning,
+		Source:  precheck.ReleaseNote("51078"),
 		Summary: "The mesh config has an opencensus extension provider, which yields no traces on the target.",
 		Fix:     "Replace it with an opentelemetry provider.",
 		Match: func(c *precheck.Check) {
@@ -59,22 +65,27 @@ var rules123 = []precheck.Rule{
 	},
 	{
 		ID: "dns-honours-exclusions", Minor: 23, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(25),
-		Summary: "These capture DNS but exclude port 53 or the DNS server from outbound capture. The exclusion starts to win, so names that only the mesh knows stop resolving.",
-		Fix:     "Take port 53 and the cluster's DNS address out of the exclusion.",
-		Match:   dnsHonoursExclusions,
+		Summary: "These capture DNS but exclude port 53 or the DNS server from outbound capture. " +
+			"The exclusion starts to win, so names that only the mesh knows stop resolving.",
+		Fix:   "Take port 53 and the cluster's DNS address out of the exclusion.",
+		Match: dnsHonoursExclusions,
 	},
 	{
 		ID: "crd-cel-validation", Minor: 23, Severity: api.SeverityNote, Candidate: true,
-		Source:  "https://github.com/istio/istio/blob/1.24.0/manifests/charts/base/files/crd-all.gen.yaml",
-		Summary: "The CRDs of 1.23 and 1.24 reject more mistakes. Stored objects stay, but an invalid one cannot be applied again.",
-		Fix:     "Correct them. Only common mistakes are looked for, so also run the target's istioctl validate on your manifests.",
-		Match:   crdCELValidation,
+		Source: "https://github.com/istio/istio/blob/1.24.0/manifests/charts/base/files/crd-all.gen.yaml",
+		Summary: "The CRDs of 1.23 and 1.24 reject more mistakes. Stored objects stay, but an invalid one cannot be " +
+			"applied again.",
+		Fix: "Correct them. Only common mistakes are looked for, so also run the target's istioctl validate on " +
+			"your manifests.",
+		Match: crdCELValidation,
 	},
 	{
-		ID: "external-sds-flag", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51979"), Explains: []string{externalSDSFlag},
-		Summary: externalSDSFlag + " is gone, so a proxy that finds no external SDS socket gets its certificate from istiod instead of failing.",
-		Fix:     "Name the socket in WORKLOAD_IDENTITY_SOCKET_FILE, and remove the old variable.",
-		Match:   precheck.EachFlagSetter(externalSDSFlag, true),
+		ID: "external-sds-flag", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51979"),
+		Explains: []string{externalSDSFlag},
+		Summary: externalSDSFlag + " is gone, so a proxy that finds no external SDS socket gets its certificate " +
+			"from istiod instead of failing.",
+		Fix:   "Name the socket in WORKLOAD_IDENTITY_SOCKET_FILE, and remove the old variable.",
+		Match: precheck.EachFlagSetter(externalSDSFlag, true),
 	},
 }
 
@@ -184,10 +195,11 @@ func dnsHonoursExclusions(c *precheck.Check) {
 		}
 		cidrs := excluded("excludeOutboundIPRanges", ranges)
 		switch {
-		case slices.Contains(excluded("excludeOutboundPorts", ports), "53"), slices.ContainsFunc(cidrs, func(cidr string) bool {
-			prefix, err := netip.ParsePrefix(cidr)
-			return err == nil && slices.ContainsFunc(servers, prefix.Contains)
-		}):
+		case slices.Contains(excluded("excludeOutboundPorts", ports), "53"),
+			slices.ContainsFunc(cidrs, func(cidr string) bool {
+				prefix, err := netip.ParsePrefix(cidr)
+				return err == nil && slices.ContainsFunc(servers, prefix.Contains)
+			}):
 			c.Found(w.Ref)
 		case len(cidrs) > 0 && len(servers) == 0:
 			c.CannotSee("the cluster's DNS address", "Check by hand that no excluded IP range holds the DNS server.")
@@ -198,29 +210,44 @@ func dnsHonoursExclusions(c *precheck.Check) {
 func crdCELValidation(c *precheck.Check) {
 	report := func(object api.Object, broken bool, mistake string) {
 		if broken {
-			c.Report(precheck.Hit{Objects: []api.Object{object}, Summary: "These " + mistake + ". They stay stored, but the CRDs of 1.23 or 1.24 reject them when they are next applied."})
+			c.Report(precheck.Hit{
+				Objects: []api.Object{object},
+				Summary: "These " + mistake +
+					". They stay stored, but the CRDs of 1.23 or 1.24 reject them when they are next applied.",
+			})
 		}
 	}
 	for _, entry := range snapshot.ServiceEntries.In(c.Snapshot) {
 		ref, spec := snapshot.ServiceEntries.Ref(entry), &entry.Spec
 		endpoints := len(spec.GetEndpoints())
 		report(ref, endpoints > 0 && spec.GetWorkloadSelector() != nil, "have both endpoints and a workloadSelector")
-		report(ref, endpoints > 0 && spec.GetResolution() == networking.ServiceEntry_NONE, "have endpoints with resolution NONE")
-		report(ref, endpoints > 1 && spec.GetResolution() == networking.ServiceEntry_DNS_ROUND_ROBIN, "have several endpoints with resolution DNS_ROUND_ROBIN")
-		report(ref, repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetName) || repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetNumber), "repeat a port's name or number")
+		report(ref, endpoints > 0 && spec.GetResolution() == networking.ServiceEntry_NONE,
+			"have endpoints with resolution NONE")
+		report(ref, endpoints > 1 && spec.GetResolution() == networking.ServiceEntry_DNS_ROUND_ROBIN,
+			"have several endpoints with resolution DNS_ROUND_ROBIN")
+		report(ref,
+			repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetName) ||
+				repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetNumber), "repeat a port's name or number")
 	}
 	for _, entry := range snapshot.WorkloadEntries.In(c.Snapshot) {
-		report(snapshot.WorkloadEntries.Ref(entry), entry.Spec.GetAddress() == "" && entry.Spec.GetNetwork() == "", "have neither an address nor a network")
+		report(snapshot.WorkloadEntries.Ref(entry), entry.Spec.GetAddress() == "" && entry.Spec.GetNetwork() == "",
+			"have neither an address nor a network")
 	}
 	for _, policy := range snapshot.PeerAuthentications.In(c.Snapshot) {
-		report(snapshot.PeerAuthentications.Ref(policy), len(policy.Spec.GetPortLevelMtls()) > 0 && len(policySelector(policy)) == 0, "have portLevelMtls without a selector")
+		report(snapshot.PeerAuthentications.Ref(policy),
+			len(policy.Spec.GetPortLevelMtls()) > 0 && len(policySelector(policy)) == 0,
+			"have portLevelMtls without a selector")
 	}
 	for _, policy := range snapshot.RequestAuthentications.In(c.Snapshot) {
 		for _, rule := range policy.Spec.GetJwtRules() {
-			report(snapshot.RequestAuthentications.Ref(policy), rule.GetJwks() != "" && rule.GetJwksUri() != "", "have both jwks and jwksUri in one rule")
+			report(snapshot.RequestAuthentications.Ref(policy), rule.GetJwks() != "" && rule.GetJwksUri() != "",
+				"have both jwks and jwksUri in one rule")
 		}
 	}
-	for _, r := range []*snapshot.Resource{snapshot.AuthorizationPolicies.Resource, snapshot.PeerAuthentications.Resource, snapshot.RequestAuthentications.Resource, snapshot.Telemetries.Resource, snapshot.WasmPlugins.Resource} {
+	for _, r := range []*snapshot.Resource{
+		snapshot.AuthorizationPolicies.Resource, snapshot.PeerAuthentications.Resource,
+		snapshot.RequestAuthentications.Resource, snapshot.Telemetries.Resource, snapshot.WasmPlugins.Resource,
+	} {
 		for _, policy := range c.Snapshot.Objects(r) {
 			for key, value := range policySelector(policy) {
 				report(r.Ref(policy), strings.Contains(key+value, "*"), "have a wildcard in their selector")

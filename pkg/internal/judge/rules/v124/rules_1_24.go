@@ -19,8 +19,9 @@ import (
 var rules124 = []precheck.Rule{
 	{
 		ID: "ambient-dns-upgrade-order", Minor: 24, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(24),
-		Summary: "Ambient DNS capture is on. Pods lose name resolution if ztunnel is upgraded before they have restarted under the new CNI agent.",
-		Fix:     "Upgrade istio-cni, restart the ambient workloads, and only then upgrade ztunnel.",
+		Summary: "Ambient DNS capture is on. Pods lose name resolution if ztunnel is upgraded before they have " +
+			"restarted under the new CNI agent.",
+		Fix: "Upgrade istio-cni, restart the ambient workloads, and only then upgrade ztunnel.",
 		Match: func(c *precheck.Check) {
 			if capture, _ := c.CNIConfig("AMBIENT_DNS_CAPTURE"); capture.Is(true) && c.Ambient() != nil {
 				c.Found(capture.Ref)
@@ -29,30 +30,38 @@ var rules124 = []precheck.Rule{
 	},
 	{
 		ID: "telemetry-cel-attributes", Minor: 24, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(24),
-		Summary: "An expression or log format uses a peer, node or Wasm attribute by its old name, which has no value on new proxies.",
-		Fix:     `Use filter_state.downstream_peer, filter_state.upstream_peer, xds.node and filter_state["wasm.NAME"]. Choose between old and new with has() until all proxies have moved.`,
-		Match:   telemetryCELAttributes,
+		Summary: "An expression or log format uses a peer, node or Wasm attribute by its old name, " +
+			"which has no value on new proxies.",
+		Fix: `Use filter_state.downstream_peer, filter_state.upstream_peer, xds.node and ` +
+			`filter_state["wasm.NAME"]. Choose between old and new with has() until all proxies have moved.`,
+		Match: telemetryCELAttributes,
 	},
 	{
-		ID: "no-default-503-retry", Minor: 24, Severity: api.SeverityWarning, Candidate: true, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Flag: "EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", Compat: 23},
-		Summary: "These routes use the default retry conditions, which no longer cover a 503 response, so callers may see more errors.",
-		Fix:     "Where a request is safe to repeat, add 503 to retryOn in the route or in meshConfig.defaultHttpRetryPolicy.",
-		Match:   noDefault503Retry,
+		ID: "no-default-503-retry", Minor: 24, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.UpgradeNotes(24),
+		OptOut: precheck.OptOut{Flag: "EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", Compat: 23},
+		Summary: "These routes use the default retry conditions, which no longer cover a 503 response, " +
+			"so callers may see more errors.",
+		Fix: "Where a request is safe to repeat, add 503 to retryOn in the route or in " +
+			"meshConfig.defaultHttpRetryPolicy.",
+		Match: noDefault503Retry,
 	},
 	{
-		ID: "destinationrule-merge-exportto", Minor: 24, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_ENHANCED_DESTINATIONRULE_MERGE", Compat: 23},
-		Summary: "DestinationRules for one host differ in exportTo and are no longer merged into one, so a client may lose subsets or a traffic policy.",
-		Fix:     "Give them the same exportTo, or make them one rule.",
-		Match:   destinationRuleMergeExportTo,
+		ID: "destinationrule-merge-exportto", Minor: 24, Severity: api.SeverityWarning,
+		Source: precheck.UpgradeNotes(24),
+		OptOut: precheck.OptOut{Flag: "ENABLE_ENHANCED_DESTINATIONRULE_MERGE", Compat: 23},
+		Summary: "DestinationRules for one host differ in exportTo and are no longer merged into one, " +
+			"so a client may lose subsets or a traffic policy.",
+		Fix:   "Give them the same exportTo, or make them one rule.",
+		Match: destinationRuleMergeExportTo,
 	},
 	{
 		ID: "external-tls-prefers-rule", Minor: 24, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Flag: "PREFER_DESTINATIONRULE_TLS_FOR_EXTERNAL_SERVICES", Compat: 23},
-		Summary: "For external hosts, proxies now use the certificate files of the DestinationRule instead of those in ISTIO_META_TLS_CLIENT_* variables.",
-		Fix:     "Check that the rule names the right files, and that they are mounted in the proxies.",
-		Match:   externalTLSPrefersRule,
+		OptOut: precheck.OptOut{Flag: "PREFER_DESTINATIONRULE_TLS_FOR_EXTERNAL_SERVICES", Compat: 23},
+		Summary: "For external hosts, proxies now use the certificate files of the DestinationRule instead of those " +
+			"in ISTIO_META_TLS_CLIENT_* variables.",
+		Fix:   "Check that the rule names the right files, and that they are mounted in the proxies.",
+		Match: externalTLSPrefersRule,
 	},
 	{
 		ID: "core-dump-annotation", Minor: 24, Severity: api.SeverityNote, Source: precheck.ChangeNotes(24),
@@ -64,18 +73,24 @@ var rules124 = []precheck.Rule{
 	},
 	{
 		ID: "inbound-retry", Minor: 24, Severity: api.SeverityNote, Advisory: true, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_INBOUND_RETRY_POLICY", Compat: 23},
-		Summary: "A sidecar tries an inbound request again if the connection to the application was reset before the request went out.",
-		Fix:     "To turn it off, set ENABLE_INBOUND_RETRY_POLICY=false on istiod up to 1.26, or an empty meshConfig.defaultInboundHttpRetryPolicy from 1.32.",
+		OptOut: precheck.OptOut{Flag: "ENABLE_INBOUND_RETRY_POLICY", Compat: 23},
+		Summary: "A sidecar tries an inbound request again if the connection to the application was reset before the " +
+			"request went out.",
+		Fix: "To turn it off, set ENABLE_INBOUND_RETRY_POLICY=false on istiod up to 1.26, or an empty " +
+			"meshConfig.defaultInboundHttpRetryPolicy from 1.32.",
 	},
 	{
-		ID: "envoy-bootstrap-defaults", Minor: 24, Severity: api.SeverityNote, Advisory: true, Source: precheck.UpgradeNotes(24),
-		OptOut:  precheck.OptOut{Compat: 23},
-		Summary: "Some Envoy stats are absent until their first use, and the overload manager leaves static listeners alone.",
-		Fix:     "Make alerts tolerate missing series. Up to 1.26, proxies can set ENABLE_DEFERRED_STATS_CREATION and BYPASS_OVERLOAD_MANAGER_FOR_STATIC_LISTENERS to false.",
+		ID: "envoy-bootstrap-defaults", Minor: 24, Severity: api.SeverityNote, Advisory: true,
+		Source: precheck.UpgradeNotes(24),
+		OptOut: precheck.OptOut{Compat: 23},
+		Summary: "Some Envoy stats are absent until their first use, and the overload manager leaves static " +
+			"listeners alone.",
+		Fix: "Make alerts tolerate missing series. Up to 1.26, proxies can set ENABLE_DEFERRED_STATS_CREATION and " +
+			"BYPASS_OVERLOAD_MANAGER_FOR_STATIC_LISTENERS to false.",
 	},
 	{
-		ID: "cert-expiry-metrics", Minor: 24, Severity: api.SeverityNote, Advisory: true, Source: precheck.ChangeNotes(24),
+		ID: "cert-expiry-metrics", Minor: 24, Severity: api.SeverityNote, Advisory: true,
+		Source:  precheck.ChangeNotes(24),
 		Summary: "The metrics that give a certificate's expiry as a timestamp stay positive after it has expired.",
 		Fix:     "Base alerts on the metrics that count the seconds left.",
 	},
@@ -95,7 +110,8 @@ func usesOldAttribute(expression string) bool {
 		(oldPeerState.MatchString(expression) || bareAttribute.MatchString(celString.ReplaceAllString(expression, "")))
 }
 
-// embedsOldAttribute looks at each string in JSON that is not all CEL, where node. and istio_ also begin ordinary names.
+// embedsOldAttribute looks at each string in JSON that is not all CEL, where node.
+// and istio_ also begin ordinary names.
 func embedsOldAttribute(encoded []byte) bool {
 	tokens := json.NewDecoder(strings.NewReader(string(encoded)))
 	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
@@ -149,7 +165,8 @@ func noDefault503Retry(c *precheck.Check) {
 	precheck.Each(snapshot.VirtualServices, func(_ *precheck.Check, service *snapshot.VirtualService) bool {
 		return slices.ContainsFunc(service.Spec.GetHttp(), func(route *networking.HTTPRoute) bool {
 			retries := route.GetRetries()
-			return len(route.GetRoute()) > 0 && (retries == nil && builtIn || retries.GetAttempts() > 0 && retries.GetRetryOn() == "")
+			return len(route.GetRoute()) > 0 &&
+				(retries == nil && builtIn || retries.GetAttempts() > 0 && retries.GetRetryOn() == "")
 		})
 	})(c)
 	if builtIn && config.Root != nil {
@@ -163,9 +180,13 @@ func destinationRuleMergeExportTo(c *precheck.Check) {
 	type mergeKey struct{ namespace, host, selector string }
 	rules, exports := map[mergeKey][]api.Object{}, map[mergeKey][]string{}
 	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
-		key := mergeKey{rule.Namespace, precheck.HostIdentity(rule.Spec.GetHost(), rule.Namespace), fmt.Sprint(rule.Spec.GetWorkloadSelector().GetMatchLabels())}
+		key := mergeKey{
+			rule.Namespace, precheck.HostIdentity(rule.Spec.GetHost(), rule.Namespace),
+			fmt.Sprint(rule.Spec.GetWorkloadSelector().GetMatchLabels()),
+		}
 		rules[key] = append(rules[key], snapshot.DestinationRules.Ref(rule))
-		exports[key] = append(exports[key], strings.Join(precheck.ExportedTo(rule.Namespace, rule.Spec.GetExportTo(), nil), ","))
+		exports[key] = append(exports[key],
+			strings.Join(precheck.ExportedTo(rule.Namespace, rule.Spec.GetExportTo(), nil), ","))
 	}
 	for key, refs := range rules {
 		if len(slices.Compact(exports[key])) > 1 {
@@ -200,9 +221,11 @@ func externalTLSPrefersRule(c *precheck.Check) {
 		}
 	}
 	precheck.Each(snapshot.DestinationRules, func(_ *precheck.Check, rule *snapshot.DestinationRule) bool {
-		return external[rule.Spec.GetHost()] && slices.ContainsFunc(precheck.TLSBlocks(rule), func(tls *networking.ClientTLSSettings) bool {
-			return tls.GetMode() == networking.ClientTLSSettings_SIMPLE || tls.GetMode() == networking.ClientTLSSettings_MUTUAL
-		})
+		return external[rule.Spec.GetHost()] &&
+			slices.ContainsFunc(precheck.TLSBlocks(rule), func(tls *networking.ClientTLSSettings) bool {
+				return tls.GetMode() == networking.ClientTLSSettings_SIMPLE ||
+					tls.GetMode() == networking.ClientTLSSettings_MUTUAL
+			})
 	})(c)
 	if c.HasHits() {
 		c.Found(setBy...)

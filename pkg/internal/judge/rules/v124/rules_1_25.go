@@ -18,18 +18,23 @@ import (
 
 var rules125 = []precheck.Rule{
 	{
-		ID: "ambient-dns-capture", Minor: 25, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(25), OptOut: precheck.OptOut{Compat: 24},
-		Summary: "ztunnel starts to answer the DNS queries of new ambient pods, while running pods keep resolving as before.",
-		Fix:     "Restart ambient workloads after the upgrade. To stay as you are, set cni.ambient.dnsCapture=false, or annotate pods ambient.istio.io/dns-capture=false.",
-		Match:   ambientDNSCapture,
+		ID: "ambient-dns-capture", Minor: 25, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(25),
+		OptOut: precheck.OptOut{Compat: 24},
+		Summary: "ztunnel starts to answer the DNS queries of new ambient pods, while running pods keep " +
+			"resolving as before.",
+		Fix: "Restart ambient workloads after the upgrade. To stay as you are, set cni.ambient.dnsCapture=false, " +
+			"or annotate pods ambient.istio.io/dns-capture=false.",
+		Match: ambientDNSCapture,
 	},
 	{
 		ID: "ambient-reconcile-opt-in", Minor: 25, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(25),
-		Summary: "Running ambient pods keep the redirection rules of the old CNI agent unless the new one is told to rewrite them.",
-		Fix:     "Set cni.ambient.reconcileIptablesOnStartup=true, or restart the pods.",
+		Summary: "Running ambient pods keep the redirection rules of the old CNI agent unless the new one is told to " +
+			"rewrite them.",
+		Fix: "Set cni.ambient.reconcileIptablesOnStartup=true, or restart the pods.",
 		Match: func(c *precheck.Check) {
 			// From 1.29 it is the default.
-			if c.To.AtLeast(29, 0) || c.OverlaySets("cni.ambient.reconcileIptablesOnStartup", true) || c.Ambient() == nil {
+			if c.To.AtLeast(29, 0) || c.OverlaySets("cni.ambient.reconcileIptablesOnStartup", true) ||
+				c.Ambient() == nil {
 				return
 			}
 			if agent := c.CNI(); agent != nil {
@@ -44,9 +49,11 @@ var rules125 = []precheck.Rule{
 		Match:   openCensusTracerRemoved,
 	},
 	{
-		ID: "ztunnel-named-after-release", Minor: 25, Severity: api.SeverityBlocker, Candidate: true, Source: precheck.UpgradeNotes(25),
-		Summary: "The 1.25 chart names ztunnel after its Helm release, so the upgrade replaces the DaemonSet and interrupts ambient traffic.",
-		Fix:     "Set resourceName=ztunnel in the ztunnel release, or go straight to 1.26.",
+		ID: "ztunnel-named-after-release", Minor: 25, Severity: api.SeverityBlocker, Candidate: true,
+		Source: precheck.UpgradeNotes(25),
+		Summary: "The 1.25 chart names ztunnel after its Helm release, so the upgrade replaces the DaemonSet and " +
+			"interrupts ambient traffic.",
+		Fix: "Set resourceName=ztunnel in the ztunnel release, or go straight to 1.26.",
 		Match: func(c *precheck.Check) {
 			if c.To.Minor == 25 {
 				ztunnelRenamed(c, func(name, release string) bool { return name != release })
@@ -54,7 +61,8 @@ var rules125 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "grafana-minimum", Minor: 25, Severity: api.SeverityNote, Candidate: true, Source: precheck.UpgradeNotes(25),
+		ID: "grafana-minimum", Minor: 25, Severity: api.SeverityNote, Candidate: true,
+		Source:  precheck.UpgradeNotes(25),
 		Summary: "Istio's dashboards no longer work on a Grafana older than 7.2.",
 		Fix:     "Upgrade Grafana before you import the new dashboards.",
 		Match: func(c *precheck.Check) {
@@ -66,17 +74,21 @@ var rules125 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "internal-addresses-empty", Minor: 25, Severity: api.SeverityWarning, Candidate: true, Source: precheck.ChangeNotes(25),
-		Summary: "This config uses x-envoy-* request headers. Gateways no longer count private addresses as internal, and drop such headers from those callers.",
-		Fix:     "Use a header of your own, or set ENABLE_HCM_INTERNAL_NETWORKS=true on istiod and list only trusted ranges in meshNetworks.",
-		Match:   internalAddressesEmpty,
+		ID: "internal-addresses-empty", Minor: 25, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.ChangeNotes(25),
+		Summary: "This config uses x-envoy-* request headers. Gateways no longer count private addresses as " +
+			"internal, and drop such headers from those callers.",
+		Fix: "Use a header of your own, or set ENABLE_HCM_INTERNAL_NETWORKS=true on istiod and list only trusted " +
+			"ranges in meshNetworks.",
+		Match: internalAddressesEmpty,
 	},
 	{
 		ID: "ip-autoallocate-v2", Minor: 25, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(25),
-		OptOut:  precheck.OptOut{Flag: "PILOT_ENABLE_IP_AUTOALLOCATE", Compat: 24},
-		Summary: "istiod now gives these ServiceEntries a virtual address in status.addresses, and captured DNS queries get that address as the answer.",
-		Fix:     "Where clients need the real address, label the entry networking.istio.io/enable-autoallocate-ip=false.",
-		Match:   ipAutoallocateV2,
+		OptOut: precheck.OptOut{Flag: "PILOT_ENABLE_IP_AUTOALLOCATE", Compat: 24},
+		Summary: "istiod now gives these ServiceEntries a virtual address in status.addresses, " +
+			"and captured DNS queries get that address as the answer.",
+		Fix:   "Where clients need the real address, label the entry networking.istio.io/enable-autoallocate-ip=false.",
+		Match: ipAutoallocateV2,
 	},
 	{
 		ID: "kubevirt-annotation", Minor: 25, Severity: api.SeverityNote, Source: precheck.ChangeNotes(25),
@@ -95,7 +107,8 @@ func ambientDNSCapture(c *precheck.Check) {
 	}
 	hit := precheck.Hit{Objects: []api.Object{ztunnel.Ref}}
 	if c.OverlaySets("cni.ambient.dnsCapture", false) {
-		hit.Severity, hit.Summary = api.SeverityNote, "DNS capture becomes the default for ambient pods, but the overlay keeps it off."
+		hit.Severity, hit.Summary = api.SeverityNote, "DNS capture becomes the default for ambient pods, "+
+			"but the overlay keeps it off."
 		hit.Fix = "Keep cni.ambient.dnsCapture=false until you want it."
 	}
 	c.Report(hit)
@@ -113,7 +126,8 @@ func openCensusTracerRemoved(c *precheck.Check) {
 	}
 }
 
-// ztunnelRenamed reports each ztunnel of a Helm release not called ztunnel to which the target's chart gives another name.
+// ztunnelRenamed reports each ztunnel of a Helm release not called ztunnel to which the target's chart gives another
+// name.
 func ztunnelRenamed(c *precheck.Check, renamed func(name, release string) bool) {
 	for _, w := range c.Workloads() {
 		release := precheck.HelmOwnerOf(w.Object).Name
@@ -122,7 +136,8 @@ func ztunnelRenamed(c *precheck.Check, renamed func(name, release string) bool) 
 		}
 		hit := precheck.Hit{Objects: []api.Object{w.Ref}}
 		if pinned, _ := c.OverlayValues().Text("ztunnel.resourceName"); pinned == w.Ref.Name {
-			hit.Severity, hit.Summary = api.SeverityNote, "The target's chart would rename ztunnel, but the overlay pins its name."
+			hit.Severity, hit.Summary = api.SeverityNote, "The target's chart would rename ztunnel, "+
+				"but the overlay pins its name."
 			hit.Fix = "Make sure that the ztunnel release gets that resourceName."
 		}
 		c.Report(hit)
@@ -131,7 +146,8 @@ func ztunnelRenamed(c *precheck.Check, renamed func(name, release string) bool) 
 
 func isOldGrafana(container corev1.Container) bool {
 	name, tag := precheck.ImageNameAndTag(container.Image)
-	return slices.Contains([]string{"grafana", "grafana-oss", "grafana-enterprise"}, name) && tag != nil && tag.LessThan(version.MustParseGeneric("7.2"))
+	return slices.Contains([]string{"grafana", "grafana-oss", "grafana-enterprise"}, name) && tag != nil &&
+		tag.LessThan(version.MustParseGeneric("7.2"))
 }
 
 var envoyHeaderName = regexp.MustCompile(`x-envoy-[a-z0-9-]+`)
@@ -146,7 +162,9 @@ func namesInternalHeader(text string) bool {
 
 func internalAddressesEmpty(c *precheck.Check) {
 	var users []api.Object
-	for _, r := range []*snapshot.Resource{snapshot.VirtualServices.Resource, snapshot.AuthorizationPolicies.Resource, snapshot.EnvoyFilters.Resource} {
+	for _, r := range []*snapshot.Resource{
+		snapshot.VirtualServices.Resource, snapshot.AuthorizationPolicies.Resource, snapshot.EnvoyFilters.Resource,
+	} {
 		for _, object := range c.Snapshot.Objects(r) {
 			config, isConfig := object.(snapshot.IstioConfig)
 			if !isConfig {
@@ -169,7 +187,8 @@ func internalAddressesEmpty(c *precheck.Check) {
 		hit := precheck.Hit{Objects: users}
 		// This is no OptOut: false is the variable's default, and does not mean that the mesh has the change.
 		if _, listed := planned.IstiodFlag("ENABLE_HCM_INTERNAL_NETWORKS", true); listed {
-			hit.Severity, hit.Fix = api.SeverityNote, "ENABLE_HCM_INTERNAL_NETWORKS is on, so check that meshNetworks lists those callers."
+			hit.Severity, hit.Fix = api.SeverityNote, "ENABLE_HCM_INTERNAL_NETWORKS is on, so check that "+
+				"meshNetworks lists those callers."
 		}
 		c.Report(hit)
 	}
@@ -178,8 +197,10 @@ func internalAddressesEmpty(c *precheck.Check) {
 			runtime, _ := found.(map[string]any)
 			if runtime["envoy.reloadable_features.explicit_internal_address_config"] != nil {
 				c.Report(precheck.Hit{Objects: []api.Object{config.Ref},
-					Summary: "The proxy config sets explicit_internal_address_config, a temporary Envoy switch. By default no address now counts as internal.",
-					Fix:     "Remove it. If gateways must trust some callers, set ENABLE_HCM_INTERNAL_NETWORKS=true on istiod and list them in meshNetworks."})
+					Summary: "The proxy config sets explicit_internal_address_config, a temporary Envoy switch. " +
+						"By default no address now counts as internal.",
+					Fix: "Remove it. If gateways must trust some callers, set ENABLE_HCM_INTERNAL_NETWORKS=true on " +
+						"istiod and list them in meshNetworks."})
 			}
 		}
 	}
@@ -189,8 +210,10 @@ func ipAutoallocateV2(c *precheck.Check) {
 	env := c.Planned().ProxyEnv()
 	for _, setting := range env["ISTIO_META_DNS_AUTO_ALLOCATE"] {
 		c.Report(precheck.Hit{Objects: []api.Object{setting.Ref},
-			Summary: "ISTIO_META_DNS_AUTO_ALLOCATE is deprecated. istiod now allocates addresses for the whole mesh, and they can differ from today's.",
-			Fix:     "Remove the variable after the upgrade, and label networking.istio.io/enable-autoallocate-ip=false the entries that should get none."})
+			Summary: "ISTIO_META_DNS_AUTO_ALLOCATE is deprecated. istiod now allocates addresses for the whole mesh, " +
+				"and they can differ from today's.",
+			Fix: "Remove the variable after the upgrade, and label networking.istio.io/enable-autoallocate-ip=false " +
+				"the entries that should get none."})
 	}
 	// Ambient DNS capture becomes the default in the same release.
 	isOn := func(s precheck.Setting) bool { return s.Is(true) }

@@ -23,10 +23,13 @@ const (
 var rules127 = []precheck.Rule{
 	{
 		ID: "native-sidecars", Minor: 27, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(27),
-		Summary: "At their next restart these pods get istio-proxy as an init container, where tools that look among the ordinary containers miss it.",
-		Fix:     `Try one workload first. To keep the old layout, annotate pods with sidecar.istio.io/nativeSidecar: "false", or set ENABLE_NATIVE_SIDECARS=false on istiod.`,
-		OptOut:  precheck.OptOut{Flag: nativeSidecarsFlag, Compat: 26}, Reads: []*snapshot.Resource{snapshot.Nodes.Resource},
-		Match: nativeSidecars,
+		Summary: "At their next restart these pods get istio-proxy as an init container, where tools that look among " +
+			"the ordinary containers miss it.",
+		Fix: `Try one workload first. To keep the old layout, annotate pods with sidecar.istio.io/nativeSidecar: ` +
+			`"false", or set ENABLE_NATIVE_SIDECARS=false on istiod.`,
+		OptOut: precheck.OptOut{Flag: nativeSidecarsFlag, Compat: 26},
+		Reads:  []*snapshot.Resource{snapshot.Nodes.Resource},
+		Match:  nativeSidecars,
 	},
 	{
 		ID: "lightstep-removed", Minor: 27, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(27),
@@ -39,23 +42,30 @@ var rules127 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "cacerts-must-be-complete", Minor: 27, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.ChangeNotes(27),
-		Summary:   "The new istiod does not start while Secret cacerts holds only part of a certificate authority.",
-		Fix:       "Find out which root signs your workloads today, since it may be a self-signed one. Then add the missing keys for that root.",
+		ID: "cacerts-must-be-complete", Minor: 27, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  precheck.ChangeNotes(27),
+		Summary: "The new istiod does not start while Secret cacerts holds only part of a certificate authority.",
+		Fix: "Find out which root signs your workloads today, since it may be a self-signed one. " +
+			"Then add the missing keys for that root.",
 		Backports: []string{"1.26.1"}, Reads: []*snapshot.Resource{snapshot.CACerts.Resource},
 		Match: cacertsIncomplete,
 	},
 	{
-		ID: "no-pod-lookup-by-ip", Minor: 27, Severity: api.SeverityWarning, Candidate: true, Source: precheck.ChangeNotes(27),
-		Summary: "These hand-written proxies may not tell istiod their pod's name, and istiod no longer falls back on their address.",
-		Fix:     "Fill POD_NAME and POD_NAMESPACE from metadata.name and metadata.namespace, or set ENABLE_PROXY_FIND_POD_BY_IP=true on istiod.",
-		OptOut:  precheck.OptOut{Flag: "ENABLE_PROXY_FIND_POD_BY_IP", Value: true},
-		Match:   proxiesWithoutPodName,
+		ID: "no-pod-lookup-by-ip", Minor: 27, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.ChangeNotes(27),
+		Summary: "These hand-written proxies may not tell istiod their pod's name, and istiod no longer falls back " +
+			"on their address.",
+		Fix: "Fill POD_NAME and POD_NAMESPACE from metadata.name and metadata.namespace, " +
+			"or set ENABLE_PROXY_FIND_POD_BY_IP=true on istiod.",
+		OptOut: precheck.OptOut{Flag: "ENABLE_PROXY_FIND_POD_BY_IP", Value: true},
+		Match:  proxiesWithoutPodName,
 	},
 	{
 		ID: "retry-flags-removed", Minor: 27, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(27),
-		Summary: "istiod ignores EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY and ENABLE_INBOUND_RETRY_POLICY, so the retry defaults of 1.24 take effect.",
-		Fix:     "Drop the variable. If you rely on retries after a 503, list 503 in the mesh config's defaultHttpRetryPolicy.retryOn.",
+		Summary: "istiod ignores EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY and ENABLE_INBOUND_RETRY_POLICY, " +
+			"so the retry defaults of 1.24 take effect.",
+		Fix: "Drop the variable. If you rely on retries after a 503, list 503 in the mesh config's " +
+			"defaultHttpRetryPolicy.retryOn.",
 		Match: func(c *precheck.Check) {
 			for _, name := range []string{"EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", "ENABLE_INBOUND_RETRY_POLICY"} {
 				if setting, off := c.Running().IstiodFlag(name, false); off {
@@ -66,19 +76,22 @@ var rules127 = []precheck.Rule{
 	},
 	{
 		ID: "prefer-close-no-subzone", Minor: 27, Severity: api.SeverityNote, Source: precheck.ChangeNotes(27),
-		Summary: "Traffic to these PreferClose Services spreads over the whole zone instead of staying in the caller's subzone.",
-		Fix:     "To keep it in the subzone, list topology.istio.io/subzone in a DestinationRule's failoverPriority.",
-		Reads:   []*snapshot.Resource{snapshot.Nodes.Resource},
-		Match:   preferCloseAcrossSubzones,
+		Summary: "Traffic to these PreferClose Services spreads over the whole zone instead of staying in the " +
+			"caller's subzone.",
+		Fix:   "To keep it in the subzone, list topology.istio.io/subzone in a DestinationRule's failoverPriority.",
+		Reads: []*snapshot.Resource{snapshot.Nodes.Resource},
+		Match: preferCloseAcrossSubzones,
 	},
 	{
-		ID: "grafana-dashboard-uids", Minor: 27, Severity: api.SeverityNote, Candidate: true, Source: precheck.UpgradeNotes(27),
+		ID: "grafana-dashboard-uids", Minor: 27, Severity: api.SeverityNote, Candidate: true,
+		Source:  precheck.UpgradeNotes(27),
 		Summary: "Istio's Grafana dashboards now have fixed UIDs, and the links between them need those.",
 		Fix:     "Load the new release's dashboards, and update your bookmarks.",
 		Match:   grafanaDashboardMounts,
 	},
 	{
-		ID: "gateway-multiple-certs", Minor: 27, Severity: api.SeverityNote, Advisory: true, Source: precheck.UpgradeNotes(27),
+		ID: "gateway-multiple-certs", Minor: 27, Severity: api.SeverityNote, Advisory: true,
+		Source:  precheck.UpgradeNotes(27),
 		Summary: "One gateway server can offer both an RSA and an ECDSA certificate.",
 		Fix:     "Nothing to do. Wait until after finalize to use it.",
 	},
@@ -86,8 +99,12 @@ var rules127 = []precheck.Rule{
 
 func nativeSidecars(c *precheck.Check) {
 	moving := slices.DeleteFunc(c.Meshed(), func(w *mesh.Workload) bool {
-		return w.IsGateway() || w.Injection.Revision == "" || w.Template.Annotations["sidecar.istio.io/nativeSidecar"] == "false" ||
-			len(w.Pods) > 0 && !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return mesh.Container(pod.Spec.Containers, mesh.ProxyContainer) != nil })
+		return w.IsGateway() || w.Injection.Revision == "" ||
+			w.Template.Annotations["sidecar.istio.io/nativeSidecar"] == "false" ||
+			len(w.Pods) > 0 &&
+				!slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+					return mesh.Container(pod.Spec.Containers, mesh.ProxyContainer) != nil
+				})
 	})
 	if len(moving) == 0 {
 		return
@@ -110,7 +127,8 @@ func nativeSidecars(c *precheck.Check) {
 		case !native && (named || !allCapable):
 		case podSpecSays(&w.Template.Spec, "quitquitquit"):
 			c.Report(precheck.Hit{Objects: []api.Object{w.Ref},
-				Summary: "These workloads stop their own proxy through quitquitquit. It becomes a native sidecar, which Kubernetes restarts until the application has exited."})
+				Summary: "These workloads stop their own proxy through quitquitquit. It becomes a native sidecar, " +
+					"which Kubernetes restarts until the application has exited."})
 		default:
 			c.Found(w.Ref)
 		}
@@ -121,26 +139,31 @@ func nativeSidecars(c *precheck.Check) {
 	for _, webhooks := range snapshot.MutatingWebhooks.In(c.Snapshot) {
 		if !mesh.IsInjector(webhooks) && slices.ContainsFunc(webhooks.Webhooks, mutatesPods) {
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.MutatingWebhooks.Ref(webhooks)}, Candidate: true,
-				Summary: "These webhooks also edit pods. They may fail to find istio-proxy among the init containers, or strip its restartPolicy so that the pod never starts."})
+				Summary: "These webhooks also edit pods. They may fail to find istio-proxy among the init " +
+					"containers, or strip its restartPolicy so that the pod never starts."})
 		}
 	}
 }
 
 func mutatesPods(webhook admissionv1.MutatingWebhook) bool {
 	return slices.ContainsFunc(webhook.Rules, func(rule admissionv1.RuleWithOperations) bool {
-		return slices.ContainsFunc(rule.Resources, func(name string) bool { return name == "pods" || name == "*" || name == "*/*" })
+		return slices.ContainsFunc(rule.Resources, func(name string) bool {
+			return name == "pods" || name == "*" || name == "*/*"
+		})
 	})
 }
 
-// podSpecSays looks in commands, arguments and env values. Only the texts that a saved snapshot keeps are found offline.
+// podSpecSays looks in commands, arguments and env values.
+// Only the texts that a saved snapshot keeps are found offline.
 func podSpecSays(spec *corev1.PodSpec, text string) bool {
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(container corev1.Container) bool {
-		words := slices.Concat(container.Command, container.Args)
-		for _, variable := range container.Env {
-			words = append(words, variable.Value)
-		}
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, text) })
-	})
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers),
+		func(container corev1.Container) bool {
+			words := slices.Concat(container.Command, container.Args)
+			for _, variable := range container.Env {
+				words = append(words, variable.Value)
+			}
+			return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, text) })
+		})
 }
 
 func cacertsIncomplete(c *precheck.Check) {
@@ -165,7 +188,8 @@ func cacertsIncomplete(c *precheck.Check) {
 	}
 	if missing := slices.DeleteFunc(slices.Clone(needed), has); len(missing) > 0 && len(missing) < len(needed) {
 		c.Report(precheck.Hit{Objects: []api.Object{snapshot.CACerts.Ref(secret)},
-			Summary: fmt.Sprintf("The new istiod does not start while Secret cacerts lacks %s.", precheck.Enumerate(missing))})
+			Summary: fmt.Sprintf("The new istiod does not start while Secret cacerts lacks %s.",
+				precheck.Enumerate(missing))})
 	}
 }
 
@@ -192,8 +216,13 @@ func proxiesWithoutPodName(c *precheck.Check) {
 }
 
 func preferCloseAcrossSubzones(c *precheck.Check) {
-	services := slices.DeleteFunc(snapshot.Services.In(c.Snapshot), func(s *corev1.Service) bool { return ptr.Deref(s.Spec.TrafficDistribution, "") != "PreferClose" })
-	if len(services) > 0 && slices.ContainsFunc(snapshot.Nodes.In(c.Snapshot), func(n *corev1.Node) bool { return n.Labels["topology.istio.io/subzone"] != "" }) {
+	services := slices.DeleteFunc(snapshot.Services.In(c.Snapshot), func(s *corev1.Service) bool {
+		return ptr.Deref(s.Spec.TrafficDistribution, "") != "PreferClose"
+	})
+	if len(services) > 0 &&
+		slices.ContainsFunc(snapshot.Nodes.In(c.Snapshot), func(n *corev1.Node) bool {
+			return n.Labels["topology.istio.io/subzone"] != ""
+		}) {
 		for _, service := range services {
 			c.Found(snapshot.Services.Ref(service))
 		}
@@ -205,7 +234,8 @@ func grafanaDashboardMounts(c *precheck.Check) {
 	for _, w := range c.Workloads() {
 		for _, volume := range w.Template.Spec.Volumes {
 			source := volume.ConfigMap
-			if source != nil && (source.Name == "istio-grafana-dashboards" || source.Name == "istio-services-grafana-dashboards") {
+			if source != nil &&
+				(source.Name == "istio-grafana-dashboards" || source.Name == "istio-services-grafana-dashboards") {
 				c.Found(api.Object{Kind: snapshot.ConfigMaps.Kind, Namespace: w.Ref.Namespace, Name: source.Name})
 			}
 		}

@@ -17,15 +17,18 @@ import (
 var rules128 = []precheck.Rule{
 	{
 		ID: "inferencepool-v1", Minor: 28, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(28),
-		Summary: "istiod reads only InferencePools of inference.networking.k8s.io/v1, so routes to these alpha pools lose their backend.",
-		Fix:     "Create each pool in inference.networking.k8s.io/v1, with endpointPickerRef.port.number, and point its routes at that group.",
-		Reads:   []*snapshot.Resource{snapshot.InferencePools.Resource, snapshot.AlphaInferencePools.Resource},
-		Match:   inferencePoolsNotV1,
+		Summary: "istiod reads only InferencePools of inference.networking.k8s.io/v1, so routes to these alpha pools " +
+			"lose their backend.",
+		Fix: "Create each pool in inference.networking.k8s.io/v1, with endpointPickerRef.port.number, " +
+			"and point its routes at that group.",
+		Reads: []*snapshot.Resource{snapshot.InferencePools.Resource, snapshot.AlphaInferencePools.Resource},
+		Match: inferencePoolsNotV1,
 	},
 	{
 		ID: "ztunnel-nack-passthrough", Minor: 28, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(28),
-		Summary: "Until ztunnel is upgraded it rejects ServiceEntries with resolution NONE from the new istiod. One that is added meanwhile bypasses its waypoint.",
-		Fix:     "Add or edit no such entry until every ztunnel runs the new version.",
+		Summary: "Until ztunnel is upgraded it rejects ServiceEntries with resolution NONE from the new istiod. " +
+			"One that is added meanwhile bypasses its waypoint.",
+		Fix: "Add or edit no such entry until every ztunnel runs the new version.",
 		Match: func(c *precheck.Check) {
 			if c.Ambient() != nil {
 				precheck.Each(snapshot.ServiceEntries, func(_ *precheck.Check, e *snapshot.ServiceEntry) bool {
@@ -36,8 +39,10 @@ var rules128 = []precheck.Rule{
 	},
 	{
 		ID: "metric-rotation-removed", Minor: 28, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(28),
-		Summary: "METRIC_ROTATION_INTERVAL and METRIC_GRACEFUL_DELETION_INTERVAL no longer expire idle series, so proxies may grow in memory.",
-		Fix:     "Annotate pods with sidecar.istio.io/statsEvictionInterval instead. On 1.28 keep it under 60s, or the proxy may not start.",
+		Summary: "METRIC_ROTATION_INTERVAL and METRIC_GRACEFUL_DELETION_INTERVAL no longer expire idle series, " +
+			"so proxies may grow in memory.",
+		Fix: "Annotate pods with sidecar.istio.io/statsEvictionInterval instead. On 1.28 keep it under 60s, " +
+			"or the proxy may not start.",
 		Match: func(c *precheck.Check) {
 			proxies := c.Running().ProxyEnv()
 			for _, name := range []string{"METRIC_ROTATION_INTERVAL", "METRIC_GRACEFUL_DELETION_INTERVAL"} {
@@ -57,31 +62,36 @@ var rules128 = []precheck.Rule{
 	},
 	{
 		ID: "mirror-host-suffix", Minor: 28, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(28),
-		Summary: "These routes now mirror requests with the original Host. A receiver that looks for the -shadow ending takes them for real traffic.",
-		Fix:     "Check what the receivers do with the Host header, or set DISABLE_SHADOW_HOST_SUFFIX=false on istiod.",
-		OptOut:  precheck.OptOut{Flag: "DISABLE_SHADOW_HOST_SUFFIX", Compat: 27},
-		Match:   mirroringRoutes,
+		Summary: "These routes now mirror requests with the original Host. A receiver that looks for the -shadow " +
+			"ending takes them for real traffic.",
+		Fix:    "Check what the receivers do with the Host header, or set DISABLE_SHADOW_HOST_SUFFIX=false on istiod.",
+		OptOut: precheck.OptOut{Flag: "DISABLE_SHADOW_HOST_SUFFIX", Compat: 27},
+		Match:  mirroringRoutes,
 	},
 	{
 		ID: "gateway-upstream-span", Minor: 28, Severity: api.SeverityNote, Source: precheck.ChangeNotes(28),
 		Summary: "With this tracing config, gateways report one more span for each request that they forward.",
-		Fix:     "Allow for the volume. Up to 1.30, PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY=false on istiod turns it off.",
-		OptOut:  precheck.OptOut{Flag: "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY", Compat: 27},
-		Match:   tracedGateways,
+		Fix: "Allow for the volume. Up to 1.30, PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY=false on istiod " +
+			"turns it off.",
+		OptOut: precheck.OptOut{Flag: "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY", Compat: 27},
+		Match:  tracedGateways,
 	},
 	{
-		ID: "gateway-secret-service-account", Minor: 28, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(28),
-		Summary:   "The pods of these Gateways run as another ServiceAccount than istiod expects, so they are refused their TLS certificates.",
+		ID: "gateway-secret-service-account", Minor: 28, Severity: api.SeverityBlocker,
+		Source: precheck.ChangeNotes(28),
+		Summary: "The pods of these Gateways run as another ServiceAccount than istiod expects, " +
+			"so they are refused their TLS certificates.",
 		Fix:       "Name the pods' account in the Gateway's annotation gateway.istio.io/service-account.",
 		Backports: []string{"1.26.5", "1.27.2"},
 		Match:     gatewaysOnOtherAccounts,
 	},
 	{
 		ID: "istiod-pdb-conditional", Minor: 28, Severity: api.SeverityNote, Source: precheck.ChangeNotes(28),
-		Summary: "An istiod that may run a single replica no longer gets a PodDisruptionBudget, so a node drain can evict it.",
-		Fix:     "Set autoscaleMin, or replicaCount, to 2 or more.",
-		Reads:   []*snapshot.Resource{snapshot.DisruptionBudgets.Resource, snapshot.Autoscalers.Resource},
-		Match:   budgetOfSingleIstiod,
+		Summary: "An istiod that may run a single replica no longer gets a PodDisruptionBudget, " +
+			"so a node drain can evict it.",
+		Fix:   "Set autoscaleMin, or replicaCount, to 2 or more.",
+		Reads: []*snapshot.Resource{snapshot.DisruptionBudgets.Resource, snapshot.Autoscalers.Resource},
+		Match: budgetOfSingleIstiod,
 	},
 }
 
@@ -90,7 +100,8 @@ func inferencePoolsNotV1(c *precheck.Check) {
 		return
 	}
 	precheck.Each(snapshot.AlphaInferencePools, func(c *precheck.Check, pool *snapshot.InferencePool) bool {
-		return c.Sees(snapshot.InferencePools.Resource) && snapshot.InferencePools.Get(c.Snapshot, pool.Namespace, pool.Name) == nil
+		return c.Sees(snapshot.InferencePools.Resource) &&
+			snapshot.InferencePools.Get(c.Snapshot, pool.Namespace, pool.Name) == nil
 	})(c)
 	for _, pool := range snapshot.InferencePools.In(c.Snapshot) {
 		picker := pool.Spec.EndpointPickerRef
@@ -104,7 +115,9 @@ func inferencePoolsNotV1(c *precheck.Check) {
 
 func mirroringRoutes(c *precheck.Check) {
 	precheck.Each(snapshot.VirtualServices, func(_ *precheck.Check, service *snapshot.VirtualService) bool {
-		return slices.ContainsFunc(service.Spec.GetHttp(), func(r *networking.HTTPRoute) bool { return r.GetMirror() != nil || len(r.GetMirrors()) > 0 })
+		return slices.ContainsFunc(service.Spec.GetHttp(), func(r *networking.HTTPRoute) bool {
+			return r.GetMirror() != nil || len(r.GetMirrors()) > 0
+		})
 	})(c)
 	for _, kind := range []snapshot.Kind[*snapshot.Route]{snapshot.HTTPRoutes, snapshot.GRPCRoutes} {
 		for _, route := range c.Attached(kind) {
@@ -142,7 +155,10 @@ func gatewaysOnOtherAccounts(c *precheck.Check) {
 		}
 	}
 	for _, g := range c.KubeGateways() {
-		if !precheck.IsManaged(g) || !slices.ContainsFunc(g.Spec.Listeners, func(l gatewayv1.Listener) bool { return l.TLS != nil && len(l.TLS.CertificateRefs) > 0 }) {
+		if !precheck.IsManaged(g) ||
+			!slices.ContainsFunc(g.Spec.Listeners, func(l gatewayv1.Listener) bool {
+				return l.TLS != nil && len(l.TLS.CertificateRefs) > 0
+			}) {
 			continue
 		}
 		expected := g.Name + "-" + string(g.Spec.GatewayClassName)

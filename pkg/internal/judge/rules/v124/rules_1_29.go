@@ -17,32 +17,40 @@ import (
 
 var rules129 = []precheck.Rule{
 	{
-		ID: "debug-endpoint-auth", Minor: 29, Severity: api.SeverityWarning, Candidate: true, Source: precheck.UpgradeNotes(29),
-		Summary: "These workloads seem to use istiod's debug pages on port 15014, most of which are now closed to callers outside Istio's namespace.",
-		Fix:     "Move them to Istio's namespace, list theirs in istiod's DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES (from 1.30), or set ENABLE_DEBUG_ENDPOINT_AUTH=false.",
-		OptOut:  precheck.OptOut{Flag: "ENABLE_DEBUG_ENDPOINT_AUTH"}, Backports: []string{"1.27.6", "1.28.4"},
+		ID: "debug-endpoint-auth", Minor: 29, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.UpgradeNotes(29),
+		Summary: "These workloads seem to use istiod's debug pages on port 15014, most of which are now closed to " +
+			"callers outside Istio's namespace.",
+		Fix: "Move them to Istio's namespace, list theirs in istiod's DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES " +
+			"(from 1.30), or set ENABLE_DEBUG_ENDPOINT_AUTH=false.",
+		OptOut: precheck.OptOut{Flag: "ENABLE_DEBUG_ENDPOINT_AUTH"}, Backports: []string{"1.27.6", "1.28.4"},
 		Match: debugPageCallers,
 	},
 	{
 		ID: "stats-compression", Minor: 29, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(29),
-		Summary: "The annotation sidecar.istio.io/statsCompression has no effect any more: proxies compress metrics for any scraper that accepts it.",
-		Fix:     "Remove the annotation. For plain text, set statsCompression: false in the proxy config.",
+		Summary: "The annotation sidecar.istio.io/statsCompression has no effect any more: proxies compress metrics " +
+			"for any scraper that accepts it.",
+		Fix: "Remove the annotation. For plain text, set statsCompression: false in the proxy config.",
 		Match: precheck.EachMeshed(func(_ *precheck.Check, w *mesh.Workload) bool {
 			return w.Template.Annotations["sidecar.istio.io/statsCompression"] != ""
 		}),
 	},
 	{
-		ID: "circuit-breaker-remaining", Minor: 29, Severity: api.SeverityWarning, Candidate: true, Source: precheck.UpgradeNotes(29),
-		Summary: "These settings collect circuit breaker stats, of which the remaining_* gauges are no longer produced.",
-		Fix:     "Take those gauges out of alerts and dashboards, or set DISABLE_TRACK_REMAINING_CB_METRICS=false on istiod.",
-		OptOut:  precheck.OptOut{Flag: "DISABLE_TRACK_REMAINING_CB_METRICS", Compat: 28},
-		Match:   circuitBreakerStats,
+		ID: "circuit-breaker-remaining", Minor: 29, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.UpgradeNotes(29),
+		Summary: "These settings collect circuit breaker stats, of which the remaining_* gauges are no " +
+			"longer produced.",
+		Fix: "Take those gauges out of alerts and dashboards, or set " +
+			"DISABLE_TRACK_REMAINING_CB_METRICS=false on istiod.",
+		OptOut: precheck.OptOut{Flag: "DISABLE_TRACK_REMAINING_CB_METRICS", Compat: 28},
+		Match:  circuitBreakerStats,
 	},
 	{
 		ID: "ambient-reconcile-default", Minor: 29, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(29),
-		Summary: "When the new CNI agent starts, it rewrites the traffic rules of running ambient pods. Older pods begin to have their DNS captured.",
-		Fix:     "To leave running pods alone, set cni.ambient.reconcileIptablesOnStartup=false.",
-		OptOut:  precheck.OptOut{Compat: 28},
+		Summary: "When the new CNI agent starts, it rewrites the traffic rules of running ambient pods. " +
+			"Older pods begin to have their DNS captured.",
+		Fix:    "To leave running pods alone, set cni.ambient.reconcileIptablesOnStartup=false.",
+		OptOut: precheck.OptOut{Compat: 28},
 		Match: func(c *precheck.Check) {
 			setting, _ := c.CNIConfig("AMBIENT_RECONCILE_POD_RULES_ON_STARTUP")
 			if !setting.Is(true) && c.Ambient() != nil && c.CNI() != nil {
@@ -51,10 +59,12 @@ var rules129 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "ambient-dry-run-enforced", Minor: 29, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.UpgradeNotes(29),
-		Summary: "With AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY on, a ztunnel older than 1.29 takes these dry-run policies for real ones and denies traffic.",
-		Fix:     "Leave that variable off until every ztunnel runs 1.29 or later.",
-		Match:   dryRunOnOldZtunnel,
+		ID: "ambient-dry-run-enforced", Minor: 29, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: precheck.UpgradeNotes(29),
+		Summary: "With AMBIENT_ENABLE_DRY_RUN_AUTHORIZATION_POLICY on, a ztunnel older than 1.29 takes these dry-run " +
+			"policies for real ones and denies traffic.",
+		Fix:   "Leave that variable off until every ztunnel runs 1.29 or later.",
+		Match: dryRunOnOldZtunnel,
 	},
 	{
 		ID: "istiod-gomemlimit", Minor: 29, Severity: api.SeverityNote, Source: precheck.ChangeNotes(29),
@@ -63,9 +73,11 @@ var rules129 = []precheck.Rule{
 		Match:   istiodMemoryTarget,
 	},
 	{
-		ID: "app-label-regression", Severity: api.SeverityWarning, Source: "https://github.com/istio/istio/issues/62280",
-		Summary: "From 1.29.1 to 1.31, source_app and destination_app come from app.kubernetes.io/name. On these workloads it differs from app, so their series are renamed.",
-		Fix:     "Give both labels the same value, or adjust the queries that use them.",
+		ID: "app-label-regression", Severity: api.SeverityWarning,
+		Source: "https://github.com/istio/istio/issues/62280",
+		Summary: "From 1.29.1 to 1.31, source_app and destination_app come from app.kubernetes.io/name. " +
+			"On these workloads it differs from app, so their series are renamed.",
+		Fix: "Give both labels the same value, or adjust the queries that use them.",
 		Match: func(c *precheck.Check) {
 			// A bare 1.29 stands for its newest patch.
 			regressed := c.To.AtLeast(29, 1) || c.To.Minor == 29 && c.To.AnyPatch
@@ -101,7 +113,8 @@ func circuitBreakerStats(c *precheck.Check) {
 		"Suffixes": func(suffix string) bool { return strings.Contains(suffix, "remaining_") },
 		"Regexps": func(pattern string) bool {
 			matched, err := regexp.MatchString("^(?:"+pattern+")$", gauge)
-			return err == nil && matched || strings.Contains(pattern, "circuit_breakers") || strings.Contains(pattern, "remaining_")
+			return err == nil && matched || strings.Contains(pattern, "circuit_breakers") ||
+				strings.Contains(pattern, "remaining_")
 		},
 	} {
 		for _, config := range c.Planned().ProxyConfigs() {
@@ -112,7 +125,8 @@ func circuitBreakerStats(c *precheck.Check) {
 			}
 		}
 		for _, w := range c.Meshed() {
-			if slices.ContainsFunc(precheck.CommaSeparated(w.Template.Annotations["sidecar.istio.io/statsInclusion"+form]), matches) {
+			if slices.ContainsFunc(precheck.CommaSeparated(w.Template.Annotations["sidecar.istio.io/statsInclusion"+
+				form]), matches) {
 				c.Found(w.Ref)
 			}
 		}
@@ -125,7 +139,8 @@ func dryRunOnOldZtunnel(c *precheck.Check) {
 		return proxy == nil || !release.OfImage(proxy.Image).AtLeast(29, 0)
 	}
 	if c.Ambient() == nil || !slices.ContainsFunc(c.Workloads(), func(w *mesh.Workload) bool {
-		return w.IsZtunnel() && (old(&w.Template.Spec) || slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return old(&pod.Spec) }))
+		return w.IsZtunnel() &&
+			(old(&w.Template.Spec) || slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return old(&pod.Spec) }))
 	}) {
 		return
 	}
@@ -135,7 +150,9 @@ func dryRunOnOldZtunnel(c *precheck.Check) {
 	}
 	for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
 		if (precheck.Setting{Value: policy.Annotations["istio.io/dry-run"]}).Is(true) {
-			c.Report(precheck.Hit{Severity: severity, Objects: []api.Object{snapshot.AuthorizationPolicies.Ref(policy)}})
+			c.Report(precheck.Hit{
+				Severity: severity, Objects: []api.Object{snapshot.AuthorizationPolicies.Ref(policy)},
+			})
 		}
 	}
 }

@@ -25,15 +25,18 @@ var rules130 = []precheck.Rule{
 	},
 	{
 		ID: "cni-exclude-namespaces", Minor: 30, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(30),
-		Summary: "These ambient workloads run in a namespace that the CNI agent excludes. The new agent takes them out of the mesh, and with that out of mTLS and policy.",
-		Fix:     "Remove the namespace from cni.excludeNamespaces before you upgrade the agent.",
-		Match:   ambientInExcludedNamespaces,
+		Summary: "These ambient workloads run in a namespace that the CNI agent excludes. The new agent takes them " +
+			"out of the mesh, and with that out of mTLS and policy.",
+		Fix:   "Remove the namespace from cni.excludeNamespaces before you upgrade the agent.",
+		Match: ambientInExcludedNamespaces,
 	},
 	{
-		ID: "cni-config-mode", Minor: 30, Severity: api.SeverityNote, Candidate: true, Source: precheck.UpgradeNotes(30),
-		Summary: "Only root can read the CNI config files that the new agent writes, and these workloads mount them as another user.",
-		Fix:     "Set cni.env.CNI_CONF_GROUP_READ=true, and run the readers in the files' group.",
-		Match:   cniConfigReaders,
+		ID: "cni-config-mode", Minor: 30, Severity: api.SeverityNote, Candidate: true,
+		Source: precheck.UpgradeNotes(30),
+		Summary: "Only root can read the CNI config files that the new agent writes, and these workloads mount them " +
+			"as another user.",
+		Fix:   "Set cni.env.CNI_CONF_GROUP_READ=true, and run the readers in the files' group.",
+		Match: cniConfigReaders,
 	},
 	{
 		ID: "untaint-auto-enabled", Minor: 30, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(30),
@@ -51,10 +54,12 @@ var rules130 = []precheck.Rule{
 		},
 	},
 	{
-		ID: "default-hub-moved", Minor: 30, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: precheck.ChangeNotes(30),
-		Summary: "Unless told otherwise, 1.30 pulls its images from registry.istio.io/release, which is retired as of December 2026.",
-		Fix:     "Set global.hub in the overlay to docker.io/istio, or to your mirror.",
-		Match:   defaultHubMoved,
+		ID: "default-hub-moved", Minor: 30, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source: precheck.ChangeNotes(30),
+		Summary: "Unless told otherwise, 1.30 pulls its images from registry.istio.io/release, " +
+			"which is retired as of December 2026.",
+		Fix:   "Set global.hub in the overlay to docker.io/istio, or to your mirror.",
+		Match: defaultHubMoved,
 	},
 	{
 		ID: "retry-budget-percent", Minor: 30, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(30),
@@ -65,7 +70,8 @@ var rules130 = []precheck.Rule{
 	},
 	{
 		ID: "min-tls-version-mapping", Minor: 30, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(30),
-		Summary:   "Listeners now hold clients to the mesh's tlsDefaults.minProtocolVersion as written, which may refuse some that connect today.",
+		Summary: "Listeners now hold clients to the mesh's tlsDefaults.minProtocolVersion as written, " +
+			"which may refuse some that connect today.",
 		Fix:       "Make sure that all clients speak that TLS version, or lower it.",
 		Backports: []string{"1.27.6", "1.28.4", "1.29.1"},
 		Match: func(c *precheck.Check) {
@@ -77,12 +83,14 @@ var rules130 = []precheck.Rule{
 	},
 	{
 		ID: "authz-regex-escaped", Minor: 30, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(30),
-		Summary:   "These policies name callers with characters that used to act as a regular expression. They now match only that exact text.",
+		Summary: "These policies name callers with characters that used to act as a regular expression. " +
+			"They now match only that exact text.",
 		Fix:       "Spell out each namespace, service account or principal as a value of its own.",
 		Backports: []string{"1.28.7", "1.29.3"},
-		Match: precheck.Each(snapshot.AuthorizationPolicies, func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
-			return slices.ContainsFunc(policy.Spec.GetRules(), namesCallersByRegex)
-		}),
+		Match: precheck.Each(snapshot.AuthorizationPolicies,
+			func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
+				return slices.ContainsFunc(policy.Spec.GetRules(), namesCallersByRegex)
+			}),
 	},
 	{
 		ID: "route-without-backend", Severity: api.SeverityNote, Source: precheck.ChangeNotes(30),
@@ -102,7 +110,8 @@ func ambientInExcludedNamespaces(c *precheck.Check) {
 	}
 	neverJoins := func(object api.Object) {
 		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{object},
-			Summary: "These are labelled for ambient mode, but the CNI agent excludes their namespace, so the new agent will not enrol their pods."})
+			Summary: "These are labelled for ambient mode, but the CNI agent excludes their namespace, " +
+				"so the new agent will not enrol their pods."})
 	}
 	for _, w := range c.Workloads() {
 		redirected := func(pod *corev1.Pod) bool { return pod.Annotations["ambient.istio.io/redirection"] == "enabled" }
@@ -136,7 +145,8 @@ func cniConfigReaders(c *precheck.Check) {
 	for _, w := range c.Workloads() {
 		spec := &w.Template.Spec
 		for _, volume := range spec.Volumes {
-			if !w.IsCNI() && volume.HostPath != nil && strings.HasPrefix(volume.HostPath.Path+"/", directory+"/") && mountedWithoutRoot(spec, volume.Name) {
+			if !w.IsCNI() && volume.HostPath != nil && strings.HasPrefix(volume.HostPath.Path+"/", directory+"/") &&
+				mountedWithoutRoot(spec, volume.Name) {
 				c.Found(w.Ref)
 			}
 		}
@@ -145,11 +155,16 @@ func cniConfigReaders(c *precheck.Check) {
 
 func mountedWithoutRoot(spec *corev1.PodSpec, volume string) bool {
 	pod := ptr.Deref(spec.SecurityContext, corev1.PodSecurityContext{})
-	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(container corev1.Container) bool {
-		own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
-		nonRoot := ptr.Deref(cmp.Or(own.RunAsUser, pod.RunAsUser), 0) != 0 || ptr.Deref(cmp.Or(own.RunAsNonRoot, pod.RunAsNonRoot), false)
-		return nonRoot && slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
-	})
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers),
+		func(container corev1.Container) bool {
+			own := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
+			nonRoot := ptr.Deref(cmp.Or(own.RunAsUser, pod.RunAsUser), 0) != 0 ||
+				ptr.Deref(cmp.Or(own.RunAsNonRoot, pod.RunAsNonRoot), false)
+			return nonRoot &&
+				slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool {
+					return mount.Name == volume
+				})
+		})
 }
 
 func defaultHubMoved(c *precheck.Check) {
@@ -163,7 +178,8 @@ func defaultHubMoved(c *precheck.Check) {
 		if hub, set := planned.Value("global.hub"); !set {
 			hit.Objects = []api.Object{hub.Ref}
 		}
-	} else if revision := planned.Revision; revision != nil && revision.Istiod() != nil && revision.Name != c.ToRevision {
+	} else if revision := planned.Revision; revision != nil && revision.Istiod() != nil &&
+		revision.Name != c.ToRevision {
 		// istioctl records its own default among the user's values, so only Helm's record proves a choice.
 		_, chosen := precheck.ParseKey(revision.ValuesConfigMap, "original-values").Text("global.hub")
 		onDefault := strings.HasPrefix(strings.TrimPrefix(revision.Istiod().Image, "docker.io/"), "istio/")
@@ -178,15 +194,21 @@ func defaultHubMoved(c *precheck.Check) {
 
 func retryBudgets(c *precheck.Check) {
 	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
-		budgeted := slices.DeleteFunc(precheck.TrafficPolicies(rule), func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget() == nil })
+		budgeted := slices.DeleteFunc(precheck.TrafficPolicies(rule), func(p *networking.TrafficPolicy) bool {
+			return p.GetRetryBudget() == nil
+		})
 		lacksPercent := func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget().GetPercent() == nil }
 		if slices.ContainsFunc(budgeted, lacksPercent) {
 			c.Found(snapshot.DestinationRules.Ref(rule))
 		}
-		if len(budgeted) > 0 && slices.ContainsFunc(rule.Spec.GetSubsets(), func(s *networking.Subset) bool { return s.GetTrafficPolicy() != nil }) {
+		if len(budgeted) > 0 &&
+			slices.ContainsFunc(rule.Spec.GetSubsets(), func(s *networking.Subset) bool {
+				return s.GetTrafficPolicy() != nil
+			}) {
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
-				Summary: "The retryBudget of these rules now also limits subsets that have a traffic policy of their own, where it used to get lost.",
-				Fix:     "Check that the budget suits each subset, or give the subset its own."})
+				Summary: "The retryBudget of these rules now also limits subsets that have a traffic policy of their " +
+					"own, where it used to get lost.",
+				Fix: "Check that the budget suits each subset, or give the subset its own."})
 		}
 	}
 }
@@ -195,7 +217,8 @@ func namesCallersByRegex(rule *security.Rule) bool {
 	var names, principals []string
 	for _, from := range rule.GetFrom() {
 		source := from.GetSource()
-		names = slices.Concat(names, source.GetNamespaces(), source.GetNotNamespaces(), source.GetServiceAccounts(), source.GetNotServiceAccounts())
+		names = slices.Concat(names, source.GetNamespaces(), source.GetNotNamespaces(), source.GetServiceAccounts(),
+			source.GetNotServiceAccounts())
 		principals = slices.Concat(principals, source.GetPrincipals(), source.GetNotPrincipals())
 	}
 	for _, when := range rule.GetWhen() {
@@ -207,14 +230,17 @@ func namesCallersByRegex(rule *security.Rule) bool {
 		}
 	}
 	// Of principals, only those that match by their ending were made into a regular expression.
-	principals = slices.DeleteFunc(principals, func(principal string) bool { return !strings.HasPrefix(principal, "*") })
+	principals = slices.DeleteFunc(principals, func(principal string) bool {
+		return !strings.HasPrefix(principal, "*")
+	})
 	return strings.ContainsAny(strings.Join(slices.Concat(names, principals), ""), `\+?()|[]{}^$`)
 }
 
 func routesWithoutBackend(c *precheck.Check) {
 	for _, route := range c.Attached(snapshot.HTTPRoutes) {
 		empty := slices.ContainsFunc(route.Spec.Rules, func(rule snapshot.RouteRule) bool {
-			return len(rule.BackendRefs) == 0 && !slices.Contains(rule.Filters, snapshot.RouteFilter{Type: "RequestRedirect"})
+			return len(rule.BackendRefs) == 0 &&
+				!slices.Contains(rule.Filters, snapshot.RouteFilter{Type: "RequestRedirect"})
 		})
 		if empty && c.KnowsFromVersion() && (c.FromVersion.Minor == 30) != (c.To.Minor == 30) {
 			c.Found(snapshot.HTTPRoutes.Ref(route))

@@ -22,22 +22,27 @@ const (
 
 var rules131 = []precheck.Rule{
 	{
-		ID: "send-unhealthy-endpoints", Minor: 31, Severity: api.SeverityWarning, Candidate: true, Source: precheck.UpgradeNotes(31),
-		OptOut:  precheck.OptOut{Flag: autoSendUnhealthy, Value: false, Compat: 30},
-		Summary: "Proxies now learn of unready endpoints. These filters change the panic threshold, below which Envoy sends traffic to them too.",
-		Fix:     "Leave healthy_panic_threshold at 0, or set " + autoSendUnhealthy + "=false on istiod.",
-		Match:   sendUnhealthyEndpoints,
+		ID: "send-unhealthy-endpoints", Minor: 31, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.UpgradeNotes(31),
+		OptOut: precheck.OptOut{Flag: autoSendUnhealthy, Value: false, Compat: 30},
+		Summary: "Proxies now learn of unready endpoints. These filters change the panic threshold, " +
+			"below which Envoy sends traffic to them too.",
+		Fix:   "Leave healthy_panic_threshold at 0, or set " + autoSendUnhealthy + "=false on istiod.",
+		Match: sendUnhealthyEndpoints,
 	},
 	{
-		ID: "workloadentry-hbone-label", Minor: 31, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(31), Backports: []string{"1.29.6", "1.30.3"},
-		Summary: "These entries registered themselves before Istio marked them as speaking HBONE, so ambient clients keep reaching them in plain text.",
-		Fix:     "Register them again, or label those that speak HBONE networking.istio.io/tunnel=http.",
-		Match:   workloadEntryHBONELabel,
+		ID: "workloadentry-hbone-label", Minor: 31, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(31),
+		Backports: []string{"1.29.6", "1.30.3"},
+		Summary: "These entries registered themselves before Istio marked them as speaking HBONE, " +
+			"so ambient clients keep reaching them in plain text.",
+		Fix:   "Register them again, or label those that speak HBONE networking.istio.io/tunnel=http.",
+		Match: workloadEntryHBONELabel,
 	},
 	{
 		ID: "upstream-span-flag-removed", Minor: 31, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(31),
-		Summary: "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY=false stops working, so gateways emit one more span for each traced request.",
-		Fix:     "Remove the variable, and allow for more trace data.",
+		Summary: "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY=false stops working, so gateways emit one more span for each " +
+			"traced request.",
+		Fix: "Remove the variable, and allow for more trace data.",
 		Match: func(c *precheck.Check) {
 			for _, side := range []precheck.Settings{c.Running(), c.Planned()} {
 				if setting, off := side.IstiodFlag("PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY", false); off {
@@ -48,46 +53,57 @@ var rules131 = []precheck.Rule{
 	},
 	{
 		ID: "wds-reconnect-size", Minor: 31, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(31),
-		Summary: "On reconnecting, ztunnel lists all that it knows in one message. If that is too large for istiod, it never gets back in.",
-		Fix:     "Raise ISTIO_GPRC_MAXRECVMSGSIZE (spelt so, in bytes) on istiod: 1 MiB for every 10,000 objects, and some to spare.",
-		Match:   wdsReconnectSize,
+		Summary: "On reconnecting, ztunnel lists all that it knows in one message. If that is too large for istiod, " +
+			"it never gets back in.",
+		Fix: "Raise ISTIO_GPRC_MAXRECVMSGSIZE (spelt so, in bytes) on istiod: 1 MiB for every 10,000 objects, " +
+			"and some to spare.",
+		Match: wdsReconnectSize,
 	},
 	{
-		ID: "xds-api-generator-auth", Minor: 31, Severity: api.SeverityNote, Advisory: true, Source: precheck.UpgradeNotes(31),
-		OptOut:  precheck.OptOut{Flag: "ENABLE_XDS_API_GENERATOR_AUTH", Value: false},
-		Summary: "A tool that reads Istio's config from istiod over MCP now needs an identity of the control plane's namespace.",
-		Fix:     "Run it in that namespace, or set ENABLE_XDS_API_GENERATOR_AUTH=false on istiod.",
+		ID: "xds-api-generator-auth", Minor: 31, Severity: api.SeverityNote, Advisory: true,
+		Source: precheck.UpgradeNotes(31),
+		OptOut: precheck.OptOut{Flag: "ENABLE_XDS_API_GENERATOR_AUTH", Value: false},
+		Summary: "A tool that reads Istio's config from istiod over MCP now needs an identity of the control " +
+			"plane's namespace.",
+		Fix: "Run it in that namespace, or set ENABLE_XDS_API_GENERATOR_AUTH=false on istiod.",
 	},
 	{
 		ID: "strict-gateway-merging", Minor: 31, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(31),
-		OptOut:  precheck.OptOut{Flag: "PILOT_ENABLE_STRICT_GATEWAY_MERGING", Value: false, Compat: 30},
-		Summary: "These Istio Gateways select the pods of a Gateway API gateway in another namespace, which stop serving their hosts.",
-		Fix:     "Move each to the namespace of those pods, or set PILOT_ENABLE_STRICT_GATEWAY_MERGING=false on istiod.",
-		Match:   strictGatewayMerging,
+		OptOut: precheck.OptOut{Flag: "PILOT_ENABLE_STRICT_GATEWAY_MERGING", Value: false, Compat: 30},
+		Summary: "These Istio Gateways select the pods of a Gateway API gateway in another namespace, " +
+			"which stop serving their hosts.",
+		Fix:   "Move each to the namespace of those pods, or set PILOT_ENABLE_STRICT_GATEWAY_MERGING=false on istiod.",
+		Match: strictGatewayMerging,
 	},
 	{
-		ID: "destinationrule-beats-backend-policy", Minor: 31, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(31),
-		Summary: "A DestinationRule and a backend policy configure the same Service. Where both set a field, the DestinationRule now wins even if it is the newer.",
-		Fix:     "Set each field in only one of them.",
-		Reads:   []*snapshot.Resource{snapshot.BackendTrafficPolicies.Resource},
-		Match:   destinationRuleBeatsBackendPolicy,
+		ID: "destinationrule-beats-backend-policy", Minor: 31, Severity: api.SeverityWarning,
+		Source: precheck.ChangeNotes(31),
+		Summary: "A DestinationRule and a backend policy configure the same Service. Where both set a field, " +
+			"the DestinationRule now wins even if it is the newer.",
+		Fix:   "Set each field in only one of them.",
+		Reads: []*snapshot.Resource{snapshot.BackendTrafficPolicies.Resource},
+		Match: destinationRuleBeatsBackendPolicy,
 	},
 	{
-		ID: "default-export-to-honoured", Minor: 31, Severity: api.SeverityNote, Source: precheck.ChangeNotes(31), Backports: []string{"1.30.3"},
-		Summary: "A default export list has namespaces beside \".\". They were ignored, and now see the exported services or routes.",
-		Fix:     "Remove those that should not.",
+		ID: "default-export-to-honoured", Minor: 31, Severity: api.SeverityNote, Source: precheck.ChangeNotes(31),
+		Backports: []string{"1.30.3"},
+		Summary: "A default export list has namespaces beside \".\". They were ignored, and now see the exported " +
+			"services or routes.",
+		Fix: "Remove those that should not.",
 		Match: func(c *precheck.Check) {
 			config := c.Planned().MeshConfig()
 			for _, key := range []string{"defaultServiceExportTo", "defaultVirtualServiceExportTo"} {
 				names := config.Find(key)
-				if slices.Contains(names, ".") && slices.ContainsFunc(names, func(name any) bool { return name != "." }) {
+				if slices.Contains(names, ".") &&
+					slices.ContainsFunc(names, func(name any) bool { return name != "." }) {
 					c.Found(config.Ref)
 				}
 			}
 		},
 	},
 	{
-		ID: "nftables-unpinned", Minor: 31, Severity: api.SeverityWarning, Candidate: true, Source: precheck.ChangeNotes(31),
+		ID: "nftables-unpinned", Minor: 31, Severity: api.SeverityWarning, Candidate: true,
+		Source:  precheck.ChangeNotes(31),
 		Summary: "The distroless images bring a newer nftables, whose rules can crash an old nft on the node.",
 		Fix:     "Update the nftables package on the nodes first.",
 		Match:   nftablesUnpinned,
@@ -120,10 +136,13 @@ func sendUnhealthyEndpoints(c *precheck.Check) {
 	for _, service := range snapshot.Services.In(c.Snapshot) {
 		ref, selector := snapshot.Services.Ref(service), labels.ValidatedSetSelector(service.Spec.Selector)
 		if len(selector) > 0 && !service.Spec.PublishNotReadyAddresses && !exempt[ref] &&
-			slices.ContainsFunc(unready[service.Namespace], func(set labels.Set) bool { return selector.Matches(set) }) {
+			slices.ContainsFunc(unready[service.Namespace], func(set labels.Set) bool {
+				return selector.Matches(set)
+			}) {
 			c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{ref},
-				Summary: "These Services have unready pods, which proxies will now list as unhealthy endpoints. They still get no traffic.",
-				Fix:     "Check alerts on endpoint counts, or set " + autoSendUnhealthy + "=false on istiod."})
+				Summary: "These Services have unready pods, which proxies will now list as unhealthy endpoints. " +
+					"They still get no traffic.",
+				Fix: "Check alerts on endpoint counts, or set " + autoSendUnhealthy + "=false on istiod."})
 		}
 	}
 }
@@ -134,7 +153,8 @@ func workloadEntryHBONELabel(c *precheck.Check) {
 	}
 	const tunnel = "networking.istio.io/tunnel"
 	precheck.Each(snapshot.WorkloadEntries, func(_ *precheck.Check, entry *snapshot.WorkloadEntry) bool {
-		return entry.Annotations["istio.io/autoRegistrationGroup"] != "" && entry.Labels[tunnel] != "http" && entry.Spec.GetLabels()[tunnel] != "http"
+		return entry.Annotations["istio.io/autoRegistrationGroup"] != "" && entry.Labels[tunnel] != "http" &&
+			entry.Spec.GetLabels()[tunnel] != "http"
 	})(c)
 }
 
@@ -150,7 +170,8 @@ func wdsReconnectSize(c *precheck.Check) {
 		limit = 4 * mebibyte
 	}
 	room := limit / mebibyte * objectsPerMebibyte
-	count := len(c.Snapshot.Objects(snapshot.Services.Resource)) + len(c.Snapshot.Objects(snapshot.WorkloadEntries.Resource))
+	count := len(c.Snapshot.Objects(snapshot.Services.Resource)) +
+		len(c.Snapshot.Objects(snapshot.WorkloadEntries.Resource))
 	for _, w := range c.Workloads() {
 		count += len(w.Pods)
 	}
@@ -158,7 +179,8 @@ func wdsReconnectSize(c *precheck.Check) {
 		return
 	}
 	hit := precheck.Hit{Objects: []api.Object{ztunnel.Ref},
-		Summary: fmt.Sprintf("The cluster has %d pods, Services and WorkloadEntries, and istiod's message limit fits about %.0f. Past it, a ztunnel cannot reconnect.", count, room)}
+		Summary: fmt.Sprintf("The cluster has %d pods, Services and WorkloadEntries, and istiod's message limit fits "+
+			"about %.0f. Past it, a ztunnel cannot reconnect.", count, room)}
 	if float64(count) < room {
 		hit.Severity = api.SeverityWarning
 	}
@@ -181,7 +203,8 @@ func strictGatewayMerging(c *precheck.Check) {
 			hit := precheck.Hit{Objects: []api.Object{snapshot.IstioGateways.Ref(gateway)}}
 			if len(selector) == 0 {
 				hit.Severity = api.SeverityWarning
-				hit.Summary = "These Istio Gateways have no selector, so today they also configure Gateway API gateways in other namespaces. That ends."
+				hit.Summary = "These Istio Gateways have no selector, so today they also configure Gateway API " +
+					"gateways in other namespaces. That ends."
 			}
 			c.Report(hit)
 		}
@@ -200,7 +223,9 @@ func destinationRuleBeatsBackendPolicy(c *precheck.Check) {
 		return
 	}
 	compare := func(policy api.Object, target gatewayv1.LocalPolicyTargetReference) {
-		if rivals := rules[api.Object{Kind: string(target.Kind), Namespace: policy.Namespace, Name: string(target.Name)}]; len(rivals) > 0 {
+		if rivals := rules[api.Object{
+			Kind: string(target.Kind), Namespace: policy.Namespace, Name: string(target.Name),
+		}]; len(rivals) > 0 {
 			c.Found(append([]api.Object{policy}, rivals...)...)
 		}
 	}

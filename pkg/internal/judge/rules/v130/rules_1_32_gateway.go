@@ -25,7 +25,8 @@ const (
 var rules132Gateway = []precheck.Rule{
 	{
 		ID: "gateway-rbac-filter-renamed", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(32),
-		Summary: "These patch a gateway's " + envoyRBACFilter + ". With " + httpRouteAuth + " on, its ALLOW filter is named " + allowRBACFilter +
+		Summary: "These patch a gateway's " + envoyRBACFilter + ". With " + httpRouteAuth +
+			" on, its ALLOW filter is named " + allowRBACFilter +
 			", so the patch misses it, and a filter inserted beside it can vanish without any error.",
 		Fix:   "Add the same patch for " + allowRBACFilter + " and keep the old one, or leave the flag off.",
 		Match: gatewayRBACFilterRenamed,
@@ -33,13 +34,16 @@ var rules132Gateway = []precheck.Rule{
 	{
 		ID: "httproute-authz-semantics", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
 		Summary: "An AuthorizationPolicy targets an HTTPRoute in a way that is not enforced.",
-		Fix:     "Target the gateway instead. On a route, restrict with DENY: an ALLOW there only adds to what the gateway allows.",
-		Match:   httpRouteAuthzSemantics,
+		Fix: "Target the gateway instead. On a route, restrict with DENY: an ALLOW there only adds to what the " +
+			"gateway allows.",
+		Match: httpRouteAuthzSemantics,
 	},
 }
 
 func gatewayRBACFilterRenamed(c *precheck.Check) {
-	filters := slices.DeleteFunc(c.UserFilters(), func(f *snapshot.EnvoyFilter) bool { return !precheck.ReadBy(f, c.ToRevision) })
+	filters := slices.DeleteFunc(c.UserFilters(), func(f *snapshot.EnvoyFilter) bool {
+		return !precheck.ReadBy(f, c.ToRevision)
+	})
 	for _, filter := range filters {
 		misses := func(p *precheck.Patch) bool { return missesAllowFilter(c, filter, p, filters) }
 		if !slices.ContainsFunc(filter.Spec.GetConfigPatches(), misses) {
@@ -49,7 +53,8 @@ func gatewayRBACFilterRenamed(c *precheck.Check) {
 		_, now := c.Running().IstiodFlag(httpRouteAuth, true)
 		if _, planned := c.Planned().IstiodFlag(httpRouteAuth, true); !now && !planned {
 			hit.Severity = api.SeverityNote
-			hit.Summary = "These patch a gateway's " + envoyRBACFilter + ". They keep working, but would miss the ALLOW filter if " + httpRouteAuth + " were turned on."
+			hit.Summary = "These patch a gateway's " + envoyRBACFilter +
+				". They keep working, but would miss the ALLOW filter if " + httpRouteAuth + " were turned on."
 			hit.Fix = "Before you turn it on, add the same patch for " + allowRBACFilter + "."
 		}
 		c.Report(hit)
@@ -60,10 +65,13 @@ func gatewayRBACFilterRenamed(c *precheck.Check) {
 func anchoredAtGateway(c *precheck.Check, p *precheck.Patch, name string) bool {
 	context := p.GetMatch().GetContext()
 	return p.GetMatch().GetListener().GetFilterChain().GetFilter().GetSubFilter().GetName() == name &&
-		(context == networking.EnvoyFilter_GATEWAY || context == networking.EnvoyFilter_ANY) && envoypatch.MatchesVersion(p, c.To.String())
+		(context == networking.EnvoyFilter_GATEWAY || context == networking.EnvoyFilter_ANY) &&
+		envoypatch.MatchesVersion(p, c.To.String())
 }
 
-func missesAllowFilter(c *precheck.Check, filter *snapshot.EnvoyFilter, old *precheck.Patch, all []*snapshot.EnvoyFilter) bool {
+func missesAllowFilter(
+	c *precheck.Check, filter *snapshot.EnvoyFilter, old *precheck.Patch, all []*snapshot.EnvoyFilter,
+) bool {
 	if !anchoredAtGateway(c, old, envoyRBACFilter) {
 		return false
 	}
@@ -74,7 +82,8 @@ func missesAllowFilter(c *precheck.Check, filter *snapshot.EnvoyFilter, old *pre
 	}
 	for _, other := range all {
 		if !slices.ContainsFunc(other.Spec.GetConfigPatches(), func(p *precheck.Patch) bool {
-			return anchoredAtGateway(c, p, allowRBACFilter) && p.GetPatch().GetOperation() == old.GetPatch().GetOperation()
+			return anchoredAtGateway(c, p, allowRBACFilter) &&
+				p.GetPatch().GetOperation() == old.GetPatch().GetOperation()
 		}) {
 			continue
 		}
@@ -123,7 +132,8 @@ func gatewaysPatchedBy(c *precheck.Check, filter *snapshot.EnvoyFilter) map[api.
 
 func httpRouteAuthzSemantics(c *precheck.Check) {
 	for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
-		targets := append([]*typev1beta1.PolicyTargetReference{policy.Spec.GetTargetRef()}, policy.Spec.GetTargetRefs()...)
+		targets := append([]*typev1beta1.PolicyTargetReference{policy.Spec.GetTargetRef()},
+			policy.Spec.GetTargetRefs()...)
 		for _, target := range targets {
 			if target.GetKind() != snapshot.HTTPRoutes.Kind {
 				continue
@@ -136,11 +146,16 @@ func httpRouteAuthzSemantics(c *precheck.Check) {
 	}
 }
 
-func routePolicyFault(c *precheck.Check, policy *snapshot.AuthorizationPolicy, target *typev1beta1.PolicyTargetReference) (precheck.Hit, bool) {
+func routePolicyFault(
+	c *precheck.Check, policy *snapshot.AuthorizationPolicy, target *typev1beta1.PolicyTargetReference,
+) (precheck.Hit, bool) {
 	const ignored = "These policies target an HTTPRoute but are not enforced, because "
 	action := policy.Spec.GetAction()
 	if _, on := c.Planned().IstiodFlag(httpRouteAuth, true); !on {
-		return precheck.Hit{Summary: ignored + httpRouteAuth + " is off.", Fix: "Target the gateway instead, or turn the flag on once the upgrade is final."}, true
+		return precheck.Hit{
+			Summary: ignored + httpRouteAuth + " is off.",
+			Fix:     "Target the gateway instead, or turn the flag on once the upgrade is final.",
+		}, true
 	}
 	if action != security.AuthorizationPolicy_ALLOW && action != security.AuthorizationPolicy_DENY {
 		return precheck.Hit{
@@ -152,10 +167,15 @@ func routePolicyFault(c *precheck.Check, policy *snapshot.AuthorizationPolicy, t
 	}
 	route := snapshot.HTTPRoutes.Get(c.Snapshot, policy.Namespace, target.GetName())
 	if route == nil || target.GetNamespace() != "" && target.GetNamespace() != policy.Namespace {
-		return precheck.Hit{Summary: ignored + "the route is not in their namespace.", Fix: "Put each policy beside its route."}, true
+		return precheck.Hit{
+			Summary: ignored + "the route is not in their namespace.", Fix: "Put each policy beside its route.",
+		}, true
 	}
 	if !slices.ContainsFunc(c.ParentGateways(route), isIngressClass) {
-		return precheck.Hit{Summary: ignored + "the route is on no ingress gateway.", Fix: "Target the Service or the waypoint instead."}, true
+		return precheck.Hit{
+			Summary: ignored + "the route is on no ingress gateway.",
+			Fix:     "Target the Service or the waypoint instead.",
+		}, true
 	}
 	return precheck.Hit{}, false
 }

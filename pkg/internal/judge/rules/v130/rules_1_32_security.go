@@ -19,55 +19,68 @@ import (
 var rules132Security = []precheck.Rule{
 	{
 		ID: "authz-method-case", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
-		Summary: "These policies name an HTTP method in lower or mixed case. It matched nothing and now matches, which changes who is allowed or denied.",
-		Fix:     "Write it in capitals if it is meant, so that both revisions agree; otherwise take it out.",
-		Match: precheck.Each(snapshot.AuthorizationPolicies, func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
-			return slices.ContainsFunc(policy.Spec.GetRules(), func(rule *security.Rule) bool {
-				return slices.ContainsFunc(rule.GetTo(), func(to *security.Rule_To) bool {
-					methods := slices.Concat(to.GetOperation().GetMethods(), to.GetOperation().GetNotMethods())
-					return slices.ContainsFunc(methods,
-						func(method string) bool { return method != strings.ToUpper(method) })
+		Summary: "These policies name an HTTP method in lower or mixed case. It matched nothing and now matches, " +
+			"which changes who is allowed or denied.",
+		Fix: "Write it in capitals if it is meant, so that both revisions agree; otherwise take it out.",
+		Match: precheck.Each(snapshot.AuthorizationPolicies,
+			func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
+				return slices.ContainsFunc(policy.Spec.GetRules(), func(rule *security.Rule) bool {
+					return slices.ContainsFunc(rule.GetTo(), func(to *security.Rule_To) bool {
+						methods := slices.Concat(to.GetOperation().GetMethods(), to.GetOperation().GetNotMethods())
+						return slices.ContainsFunc(methods,
+							func(method string) bool { return method != strings.ToUpper(method) })
+					})
 				})
-			})
-		}),
+			}),
 	},
 	{
 		ID: "authz-host-header-case", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
-		Summary: "These policies compare the host header with a value that has capitals. Case is now ignored, so requests in lower case match it too.",
-		Fix:     "Check that the rule is meant for every spelling of the host.",
-		Match:   authzHostHeaderCase,
+		Summary: "These policies compare the host header with a value that has capitals. Case is now ignored, " +
+			"so requests in lower case match it too.",
+		Fix:   "Check that the rule is meant for every spelling of the host.",
+		Match: authzHostHeaderCase,
 	},
 	{
 		ID: "jwt-presence-required", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
-		Summary: "Only 1.32 knows presence: REQUIRED. Requests without a token get 401 once a workload moves, and get through before that and after a rollback.",
-		Fix:     "Until the upgrade is final, require the token with an AuthorizationPolicy on requestPrincipals.",
-		Match: precheck.Each(snapshot.RequestAuthentications, func(_ *precheck.Check, policy *snapshot.RequestAuthentication) bool {
-			return slices.ContainsFunc(policy.Spec.GetJwtRules(), func(rule *security.JWTRule) bool { return rule.GetPresence() == security.JWTRule_REQUIRED })
-		}),
+		Summary: "Only 1.32 knows presence: REQUIRED. Requests without a token get 401 once a workload moves, " +
+			"and get through before that and after a rollback.",
+		Fix: "Until the upgrade is final, require the token with an AuthorizationPolicy on requestPrincipals.",
+		Match: precheck.Each(snapshot.RequestAuthentications,
+			func(_ *precheck.Check, policy *snapshot.RequestAuthentication) bool {
+				return slices.ContainsFunc(policy.Spec.GetJwtRules(), func(rule *security.JWTRule) bool {
+					return rule.GetPresence() == security.JWTRule_REQUIRED
+				})
+			}),
 	},
 	{
-		ID: "backendtlspolicy-fails-closed", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32), Backports: []string{"1.31.1"},
-		Summary: "The CA that these policies name cannot be resolved. Sidecars used plain text in that case, and now fail the request.",
-		Fix:     "Create the CA object in the policy's namespace, with the key ca.crt.",
-		Match:   backendTLSPolicyFailsClosed,
+		ID: "backendtlspolicy-fails-closed", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32),
+		Backports: []string{"1.31.1"},
+		Summary: "The CA that these policies name cannot be resolved. Sidecars used plain text in that case, " +
+			"and now fail the request.",
+		Fix:   "Create the CA object in the policy's namespace, with the key ca.crt.",
+		Match: backendTLSPolicyFailsClosed,
 	},
 	{
-		ID: "wasm-no-plaintext-fallback", Minor: 32, Severity: api.SeverityWarning, Candidate: true, Source: precheck.ChangeNotes(32),
-		Summary: "These pull a Wasm module from what looks like a local registry. If that has no TLS, the pull now fails instead of trying HTTP.",
-		Fix:     "Give the registry TLS, or list it in the proxies' WASM_INSECURE_REGISTRIES.",
-		Match:   wasmNoPlaintextFallback,
+		ID: "wasm-no-plaintext-fallback", Minor: 32, Severity: api.SeverityWarning, Candidate: true,
+		Source: precheck.ChangeNotes(32),
+		Summary: "These pull a Wasm module from what looks like a local registry. If that has no TLS, " +
+			"the pull now fails instead of trying HTTP.",
+		Fix:   "Give the registry TLS, or list it in the proxies' WASM_INSECURE_REGISTRIES.",
+		Match: wasmNoPlaintextFallback,
 	},
 	{
 		ID: "link-local-fetch-blocked", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32),
-		Summary: "These load a key set or a Wasm module from a link-local or cloud metadata address, which Istio now refuses to contact.",
-		Fix:     "Serve it from another address. A key set can also go inline, as jwks.",
-		Match:   linkLocalFetchBlocked,
+		Summary: "These load a key set or a Wasm module from a link-local or cloud metadata address, " +
+			"which Istio now refuses to contact.",
+		Fix:   "Serve it from another address. A key set can also go inline, as jwks.",
+		Match: linkLocalFetchBlocked,
 	},
 	{
 		ID: "ra-cert-ttl-cap", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
-		Summary: "SECRET_TTL asks for certificates that live longer than istiod now allows when Kubernetes signs them (48h by default).",
-		Fix:     "Lower SECRET_TTL, or raise MAX_RA_WORKLOAD_CERT_TTL on istiod.",
-		Match:   raCertTTLCap,
+		Summary: "SECRET_TTL asks for certificates that live longer than istiod now allows when Kubernetes signs " +
+			"them (48h by default).",
+		Fix:   "Lower SECRET_TTL, or raise MAX_RA_WORKLOAD_CERT_TTL on istiod.",
+		Match: raCertTTLCap,
 	},
 }
 
@@ -87,7 +100,8 @@ func authzHostHeaderCase(c *precheck.Check) {
 			c.Found(ref)
 		} else if len(hosts) > 0 {
 			c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{ref},
-				Summary: "These policies have a condition on the host header, which now also matches requests that write the host with capitals."})
+				Summary: "These policies have a condition on the host header, which now also matches requests that " +
+					"write the host with capitals."})
 		}
 	}
 }
@@ -95,7 +109,8 @@ func authzHostHeaderCase(c *precheck.Check) {
 // backendTLSPolicyFailsClosed goes by the policy's status, which saves reading every ConfigMap.
 func backendTLSPolicyFailsClosed(c *precheck.Check) {
 	for _, policy := range snapshot.BackendTLSPolicies.In(c.Snapshot) {
-		if len(policy.Spec.Validation.CACertificateRefs) == 0 || policy.Annotations["istio.io/ignore-policy-attachment"] == "true" {
+		if len(policy.Spec.Validation.CACertificateRefs) == 0 ||
+			policy.Annotations["istio.io/ignore-policy-attachment"] == "true" {
 			continue
 		}
 		var resolved, failed bool
@@ -110,8 +125,9 @@ func backendTLSPolicyFailsClosed(c *precheck.Check) {
 			c.Found(ref)
 		} else if !resolved {
 			c.Report(precheck.Hit{Severity: api.SeverityWarning, Candidate: true, Objects: []api.Object{ref},
-				Summary: "The status of these policies does not say whether their CA exists. If it does not, sidecars now fail the request instead of using plain text.",
-				Fix:     "Check that each object in caCertificateRefs exists and has the key ca.crt."})
+				Summary: "The status of these policies does not say whether their CA exists. If it does not, " +
+					"sidecars now fail the request instead of using plain text.",
+				Fix: "Check that each object in caCertificateRefs exists and has the key ca.crt."})
 		}
 	}
 }
@@ -152,7 +168,8 @@ func wasmNoPlaintextFallback(c *precheck.Check) {
 	for ref, module := range urls {
 		host := module.Hostname()
 		address, _ := netip.ParseAddr(host)
-		local := module.Port() != "" && module.Port() != "443" || host == "localhost" || address.IsPrivate() || address.IsLoopback() ||
+		local := module.Port() != "" && module.Port() != "443" || host == "localhost" || address.IsPrivate() ||
+			address.IsLoopback() ||
 			strings.Contains(host+".", ".svc.") || strings.HasSuffix(host, ".local")
 		if module.Scheme == "oci" && local && !listed["*"] && !listed[module.Host] {
 			c.Found(ref)
@@ -178,12 +195,13 @@ func linkLocalFetchBlocked(c *precheck.Check) {
 			c.Found(ref)
 		}
 	}
-	precheck.Each(snapshot.RequestAuthentications, func(_ *precheck.Check, policy *snapshot.RequestAuthentication) bool {
-		return slices.ContainsFunc(policy.Spec.GetJwtRules(), func(rule *security.JWTRule) bool {
-			keys, err := url.Parse(rule.GetJwksUri())
-			return err == nil && isMetadataHost(keys.Hostname())
-		})
-	})(c)
+	precheck.Each(snapshot.RequestAuthentications,
+		func(_ *precheck.Check, policy *snapshot.RequestAuthentication) bool {
+			return slices.ContainsFunc(policy.Spec.GetJwtRules(), func(rule *security.JWTRule) bool {
+				keys, err := url.Parse(rule.GetJwksUri())
+				return err == nil && isMetadataHost(keys.Hostname())
+			})
+		})(c)
 }
 
 func raCertTTLCap(c *precheck.Check) {

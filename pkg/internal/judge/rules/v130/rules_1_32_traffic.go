@@ -16,28 +16,33 @@ var rules132Traffic = []precheck.Rule{
 	{
 		ID: "unhealthy-entry-endpoints", Minor: 32, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(32),
 		// The flag is older than this change, so having it on is no opt-in; Match looks at it instead.
-		OptOut:  precheck.OptOut{Compat: 30},
-		Summary: "Unready pods and failing WorkloadEntries behind these used to be left out. Proxies now list them as unhealthy endpoints.",
-		Fix:     "Check alerts on endpoint counts, or set " + autoSendUnhealthy + "=false on istiod.",
+		OptOut: precheck.OptOut{Compat: 30},
+		Summary: "Unready pods and failing WorkloadEntries behind these used to be left out. " +
+			"Proxies now list them as unhealthy endpoints.",
+		Fix: "Check alerts on endpoint counts, or set " + autoSendUnhealthy + "=false on istiod.",
 		Match: func(c *precheck.Check) {
 			if _, off := c.Planned().IstiodFlag(autoSendUnhealthy, false); !off {
 				precheck.Each(snapshot.ServiceEntries, func(_ *precheck.Check, entry *snapshot.ServiceEntry) bool {
 					return entry.Spec.GetWorkloadSelector() != nil
 				})(c)
-				precheck.Each(snapshot.WorkloadGroups, func(_ *precheck.Check, group *snapshot.WorkloadGroup) bool { return group.Spec.GetProbe() != nil })(c)
+				precheck.Each(snapshot.WorkloadGroups, func(_ *precheck.Check, group *snapshot.WorkloadGroup) bool {
+					return group.Spec.GetProbe() != nil
+				})(c)
 			}
 		},
 	},
 	{
 		ID: "failure-percentage-inert", Minor: 32, Severity: api.SeverityNote, Source: precheck.ChangeNotes(32),
-		Summary: "failurePercentageThreshold ejects nothing with fewer than 5 endpoints, and these hosts have fewer. Older revisions ignore the field.",
-		Fix:     "Keep consecutive5xxErrors above 0 as well.",
-		Match:   failurePercentageInert,
+		Summary: "failurePercentageThreshold ejects nothing with fewer than 5 endpoints, and these hosts have fewer. " +
+			"Older revisions ignore the field.",
+		Fix:   "Keep consecutive5xxErrors above 0 as well.",
+		Match: failurePercentageInert,
 	},
 	{
 		ID: "outlier-error-codes", Minor: 32, Severity: api.SeverityNote, Source: precheck.ChangeNotes(32),
-		Summary: "outlierDetectionHttpErrorCodes only says what counts as a consecutive error, and both of those counters are off here.",
-		Fix:     "Set consecutive5xxErrors above 0.",
+		Summary: "outlierDetectionHttpErrorCodes only says what counts as a consecutive error, " +
+			"and both of those counters are off here.",
+		Fix: "Set consecutive5xxErrors above 0.",
 		Match: precheck.Each(snapshot.DestinationRules, func(_ *precheck.Check, rule *snapshot.DestinationRule) bool {
 			return slices.ContainsFunc(precheck.TrafficPolicies(rule), func(policy *networking.TrafficPolicy) bool {
 				return slices.ContainsFunc(outlierSettings(policy), func(o *networking.OutlierDetection) bool {
@@ -49,22 +54,26 @@ var rules132Traffic = []precheck.Rule{
 		}),
 	},
 	{
-		ID: "backend-utilization-needs-orca", Minor: 32, Severity: api.SeverityNote, Candidate: true, Source: precheck.ChangeNotes(32),
-		Summary: "backendUtilization takes turns evenly unless the servers report their load with ORCA. Older revisions ignore the field.",
-		Fix:     "Have the servers send ORCA reports, or choose another load balancer.",
+		ID: "backend-utilization-needs-orca", Minor: 32, Severity: api.SeverityNote, Candidate: true,
+		Source: precheck.ChangeNotes(32),
+		Summary: "backendUtilization takes turns evenly unless the servers report their load with ORCA. " +
+			"Older revisions ignore the field.",
+		Fix: "Have the servers send ORCA reports, or choose another load balancer.",
 		Match: precheck.Each(snapshot.DestinationRules, func(_ *precheck.Check, rule *snapshot.DestinationRule) bool {
 			return slices.ContainsFunc(precheck.TrafficPolicies(rule), func(policy *networking.TrafficPolicy) bool {
 				return policy.GetLoadBalancer().GetBackendUtilization() != nil ||
-					slices.ContainsFunc(policy.GetPortLevelSettings(), func(port *networking.TrafficPolicy_PortTrafficPolicy) bool {
-						return port.GetLoadBalancer().GetBackendUtilization() != nil
-					})
+					slices.ContainsFunc(policy.GetPortLevelSettings(),
+						func(port *networking.TrafficPolicy_PortTrafficPolicy) bool {
+							return port.GetLoadBalancer().GetBackendUtilization() != nil
+						})
 			})
 		}),
 	},
 	{
 		ID: "empty-workload-selector", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32),
-		Summary: "These have a workloadSelector without labels. Today it picks every workload in the namespace; on 1.32 the hosts have no endpoints.",
-		Fix:     "Give the selector the labels of the workloads that are meant.",
+		Summary: "These have a workloadSelector without labels. Today it picks every workload in the namespace; on " +
+			"1.32 the hosts have no endpoints.",
+		Fix: "Give the selector the labels of the workloads that are meant.",
 		Match: precheck.Each(snapshot.ServiceEntries, func(c *precheck.Check, entry *snapshot.ServiceEntry) bool {
 			selector := entry.Spec.GetWorkloadSelector()
 			return c.FromVersion.AtLeast(30, 0) && selector != nil && len(selector.GetLabels()) == 0
@@ -72,16 +81,19 @@ var rules132Traffic = []precheck.Rule{
 	},
 	{
 		ID: "virtualservice-stricter", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
-		Summary: "These have status 600 or a malformed gateway name. The new validator refuses that, so they could not be applied again.",
-		Fix:     "Use a status up to 599, and write gateways as NAME or NAMESPACE/NAME.",
-		Match:   precheck.Each(snapshot.VirtualServices, failsStricterValidation),
+		Summary: "These have status 600 or a malformed gateway name. The new validator refuses that, " +
+			"so they could not be applied again.",
+		Fix:   "Use a status up to 599, and write gateways as NAME or NAMESPACE/NAME.",
+		Match: precheck.Each(snapshot.VirtualServices, failsStricterValidation),
 	},
 	{
 		ID: "listener-filter-merge-scoped", Minor: 32, Severity: api.SeverityNote, Source: precheck.ChangeNotes(32),
-		Summary: "A MERGE into a listener filter used to spill over to other listeners and proxies. It now changes only what it matches.",
-		Fix:     "If others need the change too, widen the match.",
+		Summary: "A MERGE into a listener filter used to spill over to other listeners and proxies. " +
+			"It now changes only what it matches.",
+		Fix: "If others need the change too, widen the match.",
 		Match: precheck.EachPatch(func(p *precheck.Patch) bool {
-			return p.GetApplyTo() == networking.EnvoyFilter_LISTENER_FILTER && p.GetPatch().GetOperation() == networking.EnvoyFilter_Patch_MERGE
+			return p.GetApplyTo() == networking.EnvoyFilter_LISTENER_FILTER &&
+				p.GetPatch().GetOperation() == networking.EnvoyFilter_Patch_MERGE
 		}),
 	},
 }
@@ -98,7 +110,9 @@ func outlierSettings(policy *networking.TrafficPolicy) []*networking.OutlierDete
 func failurePercentageInert(c *precheck.Check) {
 	const minimumHosts = 5
 	uses := func(policy *networking.TrafficPolicy) bool {
-		return slices.ContainsFunc(outlierSettings(policy), func(o *networking.OutlierDetection) bool { return o.GetFailurePercentageThreshold() != nil })
+		return slices.ContainsFunc(outlierSettings(policy), func(o *networking.OutlierDetection) bool {
+			return o.GetFailurePercentageThreshold() != nil
+		})
 	}
 	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
 		if !slices.ContainsFunc(precheck.TrafficPolicies(rule), uses) {
@@ -108,7 +122,8 @@ func failurePercentageInert(c *precheck.Check) {
 		service := snapshot.Services.Get(c.Snapshot, name.Namespace, name.Name)
 		if service == nil || len(service.Spec.Selector) == 0 || !c.Sees(snapshot.Pods.Resource) {
 			c.Report(precheck.Hit{Candidate: true, Objects: []api.Object{ref},
-				Summary: "failurePercentageThreshold ejects nothing with fewer than 5 endpoints, and those of these hosts cannot be counted. Older revisions ignore the field."})
+				Summary: "failurePercentageThreshold ejects nothing with fewer than 5 endpoints, " +
+					"and those of these hosts cannot be counted. Older revisions ignore the field."})
 			continue
 		}
 		// Each subset is a pool of its own, and inherits the rule's policy.
@@ -116,7 +131,8 @@ func failurePercentageInert(c *precheck.Check) {
 			selector := maps.Clone(service.Spec.Selector)
 			maps.Copy(selector, pool.GetLabels())
 			inherits := pool.GetTrafficPolicy().GetOutlierDetection() == nil && uses(rule.Spec.GetTrafficPolicy())
-			if (inherits || uses(pool.GetTrafficPolicy())) && len(c.MeshAsRead().Select(service.Namespace, selector)) < minimumHosts {
+			if (inherits || uses(pool.GetTrafficPolicy())) &&
+				len(c.MeshAsRead().Select(service.Namespace, selector)) < minimumHosts {
 				c.Found(ref)
 			}
 		}
@@ -126,13 +142,15 @@ func failurePercentageInert(c *precheck.Check) {
 // Istio's labels, unlike those of Kubernetes, may have capitals.
 const istioDNSLabel = "[a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?"
 
-var wellFormedGateway = regexp.MustCompile("^" + istioDNSLabel + "(/" + istioDNSLabel + "|([.]" + istioDNSLabel + ")*[.]?)$")
+var wellFormedGateway = regexp.MustCompile("^" + istioDNSLabel + "(/" + istioDNSLabel + "|([.]" + istioDNSLabel +
+	")*[.]?)$")
 
 func failsStricterValidation(_ *precheck.Check, service *snapshot.VirtualService) bool {
 	const refusedStatus = 600
 	gateways := slices.Clone(service.Spec.GetGateways())
 	for _, route := range service.Spec.GetHttp() {
-		if route.GetFault().GetAbort().GetHttpStatus() == refusedStatus || route.GetDirectResponse().GetStatus() == refusedStatus {
+		if route.GetFault().GetAbort().GetHttpStatus() == refusedStatus ||
+			route.GetDirectResponse().GetStatus() == refusedStatus {
 			return true
 		}
 		for _, match := range route.GetMatch() {

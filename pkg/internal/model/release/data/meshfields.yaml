@@ -24,7 +24,8 @@
 - {path: extensionProviders.lightstep, deprecated: 17, inert: 27, replacement: the opentelemetry provider}
 - {path: extensionProviders.opencensus, deprecated: 19, inert: 23, replacement: the opentelemetry provider}
 - {path: extensionProviders.stackdriver, inert: 23, replacement: the opentelemetry and prometheus providers}
-- {path: extensionProviders.envoyExtAuthzHttp.includeHeadersInCheck, deprecated: 10, replacement: includeRequestHeadersInCheck}
+- {path: extensionProviders.envoyExtAuthzHttp.includeHeadersInCheck, deprecated: 10,
+   replacement: includeRequestHeadersInCheck}
 - {path: defaultConfig.connectTimeout, removed: 6, replacement: the mesh's own connectTimeout}
 - {path: defaultConfig.parentShutdownDuration, removed: 17, replacement: terminationDrainDuration}
 - {path: defaultConfig.tracing.lightstep.secure, removed: 6, replacement: tracing.tlsSettings}
@@ -38,7 +39,8 @@
 - {path: defaultConfig.discoveryRefreshDelay, deprecated: 3}
 - {path: defaultConfig.availabilityZone, deprecated: 3}
 - {path: defaultConfig.extraStatTags, deprecated: 21}
-- {path: defaultConfig.proxyMetadata.ISTIO_META_DNS_AUTO_ALLOCATE, deprecated: 25, replacement: the addresses in ServiceEntry status}
+- {path: defaultConfig.proxyMetadata.ISTIO_META_DNS_AUTO_ALLOCATE, deprecated: 25,
+   replacement: the addresses in ServiceEntry status}
 
 # An older revision skips these.
 - {path: proxyInboundListenPort, added: 18}
