@@ -7,7 +7,8 @@ import (
 
 func TestTheNextCommandStaysOnTheSameCluster(t *testing.T) {
 	_, out, errOut := runPlugin(t, "precheck", "--to", "1.32.0", "--snapshot", "../../examples/snapshot",
-		"--waive", "config-pinned-to-revision,gateway-rbac-filter-renamed", "--context", "it's $(prod)", "--token", "hunter2")
+		"--waive", "config-pinned-to-revision,gateway-rbac-filter-renamed",
+		"--context", "it's $(prod)", "--token", "hunter2")
 	if want := `canary --to 1.32.0 --context 'it'\''s $(prod)'` + "\n"; !strings.HasSuffix(out, want) {
 		t.Errorf("the output does not end in %s:\n%s%s", want, out, errOut)
 	}
@@ -16,7 +17,8 @@ func TestTheNextCommandStaysOnTheSameCluster(t *testing.T) {
 func TestTheGuideRepeatsItsFlagsButNoCredential(t *testing.T) {
 	guide, _, err := newRoot().Find([]string{"guide"})
 	if err == nil {
-		err = guide.ParseFlags(strings.Fields("--to 1.32 -f a.yaml -f b.yaml --set token=hunter2 --evict --soak 5m --waves 50% --token hunter2"))
+		const given = "--to 1.32 -f a.yaml -f b.yaml --set token=hunter2 --evict --soak 5m --waves 50% --token hunter2"
+		err = guide.ParseFlags(strings.Fields(given))
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -65,10 +65,12 @@ func run() (err error) {
 	flag.IntVar(&b.runs, "runs", 5, "runs of each quick command; the median counts")
 	flag.IntVar(&b.slowRuns, "slow-runs", 5, "runs of each command that takes minutes")
 	flag.IntVar(&b.deployments, "deployments", 1000, "Deployments and Services in the large mesh")
-	flag.IntVar(&b.sample, "sample", 0, "time the one-by-one peer of proxy-diff on this many workloads and scale up; 0 for all")
+	flag.IntVar(&b.sample, "sample", 0,
+		"time the one-by-one peer of proxy-diff on this many workloads and scale up; 0 for all")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
-	if flag.NArg() != 1 || b.runs < 1 || b.slowRuns < 1 || slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
+	unknown := func(name string) bool { return !slices.Contains(names, name) }
+	if flag.NArg() != 1 || b.runs < 1 || b.slowRuns < 1 || slices.ContainsFunc(chosen, unknown) {
 		return fmt.Errorf("usage: bench [-only %s] [flags] PLUGIN", strings.Join(names, ","))
 	}
 	if b.plugin, err = filepath.Abs(flag.Arg(0)); err != nil {
@@ -101,7 +103,8 @@ func (b *bench) print() error {
 				verdict = "MISSED"
 			}
 		}
-		fmt.Fprintf(table, "%s\t%.4g %s\t%.4g %s\t%s\t%.2fx\t%s\t%s\n", r.what, r.ours, r.unit, r.peer, r.unit, r.peerName, r.ours/r.peer, target, verdict)
+		fmt.Fprintf(table, "%s\t%.4g %s\t%.4g %s\t%s\t%.2fx\t%s\t%s\n",
+			r.what, r.ours, r.unit, r.peer, r.unit, r.peerName, r.ours/r.peer, target, verdict)
 	}
 	return table.Flush()
 }

@@ -19,7 +19,8 @@ type cost struct{ seconds, mebibytes, processor float64 }
 // stopwatchArgument makes this program run and measure the command that follows.
 const stopwatchArgument = "stopwatch"
 
-// stopwatch is a small process of its own, because a child's peak memory starts at that of its parent, and the lab's is large.
+// stopwatch is a small process of its own, because a child's peak memory starts at that of its parent,
+// and the lab's is large.
 func stopwatch(command []string) (exitCode int) {
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
@@ -35,7 +36,8 @@ func stopwatch(command []string) (exitCode int) {
 			mebibytes /= 1024
 		}
 	}
-	fmt.Fprintf(os.Stderr, "\n%f %f %f", seconds, mebibytes, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+	processor := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	fmt.Fprintf(os.Stderr, "\n%f %f %f", seconds, mebibytes, processor.Seconds())
 	return cmd.ProcessState.ExitCode()
 }
 
@@ -73,7 +75,8 @@ func medians(runs int, contestants ...func() (cost, error)) ([]cost, error) {
 	for i, runs := range all {
 		var seconds, memory, processor []float64
 		for _, run := range runs {
-			seconds, memory, processor = append(seconds, run.seconds), append(memory, run.mebibytes), append(processor, run.processor)
+			seconds, memory = append(seconds, run.seconds), append(memory, run.mebibytes)
+			processor = append(processor, run.processor)
 		}
 		costs[i] = cost{median(seconds), median(memory), median(processor)}
 	}

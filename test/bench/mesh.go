@@ -52,7 +52,8 @@ func (b *bench) startUpgrade(ctx context.Context) (*largeMesh, error) {
 		return nil, err
 	}
 	if err = m.grow(ctx, b.deployments, 1); err == nil {
-		_, err = m.timed(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay, "--istioctl", m.Programs.IstioctlNew, "--yes")()
+		_, err = m.timed(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay,
+			"--istioctl", m.Programs.IstioctlNew, "--yes")()
 	}
 	if err != nil {
 		m.Stop()
@@ -70,13 +71,16 @@ func (m *largeMesh) grow(ctx context.Context, deployments int, replicas int32) e
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
 	for first := m.deployments; first < deployments; first += perNamespace {
-		group.Go(func() error { return m.addNamespace(groupCtx, first, min(first+perNamespace, deployments), replicas) })
+		group.Go(func() error {
+			return m.addNamespace(groupCtx, first, min(first+perNamespace, deployments), replicas)
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
 	m.deployments = deployments
-	return wait.PollUntilContextTimeout(ctx, 3*time.Second, 20*time.Minute, true, func(ctx context.Context) (bool, error) {
+	const interval, timeout = 3 * time.Second, 20 * time.Minute
+	return wait.PollUntilContextTimeout(ctx, interval, timeout, true, func(ctx context.Context) (bool, error) {
 		list, err := m.Client.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return false, err
@@ -93,21 +97,33 @@ func (m *largeMesh) grow(ctx context.Context, deployments int, replicas int32) e
 func (m *largeMesh) addNamespace(ctx context.Context, first, end int, replicas int32) error {
 	namespace, _ := workloadName(first)
 	create := metav1.CreateOptions{}
-	meshed := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{"istio-injection": "enabled"}}}
+	meshed := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{"istio-injection": "enabled"}},
+	}
 	_, err := m.Client.CoreV1().Namespaces().Create(ctx, meshed, create)
 	for i := first; i < end && err == nil; i++ {
 		_, name := workloadName(i)
 		labels := map[string]string{"app": name}
 		_, serviceErr := m.Client.CoreV1().Services(namespace).Create(ctx, &corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Spec:       corev1.ServiceSpec{Selector: labels, Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}}},
+			Spec: corev1.ServiceSpec{
+				Selector: labels,
+				Ports:    []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}},
+			},
 		}, create)
 		_, err = m.Client.AppsV1().Deployments(namespace).Create(ctx, &appsv1.Deployment{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: labels},
-				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "shop.example/app:1.0", Ports: []corev1.ContainerPort{{ContainerPort: 8080}}}}},
-			}},
+			Spec: appsv1.DeploymentSpec{
+				Replicas: &replicas,
+				Selector: &metav1.LabelSelector{MatchLabels: labels},
+				Template: corev1.PodTemplateSpec{
+					ObjectMeta: metav1.ObjectMeta{Labels: labels},
+					Spec: corev1.PodSpec{Containers: []corev1.Container{{
+						Name: "app", Image: "shop.example/app:1.0",
+						Ports: []corev1.ContainerPort{{ContainerPort: 8080}},
+					}}},
+				},
+			},
 		}, create)
 		err = errors.Join(serviceErr, err)
 	}

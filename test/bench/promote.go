@@ -35,7 +35,8 @@ func (b *bench) promote(ctx context.Context) error {
 		},
 		func() (cost, error) { return m.rolloutByKubectl(ctx) })
 	if err == nil {
-		b.add(row{fmt.Sprintf("promote's restarts, %d Deployments", b.deployments), "s", "kubectl rollout restart and status", costs[0].seconds, costs[1].seconds, 1.2})
+		what := fmt.Sprintf("promote's restarts, %d Deployments", b.deployments)
+		b.add(row{what, "s", "kubectl rollout restart and status", costs[0].seconds, costs[1].seconds, 1.2})
 	}
 	return err
 }
@@ -78,7 +79,8 @@ func (m *largeMesh) rolloutByKubectl(ctx context.Context) (cost, error) {
 		namespace, name := workloadName(i)
 		group.Go(func() error {
 			for _, verb := range []string{"restart", "status"} {
-				if output, err := m.Command(ctx, m.Programs.Kubectl, "rollout", verb, "deployment/"+name, "-n", namespace).CombinedOutput(); err != nil {
+				rollout := m.Command(ctx, m.Programs.Kubectl, "rollout", verb, "deployment/"+name, "-n", namespace)
+				if output, err := rollout.CombinedOutput(); err != nil {
 					return fmt.Errorf("kubectl rollout %s: %w\n%s", verb, err, output)
 				}
 			}

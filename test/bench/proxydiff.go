@@ -58,7 +58,9 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 	what := fmt.Sprintf("proxy-diff -A, %d workloads", b.deployments)
 	b.add(row{what, "s", "fetching and decoding in turn", costs[0].seconds, costs[1].seconds, 0.2})
 	b.add(row{what, "MiB", "the limit", costs[0].mebibytes, 500, 1})
-	b.add(row{"the plugin's processor time in it", "s", "that of both istiods", costs[0].processor, median(inIstiod), 0})
+	b.add(row{
+		"the plugin's processor time in it", "s", "that of both istiods", costs[0].processor, median(inIstiod), 0,
+	})
 	return nil
 }
 
@@ -101,12 +103,14 @@ func (m *largeMesh) previewAll(ctx context.Context) (cost, error) {
 func (m *largeMesh) fetchOneByOne(ctx context.Context, sample int) (cost, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pods, err := m.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: "app,app notin (istiod,istio-ingressgateway)"})
+	workloads := metav1.ListOptions{LabelSelector: "app,app notin (istiod,istio-ingressgateway)"}
+	pods, err := m.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, workloads)
 	if err != nil {
 		return cost{}, err
 	}
 	sides := map[string]discoveryv3.AggregatedDiscoveryServiceClient{}
-	for version, revision := range map[string]string{m.Programs.VersionOld: shop.Revision, m.Programs.VersionNew: m.newRevision()} {
+	revisions := map[string]string{m.Programs.VersionOld: shop.Revision, m.Programs.VersionNew: m.newRevision()}
+	for version, revision := range revisions {
 		if sides[version], err = m.dialIstiod(ctx, revision); err != nil {
 			return cost{}, err
 		}
@@ -124,8 +128,11 @@ func (m *largeMesh) fetchOneByOne(ctx context.Context, sample int) (cost, error)
 }
 
 // dialIstiod connects through kubectl port-forward, until ctx ends.
-func (m *largeMesh) dialIstiod(ctx context.Context, revision string) (discoveryv3.AggregatedDiscoveryServiceClient, error) {
-	forward := m.Command(ctx, m.Programs.Kubectl, "port-forward", "-n", "istio-system", "--address", "127.0.0.1", "deployment/istiod-"+revision, ":15010")
+func (m *largeMesh) dialIstiod(
+	ctx context.Context, revision string,
+) (discoveryv3.AggregatedDiscoveryServiceClient, error) {
+	forward := m.Command(ctx, m.Programs.Kubectl, "port-forward", "-n", "istio-system", "--address", "127.0.0.1",
+		"deployment/istiod-"+revision, ":15010")
 	stdout, err := forward.StdoutPipe()
 	if err == nil {
 		err = forward.Start()
@@ -142,7 +149,8 @@ func (m *largeMesh) dialIstiod(ctx context.Context, revision string) (discoveryv
 		return nil, fmt.Errorf("port-forward to %s: %w", revision, err)
 	}
 	address, _, _ := strings.Cut(strings.TrimPrefix(line, "Forwarding from "), " ")
-	connection, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<30)))
+	connection, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<30)))
 	if err != nil {
 		return nil, err
 	}
@@ -150,21 +158,28 @@ func (m *largeMesh) dialIstiod(ctx context.Context, revision string) (discoveryv
 	return discoveryv3.NewAggregatedDiscoveryServiceClient(connection), nil
 }
 
-func fetchAndDecode(ctx context.Context, istiod discoveryv3.AggregatedDiscoveryServiceClient, pod *corev1.Pod, version string) error {
+func fetchAndDecode(
+	ctx context.Context, istiod discoveryv3.AggregatedDiscoveryServiceClient, pod *corev1.Pod, version string,
+) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	metadata, err := structpb.NewStruct(map[string]any{"NAMESPACE": pod.Namespace, "CLUSTER_ID": "Kubernetes", "ISTIO_VERSION": version})
+	metadata, err := structpb.NewStruct(map[string]any{
+		"NAMESPACE": pod.Namespace, "CLUSTER_ID": "Kubernetes", "ISTIO_VERSION": version,
+	})
 	if err != nil {
 		return err
 	}
-	node := &corev3.Node{Id: fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.cluster.local", pod.Status.PodIP, pod.Name, pod.Namespace), Metadata: metadata}
+	id := fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.cluster.local", pod.Status.PodIP, pod.Name, pod.Namespace)
+	node := &corev3.Node{Id: id, Metadata: metadata}
 	stream, err := istiod.StreamAggregatedResources(ctx)
 	if err != nil {
 		return err
 	}
 	var routes []string
 	for _, kind := range []string{"cluster.v3.Cluster", "listener.v3.Listener", "route.v3.RouteConfiguration"} {
-		request := &discoveryv3.DiscoveryRequest{Node: node, TypeUrl: "type.googleapis.com/envoy.config." + kind, ResourceNames: routes}
+		request := &discoveryv3.DiscoveryRequest{
+			Node: node, TypeUrl: "type.googleapis.com/envoy.config." + kind, ResourceNames: routes,
+		}
 		if err := stream.Send(request); err != nil {
 			return err
 		}
@@ -174,7 +189,8 @@ func fetchAndDecode(ctx context.Context, istiod discoveryv3.AggregatedDiscoveryS
 				return err
 			}
 		}
-		if _, err := (protojson.MarshalOptions{Resolver: lenient{protoregistry.GlobalTypes}}).Marshal(response); err != nil {
+		marshaller := protojson.MarshalOptions{Resolver: lenient{protoregistry.GlobalTypes}}
+		if _, err := marshaller.Marshal(response); err != nil {
 			return err
 		}
 		routes = routeNames(response)

@@ -107,13 +107,16 @@ func (b *bench) offline(ctx context.Context, m *largeMesh) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	for _, path := range []string{"/api/v1/namespaces", "/api/v1/pods", "/api/v1/services", "/api/v1/configmaps", "/apis/apps/v1/deployments",
+	for _, path := range []string{"/api/v1/namespaces", "/api/v1/pods", "/api/v1/services", "/api/v1/configmaps",
+		"/apis/apps/v1/deployments",
 		"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"} {
-		list, err := m.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+		list, err := m.Client.Discovery().RESTClient().Get().AbsPath(path).
+			SetHeader("Accept", "application/json").DoRaw(ctx)
 		for i := 0; i < 10 && err == nil; i++ {
 			folder := filepath.Join(dir, fmt.Sprint(i))
 			if err = os.MkdirAll(folder, 0o700); err == nil {
-				err = os.WriteFile(filepath.Join(folder, filepath.Base(path)+".json"), bytes.ReplaceAll(list, []byte("team-"), fmt.Appendf(nil, "t%d-", i)), 0o600)
+				renamed := bytes.ReplaceAll(list, []byte("team-"), fmt.Appendf(nil, "t%d-", i))
+				err = os.WriteFile(filepath.Join(folder, filepath.Base(path)+".json"), renamed, 0o600)
 			}
 		}
 		if err != nil {

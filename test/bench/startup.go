@@ -21,7 +21,8 @@ func (b *bench) startup(ctx context.Context) error {
 			return spent, err
 		}
 	}
-	costs, err := medians(b.runs, timed(b.plugin, "version"), timed(b.plugin, "__complete", "rules", ""), timed(programs.Kubectl, "version", "--client"))
+	costs, err := medians(b.runs, timed(b.plugin, "version"), timed(b.plugin, "__complete", "rules", ""),
+		timed(programs.Kubectl, "version", "--client"))
 	if err == nil {
 		b.add(row{"version", "ms", "kubectl version --client", costs[0].seconds * 1000, costs[2].seconds * 1000, 1})
 		b.add(row{"completion", "ms", "kubectl version --client", costs[1].seconds * 1000, costs[2].seconds * 1000, 1})

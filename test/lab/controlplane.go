@@ -65,7 +65,8 @@ func newControlPlane(l *Lab) (*controlPlane, error) {
 		os.WriteFile(c.file("tls.key"), c.credentials.keyPEM, 0o600),
 		os.WriteFile(c.file("tokens.csv"), c.credentials.tokenFile(), 0o600),
 		os.WriteFile(c.file("audit.yaml"), []byte(auditPolicy), 0o600),
-		clientcmd.WriteToFile(c.credentials.kubeconfig("https://"+c.apiServer, c.credentials.systemToken), c.systemKubeconfig()),
+		clientcmd.WriteToFile(c.credentials.kubeconfig("https://"+c.apiServer, c.credentials.systemToken),
+			c.systemKubeconfig()),
 		os.WriteFile(c.file("egress.yaml"), fmt.Appendf(nil, egressConfig, c.egressSocket), 0o600),
 		c.connectLab(),
 	)
@@ -188,7 +189,8 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 // awaitControllers waits for the account without which no pod is admitted.
 func (c *controlPlane) awaitControllers(ctx context.Context) error {
 	return c.await(ctx, "kube-controller-manager", func() error {
-		_, err := c.lab.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		accounts := c.lab.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault)
+		_, err := accounts.Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }

@@ -29,7 +29,8 @@ func TestLab(t *testing.T) {
 	t.Run("each kind of workload is injected and rolls", func(t *testing.T) {
 		for namespace, count := range map[string]int{shop.ByInjection: 3, shop.ByRevision: 3} {
 			awaitRevision(t, l, namespace, shop.Revision, count)
-			l.Kubectl(t, "label", "namespace", namespace, "istio-injection-", "istio.io/rev="+newRevision, "--overwrite")
+			l.Kubectl(t, "label", "namespace", namespace, "istio-injection-", "istio.io/rev="+newRevision,
+				"--overwrite")
 			l.Kubectl(t, "rollout", "restart", "deployment,statefulset,daemonset", "-n", namespace)
 			awaitRevision(t, l, namespace, newRevision, count)
 		}
@@ -46,7 +47,8 @@ func TestLab(t *testing.T) {
 	})
 
 	t.Run("config_dump is served by port-forward", func(t *testing.T) {
-		routes := l.Run(t, l.Programs.IstioctlNew, "proxy-config", "routes", "deployment/istio-ingressgateway.istio-system")
+		gateway := "deployment/istio-ingressgateway.istio-system"
+		routes := l.Run(t, l.Programs.IstioctlNew, "proxy-config", "routes", gateway)
 		if !strings.Contains(routes, "web.shop") {
 			t.Errorf("the gateway lacks the shop's route:\n%s", routes)
 		}
@@ -57,9 +59,11 @@ func TestLab(t *testing.T) {
 	}
 
 	t.Run("counters count failed requests", func(t *testing.T) {
-		annotate(t, "ledger-0", lab.AnnotationRequestsPerSecond+"=100", lab.AnnotationFailRequests+"="+l.Programs.VersionNew)
+		annotate(t, "ledger-0", lab.AnnotationRequestsPerSecond+"=100",
+			lab.AnnotationFailRequests+"="+l.Programs.VersionNew)
 		awaitMatch(t, `istio_requests_total\{.*response_code="503".*\} [1-9]`, func() string {
-			return l.Kubectl(t, "get", "--raw", "/api/v1/namespaces/payments/pods/ledger-0:15090/proxy/stats/prometheus")
+			stats := "/api/v1/namespaces/payments/pods/ledger-0:15090/proxy/stats/prometheus"
+			return l.Kubectl(t, "get", "--raw", stats)
 		})
 	})
 
@@ -89,7 +93,8 @@ func TestLab(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, want := after[len(before):], []string{"patch /apis/apps/v1/namespaces/shop/deployments/web"}; !slices.Equal(got, want) {
+		got, want := after[len(before):], []string{"patch /apis/apps/v1/namespaces/shop/deployments/web"}
+		if !slices.Equal(got, want) {
 			t.Errorf("writes = %q, want %q", got, want)
 		}
 	})
@@ -126,7 +131,8 @@ func awaitRevision(t *testing.T, l *lab.Lab, namespace, revision string, count i
 		}
 		for _, pod := range pods.Items {
 			if got := pod.Annotations["istio.io/rev"]; got != revision || !lab.PodReady(&pod) {
-				return fmt.Errorf("pod %s: revision %q, ready %t; want it ready on %s", pod.Name, got, lab.PodReady(&pod), revision)
+				return fmt.Errorf("pod %s: revision %q, ready %t; want it ready on %s",
+					pod.Name, got, lab.PodReady(&pod), revision)
 			}
 		}
 		if len(pods.Items) != count {

@@ -47,11 +47,13 @@ func (l *Lab) StartPrometheus(t testing.TB) (*Prometheus, error) {
 	dir := t.TempDir()
 	config := filepath.Join(dir, "prometheus.yml")
 	address, err := process.FreeAddress()
-	if err := errors.Join(err, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, scrapeInterval), 0o600)); err != nil {
+	settings := fmt.Appendf(nil, prometheusConfig, scrapeInterval)
+	if err := errors.Join(err, os.WriteFile(config, settings, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	server, err := process.StartLogged(exec.Command(program, "--config.file", config,
-		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address), l.path("logs", "prometheus.log"))
+		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address),
+		l.path("logs", "prometheus.log"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +81,8 @@ func (l *Lab) publishTargets(path string) error {
 	}
 	groups := []group{}
 	for _, target := range l.MetricsTargets() {
-		groups = append(groups, group{[]string{target.Address}, map[string]string{"namespace": target.Namespace, "pod": target.Pod}})
+		labels := map[string]string{"namespace": target.Namespace, "pod": target.Pod}
+		groups = append(groups, group{[]string{target.Address}, labels})
 	}
 	content, err := json.Marshal(groups)
 	if err != nil {

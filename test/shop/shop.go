@@ -29,7 +29,9 @@ func Install(p *lab.Programs) [][]string {
 	}
 	for _, namespace := range []string{ByTag, ByInjection, ByRevision} {
 		commands = append(commands,
-			[]string{p.Kubectl, "rollout", "status", "deployment,statefulset,daemonset", "-n", namespace, "--timeout", "5m"})
+			[]string{
+				p.Kubectl, "rollout", "status", "deployment,statefulset,daemonset", "-n", namespace, "--timeout", "5m",
+			})
 	}
 	return commands
 }

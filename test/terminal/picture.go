@@ -17,7 +17,9 @@ const (
 	boldMode = 1 << 2
 )
 
-var palette = map[vt10x.Color]string{vt10x.Red: "#ff7b72", vt10x.Green: "#7ee787", vt10x.Yellow: "#e3b341", vt10x.Cyan: "#79c0ff"}
+var palette = map[vt10x.Color]string{
+	vt10x.Red: "#ff7b72", vt10x.Green: "#7ee787", vt10x.Yellow: "#e3b341", vt10x.Cyan: "#79c0ff",
+}
 
 // Picture draws the screen as SVG, from the first row that holds from up to the one that holds to.
 func (s *Session) Picture(from, to string) []byte {
@@ -26,7 +28,8 @@ func (s *Session) Picture(from, to string) []byte {
 		return slices.IndexFunc(rows, func(row []vt10x.Glyph) bool { return strings.Contains(text(row), wanted) })
 	}
 	rows = rows[rowOf(from):rowOf(to)]
-	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" xml:space="preserve" font-family="monospace" font-size="13.3">
+	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" xml:space="preserve" `+
+		`font-family="monospace" font-size="13.3">
 <rect width="100%%" height="100%%" rx="8" fill="#161b22"/>
 `, Columns*cellWidth+2*margin, len(rows)*cellHeight+2*margin)
 	for y, row := range rows {
@@ -44,7 +47,8 @@ func (s *Session) Picture(from, to string) []byte {
 			}
 			if run != "" {
 				svg = fmt.Appendf(svg, "<text x=\"%d\" y=\"%d\" fill=%q%s>%s</text>\n",
-					margin+x*cellWidth, margin+(y+1)*cellHeight-4, cmp.Or(palette[color], "#d1d7e0"), weight, html.EscapeString(run))
+					margin+x*cellWidth, margin+(y+1)*cellHeight-4, cmp.Or(palette[color], "#d1d7e0"), weight,
+					html.EscapeString(run))
 			}
 		}
 	}

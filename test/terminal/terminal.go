@@ -42,7 +42,8 @@ func Start(t testing.TB, cmd *exec.Cmd) *Session {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Session{t: t, cmd: cmd, pty: file, screen: vt10x.New(vt10x.WithSize(Columns, rows)), ended: make(chan struct{})}
+	screen := vt10x.New(vt10x.WithSize(Columns, rows))
+	s := &Session{t: t, cmd: cmd, pty: file, screen: screen, ended: make(chan struct{})}
 	go func() {
 		defer close(s.ended)
 		for output := bufio.NewReader(file); s.screen.Parse(output) == nil; {
@@ -107,7 +108,9 @@ func (s *Session) WantWordsWhole() {
 	s.t.Helper()
 	const wrapped = 1 << 6 // vt10x's attribute bit, which it does not export.
 	for _, row := range s.cells() {
-		if line := text(row); row[Columns-1].Mode&wrapped != 0 && !strings.Contains(line, "kubectl") && !strings.Contains(line, os.TempDir()) {
+		isWrapped := row[Columns-1].Mode&wrapped != 0
+		line := text(row)
+		if isWrapped && !strings.Contains(line, "kubectl") && !strings.Contains(line, os.TempDir()) {
 			s.t.Errorf("a line is wider than the screen: %s", line)
 		}
 	}

@@ -20,14 +20,17 @@ import (
 
 var clusterScoped = []string{
 	"Namespace", "Node", "CustomResourceDefinition", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration",
-	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ClusterRole", "ClusterRoleBinding", "GatewayClass", "IngressClass",
+	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ClusterRole", "ClusterRoleBinding",
+	"GatewayClass", "IngressClass",
 }
 
 // listed reports whether reading the cluster would have brought the object.
 func listed(r *snapshot.Resource, object metav1.Object) bool {
 	if r == snapshot.CRDs.Resource {
 		_, group, _ := strings.Cut(object.GetName(), ".")
-		return slices.ContainsFunc(snapshot.Resources(), func(r *snapshot.Resource) bool { return r.Version == "" && r.Group == group })
+		return slices.ContainsFunc(snapshot.Resources(), func(r *snapshot.Resource) bool {
+			return r.Version == "" && r.Group == group
+		})
 	}
 	if r.Selector != "" {
 		if selector, err := labels.Parse(r.Selector); err != nil || !selector.Matches(labels.Set(object.GetLabels())) {
@@ -51,7 +54,8 @@ func applyDefaults(r *snapshot.Resource, object metav1.Object) error {
 		o.Spec.Type = cmp.Or(o.Spec.Type, corev1.ServiceTypeClusterIP)
 		for i := range o.Spec.Ports {
 			port := &o.Spec.Ports[i]
-			port.Protocol, port.TargetPort = cmp.Or(port.Protocol, corev1.ProtocolTCP), cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
+			port.Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
+			port.TargetPort = cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
 		}
 	case *corev1.Pod:
 		return defaultPod(&o.Spec)
@@ -98,7 +102,8 @@ func defaultPod(spec *corev1.PodSpec) error {
 	if len(spec.Containers) == 0 {
 		return errors.New("has no containers")
 	}
-	spec.RestartPolicy, spec.DNSPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways), cmp.Or(spec.DNSPolicy, corev1.DNSClusterFirst)
+	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways)
+	spec.DNSPolicy = cmp.Or(spec.DNSPolicy, corev1.DNSClusterFirst)
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
@@ -111,7 +116,10 @@ func defaultPod(spec *corev1.PodSpec) error {
 	return nil
 }
 
-func defaultWebhook(policy **admissionv1.FailurePolicyType, namespaces, objects **metav1.LabelSelector, service *admissionv1.ServiceReference) {
+func defaultWebhook(
+	policy **admissionv1.FailurePolicyType, namespaces, objects **metav1.LabelSelector,
+	service *admissionv1.ServiceReference,
+) {
 	orElse(policy, admissionv1.Fail)
 	orElse(namespaces, metav1.LabelSelector{})
 	orElse(objects, metav1.LabelSelector{})

@@ -40,7 +40,8 @@ type placedError struct{ error }
 func atLine(line int, err error) error { return placedError{fmt.Errorf("line %d: %w", line, err)} }
 
 func (c *collection) addJSON(text []byte) error {
-	s := &stream{collection: c, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), kinds: map[schema.GroupKind][]*snapshot.Resource{}}
+	s := &stream{collection: c, text: text, decoder: json.NewDecoder(bytes.NewReader(text))}
+	s.kinds = map[schema.GroupKind][]*snapshot.Resource{}
 	for _, r := range snapshot.Resources() {
 		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
 		s.kinds[kind] = append(s.kinds[kind], r)
@@ -68,7 +69,8 @@ func (s *stream) value(in parent) error {
 	default:
 		var token json.Token
 		if token, err = s.decoder.Token(); err == nil && token != nil {
-			err = errors.New("this is not a Kubernetes object; give manifests, or the output of kubectl get with -o json or -o yaml")
+			err = errors.New("this is not a Kubernetes object; " +
+				"give manifests, or the output of kubectl get with -o json or -o yaml")
 		}
 	}
 	return s.place(start, err)
@@ -82,7 +84,8 @@ func (s *stream) place(start int, err error) error {
 	case err == nil || errors.As(err, &placedError{}):
 		return err
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		start, err = len(bytes.TrimRight(s.text, "\n")), errors.New("the file ends inside an object, so it is cut off; save or copy it again")
+		start = len(bytes.TrimRight(s.text, "\n"))
+		err = errors.New("the file ends inside an object, so it is cut off; save or copy it again")
 	case errors.As(err, &syntax):
 		// The offset of a decoder that has also given tokens does not count from the start.
 		if errors.As(json.NewDecoder(bytes.NewReader(s.text[start:])).Decode(&struct{}{}), &syntax) {
@@ -151,10 +154,12 @@ func (s *stream) document(start int, in parent) error {
 			return err
 		}
 		if found.APIVersion == "" || found.Kind == "" {
-			return errors.New("this object lacks apiVersion or kind, so it is cut off or no Kubernetes object; complete it, or leave it out")
+			return errors.New("this object lacks apiVersion or kind, so it is cut off or no Kubernetes object; " +
+				"complete it, or leave it out")
 		}
 		if s.misspelt(found) {
-			return fmt.Errorf("no cluster would take kind %q of apiVersion %q; check the spelling", found.Kind, found.APIVersion)
+			return fmt.Errorf("no cluster would take kind %q of apiVersion %q; check the spelling",
+				found.Kind, found.APIVersion)
 		}
 	}
 	s.documents++
@@ -217,7 +222,8 @@ func (s *stream) list(start int, in parent) error {
 	hasItems := false
 	parts := map[json.Token]any{
 		"apiVersion": &head.APIVersion, "kind": &head.Kind, "metadata": &metadata, "formatVersion": &head.FormatVersion,
-		"cluster": &head.Cluster, "kubernetes": &head.Kubernetes, "seen": &head.Seen, "unseen": &head.Unseen, "objects": &head.Objects,
+		"cluster": &head.Cluster, "kubernetes": &head.Kubernetes, "seen": &head.Seen, "unseen": &head.Unseen,
+		"objects": &head.Objects,
 	}
 	count := 0
 	_, err := s.decoder.Token()
@@ -234,7 +240,9 @@ func (s *stream) list(start int, in parent) error {
 			err = s.decoder.Decode(new(json.RawMessage))
 		}
 		if head.FormatVersion > formatVersion {
-			return fmt.Errorf("this snapshot has format %d, and this build reads format %d; update the plugin, or take the snapshot again with this build", head.FormatVersion, formatVersion)
+			return fmt.Errorf("this snapshot has format %d, and this build reads format %d; "+
+				"update the plugin, or take the snapshot again with this build",
+				head.FormatVersion, formatVersion)
 		}
 	}
 	if err == nil {

@@ -48,7 +48,10 @@ type collection struct {
 
 // Read merges files, folders and, for "-", standard input. Of an object that is repeated, the last copy counts.
 func Read(paths []string, stdin io.Reader) (*snapshot.Snapshot, error) {
-	c := &collection{objects: map[*snapshot.Resource]map[types.NamespacedName]metav1.Object{}, seen: map[*snapshot.Resource]bool{}}
+	c := &collection{
+		objects: map[*snapshot.Resource]map[types.NamespacedName]metav1.Object{},
+		seen:    map[*snapshot.Resource]bool{},
+	}
 	var names []string
 	for _, path := range paths {
 		before := c.documents
@@ -63,7 +66,8 @@ func Read(paths []string, stdin io.Reader) (*snapshot.Snapshot, error) {
 			return nil, err
 		}
 		if c.documents == before {
-			return nil, fmt.Errorf("%s holds no Kubernetes object; give a snapshot, manifests, or the output of kubectl get -o json", path)
+			return nil, fmt.Errorf("%s holds no Kubernetes object; "+
+				"give a snapshot, manifests, or the output of kubectl get -o json", path)
 		}
 		names = append(names, path)
 	}
@@ -95,7 +99,8 @@ func (c *collection) addPath(root string) error {
 			return nil
 		}
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return fmt.Errorf("%s is a link to a folder, which is not followed; name the files and folders one by one", path)
+			return fmt.Errorf("%s is a link to a folder, which is not followed; "+
+				"name the files and folders one by one", path)
 		}
 		if !manifestName.MatchString(path) {
 			return nil
@@ -149,11 +154,14 @@ func (c *collection) addStream(name string, source io.Reader, expected int) erro
 func (c *collection) addSaved(saved header, items int) error {
 	switch {
 	case saved.FormatVersion < 1 || saved.Objects == nil:
-		return errors.New("the snapshot lacks its formatVersion or its count of objects, so it is cut off or damaged; take it again")
+		return errors.New("the snapshot lacks its formatVersion or its count of objects, " +
+			"so it is cut off or damaged; take it again")
 	case *saved.Objects != items:
-		return fmt.Errorf("the snapshot should hold %d objects but has %d, so it is cut off or was edited; take it again", *saved.Objects, items)
+		return fmt.Errorf("the snapshot should hold %d objects but has %d, so it is cut off or was edited; "+
+			"take it again", *saved.Objects, items)
 	case c.saved.FormatVersion != 0 && c.saved.Cluster != saved.Cluster:
-		return fmt.Errorf("this snapshot is of cluster %q and an earlier one of %q; check one cluster at a time", saved.Cluster, c.saved.Cluster)
+		return fmt.Errorf("this snapshot is of cluster %q and an earlier one of %q; check one cluster at a time",
+			saved.Cluster, c.saved.Cluster)
 	}
 	c.saved = saved
 	for _, r := range snapshot.Resources() {

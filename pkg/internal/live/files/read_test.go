@@ -58,21 +58,25 @@ func zipped(text string) string {
 }
 
 var twoServices = map[string]string{
-	"stream":          "---\n# nothing\n---\n" + yamlA + "---\n{}\n---\n" + yamlB + "---\n",
-	"appended":        yamlA + yamlB,
-	"appended lists":  yamlList(jsonA) + yamlList(jsonB),
-	"repeated":        yamlA + "---\n" + yamlB + "---\n" + yamlA,
-	"JSON stream":     jsonA + jsonB + "\nnull\n",
-	"JSON with ---":   jsonA + "\n---\n" + jsonB,
-	"JSON array":      "[" + jsonA + "," + jsonB + "]",
-	"nested list":     `{"apiVersion":"v1","items":[` + jsonA + `,{"kind":"List","items":[` + jsonB + `]}],"kind":"List"}`,
-	"raw API list":    `{"apiVersion":"v1","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}],"kind":"ServiceList"}`,
-	"anchors":         yamlList("&a " + jsonA + "\n- {<<: *a, metadata: {name: b}}"),
-	"gzip":            zipped(yamlA) + zipped(yamlB),
-	"CRLF and BOMs":   strings.ReplaceAll("\uFEFF"+yamlA+"\uFEFF"+yamlB, "\n", "\r\n"),
-	"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(yamlA+yamlB, ""), "\x00") + "\x00",
-	"unread kinds":    jsonA + jsonB + `{"apiVersion":"serving.knative.dev/v1","kind":"Service","spec":1}{"apiVersion":"x.example/v1","kind":"AllowList","spec":{}}`,
-	"unlisted things": jsonA + jsonB + `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"app"}}{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"a.x.example"}}`,
+	"stream":         "---\n# nothing\n---\n" + yamlA + "---\n{}\n---\n" + yamlB + "---\n",
+	"appended":       yamlA + yamlB,
+	"appended lists": yamlList(jsonA) + yamlList(jsonB),
+	"repeated":       yamlA + "---\n" + yamlB + "---\n" + yamlA,
+	"JSON stream":    jsonA + jsonB + "\nnull\n",
+	"JSON with ---":  jsonA + "\n---\n" + jsonB,
+	"JSON array":     "[" + jsonA + "," + jsonB + "]",
+	"nested list": `{"apiVersion":"v1","items":[` + jsonA +
+		`,{"kind":"List","items":[` + jsonB + `]}],"kind":"List"}`,
+	"raw API list": `{"apiVersion":"v1","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}],` +
+		`"kind":"ServiceList"}`,
+	"anchors":       yamlList("&a " + jsonA + "\n- {<<: *a, metadata: {name: b}}"),
+	"gzip":          zipped(yamlA) + zipped(yamlB),
+	"CRLF and BOMs": strings.ReplaceAll("\uFEFF"+yamlA+"\uFEFF"+yamlB, "\n", "\r\n"),
+	"UTF-16":        "\xff\xfe" + strings.Join(strings.Split(yamlA+yamlB, ""), "\x00") + "\x00",
+	"unread kinds": jsonA + jsonB + `{"apiVersion":"serving.knative.dev/v1","kind":"Service","spec":1}` +
+		`{"apiVersion":"x.example/v1","kind":"AllowList","spec":{}}`,
+	"unlisted things": jsonA + jsonB + `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"app"}}` +
+		`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"a.x.example"}}`,
 }
 
 func TestEveryFormGivesTheSameObjects(t *testing.T) {
@@ -123,7 +127,8 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		{strings.Replace(saved, `"objects":0`, `"objects":1`, 1), "should hold 1 objects"},
 		{saved + strings.Replace(saved, `"cluster":""`, `"cluster":"other"`, 1), "one cluster at a time"},
 	} {
-		if _, err := read(c[0]); err == nil || !strings.HasPrefix(err.Error(), "standard input") || !strings.Contains(err.Error(), c[1]) {
+		_, err := read(c[0])
+		if err == nil || !strings.HasPrefix(err.Error(), "standard input") || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.60q: got %v, want %q", c[0], err, c[1])
 		}
 	}
@@ -135,7 +140,8 @@ func TestFoldersAndDefaults(t *testing.T) {
 		"a.yaml": yamlA, "README.md": "no manifest", ".git/x.yaml": "[", "empty.yml": "",
 		"sub/a.YML.gz": zipped(yamlA + "spec: {ports: [{port: 80}], publishNotReadyAddresses: yes}\n"),
 		"sub/ns.json":  `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop","namespace":"x"}}`,
-		"old.yaml":     "{apiVersion: networking.istio.io/v1alpha3, kind: DestinationRule, metadata: {name: d}, spec: {host: a}}",
+		"old.yaml": "{apiVersion: networking.istio.io/v1alpha3, kind: DestinationRule, metadata: {name: d}, " +
+			"spec: {host: a}}",
 	} {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
@@ -146,20 +152,26 @@ func TestFoldersAndDefaults(t *testing.T) {
 		t.Fatalf("got %q", got)
 	}
 	spec := snapshot.Services.Get(s, "default", "a").Spec
-	if spec.Type != corev1.ServiceTypeClusterIP || spec.Ports[0].TargetPort.IntVal != 80 || !spec.PublishNotReadyAddresses {
+	if spec.Type != corev1.ServiceTypeClusterIP || spec.Ports[0].TargetPort.IntVal != 80 ||
+		!spec.PublishNotReadyAddresses {
 		t.Errorf("got %+v", spec)
 	}
-	if snapshot.Namespaces.Get(s, "", "shop").Labels[corev1.LabelMetadataName] != "shop" || snapshot.DestinationRules.Get(s, "default", "d").Spec.GetHost() != "a" {
+	if snapshot.Namespaces.Get(s, "", "shop").Labels[corev1.LabelMetadataName] != "shop" ||
+		snapshot.DestinationRules.Get(s, "default", "d").Spec.GetHost() != "a" {
 		t.Error("the namespace lacks its name label, or the rule its host")
 	}
 }
 
 func TestAnyObjectsSurviveYAMLAndSaving(t *testing.T) {
 	must(t, flag.Set("rapid.seed", "1"))
-	value := rapid.OneOf(rapid.StringMatching(`[ -~\né]{0,12}`), rapid.SampledFrom([]string{"yes", "null", "1.20", "0x1", "2024-01-01", "a\n---\nb"}))
+	tricky := rapid.SampledFrom([]string{"yes", "null", "1.20", "0x1", "2024-01-01", "a\n---\nb"})
+	value := rapid.OneOf(rapid.StringMatching(`[ -~\né]{0,12}`), tricky)
 	rapid.Check(t, func(t *rapid.T) {
 		labels := rapid.MapOfN(rapid.StringMatching(`[a-z]{1,3}`), value, 1, 4).Draw(t, "labels")
-		manifest, err := yaml.Marshal(corev1.Service{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: labels}})
+		manifest, err := yaml.Marshal(corev1.Service{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
+			ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: labels},
+		})
 		must(t, err)
 		s, err := read(string(manifest))
 		must(t, err)

@@ -17,7 +17,8 @@ import (
 
 var (
 	// Other tools' annotations can hold anything, a copy of the whole object included.
-	readAnnotation = regexp.MustCompile(`^(([a-z0-9.-]+\.)?(istio\.io|k8s\.io|helm\.sh|prometheus\.io|cni\.cncf\.io)|((kubectl|deployment|service|service\.beta|app)\.)?kubernetes\.io)/`)
+	readAnnotation = regexp.MustCompile(`^(([a-z0-9.-]+\.)?(istio\.io|k8s\.io|helm\.sh|prometheus\.io|cni\.cncf\.io)|` +
+		`((kubectl|deployment|service|service\.beta|app)\.)?kubernetes\.io)/`)
 	// filterName is what rules look for in a plugin's config.
 	filterName = regexp.MustCompile(`istio_authn`)
 
@@ -76,7 +77,8 @@ func (r *redactor) walk(name string, node any, at place) any {
 		return node
 	case "managedFields":
 		return nil
-	case "pluginConfig", "key_values", "keyValues", "includeAdditionalHeadersInCheck", "include_additional_headers_in_check":
+	case "pluginConfig", "key_values", "keyValues",
+		"includeAdditionalHeadersInCheck", "include_additional_headers_in_check":
 		return blank(node)
 	}
 	switch value := node.(type) {
@@ -118,7 +120,8 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 	lower := strings.ToLower(name)
 	at.secret = at.secret || r.credential(name)
 	at.untyped = at.untyped || name == "value"
-	at.header = at.header || strings.Contains(lower, "header") || lower == "initialmetadata" || lower == "initial_metadata" || name == "queryParams"
+	at.header = at.header || strings.Contains(lower, "header") ||
+		lower == "initialmetadata" || lower == "initial_metadata" || name == "queryParams"
 	switch {
 	case strings.HasSuffix(lower, "annotations"):
 		r.annotations(object)
@@ -144,7 +147,8 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 		switch {
 		case subject == "":
 		case (at.header || strings.HasPrefix(subject, "request.headers[")) && !redact.RoutingHeader(subject):
-			blankFields(object, "value", "values", "notValues", "raw_value", "exact_match", "prefix_match", "string_match", "exactMatch", "stringMatch")
+			blankFields(object, "value", "values", "notValues", "raw_value",
+				"exact_match", "prefix_match", "string_match", "exactMatch", "stringMatch")
 		case r.credential(subject):
 			if value, _ := object["value"].(string); !redact.Harmless(value) {
 				object["value"] = snapshot.Redacted
@@ -219,7 +223,11 @@ func (r *redactor) container(container map[string]any) {
 	}
 	lifecycle := fields(container["lifecycle"])
 	keepEvidence(container)
-	for _, handler := range []any{container["livenessProbe"], container["readinessProbe"], container["startupProbe"], lifecycle["postStart"], lifecycle["preStop"]} {
+	handlers := []any{
+		container["livenessProbe"], container["readinessProbe"], container["startupProbe"],
+		lifecycle["postStart"], lifecycle["preStop"],
+	}
+	for _, handler := range handlers {
 		keepEvidence(fields(fields(handler)["exec"]))
 	}
 }
@@ -236,7 +244,8 @@ func (r *redactor) ownSettings(container map[string]any) {
 		for i := 1; i < len(line); i++ {
 			flag, _ := line[i-1].(string)
 			value, _ := line[i].(string)
-			if strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && r.credential(flag) && !strings.HasPrefix(value, "-") {
+			takesValue := strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=")
+			if takesValue && r.credential(flag) && !strings.HasPrefix(value, "-") {
 				line[i] = r.text(flag, value, place{})
 			}
 		}

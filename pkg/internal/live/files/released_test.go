@@ -31,9 +31,11 @@ func TestReleasedSnapshotsOpenWhole(t *testing.T) {
 			must(t, json.Unmarshal([]byte(written(t, s)), &opened))
 
 			if opened.Cluster != stored.Cluster || opened.Kubernetes != stored.Kubernetes {
-				t.Errorf("opened as %s %s, stored as %s %s", opened.Cluster, opened.Kubernetes, stored.Cluster, stored.Kubernetes)
+				t.Errorf("opened as %s %s, stored as %s %s",
+					opened.Cluster, opened.Kubernetes, stored.Cluster, stored.Kubernetes)
 			}
-			if diff := cmp.Diff(slices.Sorted(slices.Values(stored.Seen)), slices.Sorted(slices.Values(opened.Seen))); diff != "" {
+			diff := cmp.Diff(slices.Sorted(slices.Values(stored.Seen)), slices.Sorted(slices.Values(opened.Seen)))
+			if diff != "" {
 				t.Errorf("seen kinds (-stored +opened):\n%s", diff)
 			}
 			if diff := cmp.Diff(stored.Items, opened.Items); diff != "" {

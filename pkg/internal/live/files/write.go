@@ -76,7 +76,8 @@ func Write(to io.Writer, s *snapshot.Snapshot) error {
 				return fmt.Errorf("saving %s: %w", r.Ref(object), err)
 			}
 			if size += len(line) + len(",\n"); size >= maxSize-1<<10 {
-				return fmt.Errorf("the snapshot would pass the %d MiB that precheck reads; run precheck on the cluster itself", maxSize>>20)
+				return fmt.Errorf("the snapshot would pass the %d MiB that precheck reads; "+
+					"run precheck on the cluster itself", maxSize>>20)
 			}
 			_, _ = fmt.Fprintf(out, "%s\n%s", separator, line)
 			count, separator = count+1, ","
@@ -121,7 +122,8 @@ func save(name string, compress bool, s *snapshot.Snapshot) error {
 	}
 	temporary, err := os.CreateTemp(filepath.Dir(name), ".snapshot-*")
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w; name a file in a folder that you may write to", name, errors.Unwrap(err))
+		return fmt.Errorf("cannot write %s: %w; name a file in a folder that you may write to",
+			name, errors.Unwrap(err))
 	}
 	defer func() { _ = os.Remove(temporary.Name()) }()
 	if compress {

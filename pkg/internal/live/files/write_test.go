@@ -55,28 +55,41 @@ kind: ConfigMap
 metadata: {name: istio, labels: {istio.io/rev: default}}
 data:
   broken: "a: [\naccessToken: LEAK19"
-  values: '{"pilot":{"env":{"X_SECRET":"LEAK20"}},"global":{"imagePullSecrets":["KEEP8"]},"podAnnotations":{"a":"LEAK21"}}'
+  values: >-
+    {"pilot":{"env":{"X_SECRET":"LEAK20"}},"global":{"imagePullSecrets":["KEEP8"]},
+    "podAnnotations":{"a":"LEAK21"}}
   mesh: |
     # password: LEAK22
     defaultConfig: {tracing: {lightstep: {access_token: LEAK23}}}
     extensionProviders:
       - {name: KEEP9, envoyExtAuthzHttp: {includeAdditionalHeadersInCheck: {x: LEAK24}}}
-      - {name: otel, opentelemetry: {http: {headers: [{name: x, value: LEAK25}]}, grpc: {initialMetadata: [{name: x, value: LEAK26}]}}}
+      - name: otel
+        opentelemetry:
+          http: {headers: [{name: x, value: LEAK25}]}
+          grpc: {initialMetadata: [{name: x, value: LEAK26}]}
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
 metadata: {name: w}
-spec: {url: "https://me:LEAK27@KEEP10/a?sig=LEAK28", pluginConfig: {a: [LEAK29]}, vmConfig: {env: [{name: A, value: LEAK30}]}}
+spec:
+  url: "https://me:LEAK27@KEEP10/a?sig=LEAK28"
+  pluginConfig: {a: [LEAK29]}
+  vmConfig: {env: [{name: A, value: LEAK30}]}
 ---
 apiVersion: networking.istio.io/v1
 kind: VirtualService
 metadata: {name: v}
-spec: {http: [{match: [{headers: {x: {exact: LEAK31}}, queryParams: {k: {exact: LEAK32}}}], headers: {request: {set: {x: LEAK33, host: KEEP11}}}}]}
+spec:
+  http:
+    - match: [{headers: {x: {exact: LEAK31}}, queryParams: {k: {exact: LEAK32}}}]
+      headers: {request: {set: {x: LEAK33, host: KEEP11}}}
 ---
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
 metadata: {name: p}
-spec: {rules: [{when: [{key: "request.headers[x]", values: [LEAK34]}, {key: "request.headers[host]", values: [KEEP12]}]}]}
+spec:
+  rules:
+    - when: [{key: "request.headers[x]", values: [LEAK34]}, {key: "request.headers[host]", values: [KEEP12]}]
 ---
 apiVersion: security.istio.io/v1
 kind: RequestAuthentication
@@ -148,7 +161,8 @@ func TestSaveKeepsWhatWasSeen(t *testing.T) {
 	}
 	got, err := Read([]string{name}, nil)
 	must(t, err)
-	if got.Cluster != "prod" || got.KubeVersion != "v1.34.1" || got.Unseen(snapshot.Pods.Resource) != "forbidden" || got.Unseen(snapshot.Services.Resource) != "" {
+	if got.Cluster != "prod" || got.KubeVersion != "v1.34.1" ||
+		got.Unseen(snapshot.Pods.Resource) != "forbidden" || got.Unseen(snapshot.Services.Resource) != "" {
 		t.Errorf("got %+v", got)
 	}
 	older, err := read(strings.Replace(written(t, s), `"services",`, "", 1))

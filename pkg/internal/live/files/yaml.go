@@ -17,7 +17,8 @@ import (
 // oldBooleans are those of YAML 1.1, which is how kubectl reads a manifest.
 var oldBooleans = map[string]string{
 	"y": "true", "Y": "true", "yes": "true", "Yes": "true", "YES": "true", "on": "true", "On": "true", "ON": "true",
-	"n": "false", "N": "false", "no": "false", "No": "false", "NO": "false", "off": "false", "Off": "false", "OFF": "false",
+	"n": "false", "N": "false", "no": "false", "No": "false", "NO": "false",
+	"off": "false", "Off": "false", "OFF": "false",
 }
 
 // converter writes each value on the line that it has in the YAML, so that later errors name the right one.
@@ -28,7 +29,8 @@ type converter struct {
 
 func yamlToJSON(text []byte) ([]byte, error) {
 	if len(text) > maxYAMLSize {
-		return nil, fmt.Errorf("larger than the limit of %d MiB for YAML; save it with -o json, or split it", maxYAMLSize>>20)
+		return nil, fmt.Errorf("larger than the limit of %d MiB for YAML; save it with -o json, or split it",
+			maxYAMLSize>>20)
 	}
 	c := &converter{line: 1}
 	guard := decode.YAMLGuard{MaxDepth: maxDepth, MaxAliased: maxAliased}
@@ -70,7 +72,8 @@ func appended(root *yaml.Node) ([]*yaml.Node, error) {
 			objects, has = append(objects, &yaml.Node{Kind: yaml.MappingNode, Line: name.Line}), map[string]bool{}
 		}
 		if has[name.Value] {
-			return nil, atLine(name.Line, fmt.Errorf("%q is there twice; put a line with --- between objects", name.Value))
+			twice := fmt.Errorf("%q is there twice; put a line with --- between objects", name.Value)
+			return nil, atLine(name.Line, twice)
 		}
 		last := objects[len(objects)-1]
 		has[name.Value], last.Content = true, append(last.Content, name, root.Content[i+1])
@@ -108,7 +111,8 @@ func (c *converter) value(node *yaml.Node) error {
 	return err
 }
 
-// fields writes those of a mapping that are not written yet: its own, of which the last of a name counts, then the merged ones.
+// fields writes those of a mapping that are not written yet: its own, of which the last of a name counts,
+// then the merged ones.
 func (c *converter) fields(node *yaml.Node, written map[string]bool) error {
 	last := make(map[string]int, len(node.Content)/2)
 	for i := 0; i+1 < len(node.Content); i += 2 {
@@ -119,7 +123,8 @@ func (c *converter) fields(node *yaml.Node, written map[string]bool) error {
 		name := unaliased(node.Content[i])
 		switch value := node.Content[i+1]; {
 		case name.Kind != yaml.ScalarNode:
-			return atLine(name.Line, errors.New("a key is not text; if this is a Helm template, give the output of helm template"))
+			return atLine(name.Line, errors.New("a key is not text; "+
+				"if this is a Helm template, give the output of helm template"))
 		case name.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case name.Tag == "!!merge":

@@ -17,7 +17,10 @@ import (
 const publishedCharts = "https://blob.istio.io/istio-release/charts"
 
 // releaseFolders says where an unpacked Istio release keeps each chart, under manifests/charts.
-var releaseFolders = map[string]string{"base": "base", "istiod": "istio-control/istio-discovery", "cni": "istio-cni", "ztunnel": "ztunnel", "gateway": "gateway"}
+var releaseFolders = map[string]string{
+	"base": "base", "istiod": "istio-control/istio-discovery", "cni": "istio-cni",
+	"ztunnel": "ztunnel", "gateway": "gateway",
+}
 
 var repositoryAlias = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
@@ -29,7 +32,8 @@ func ChartSource(source string) (string, error) {
 		case err != nil || address.Scheme != "oci" && address.Scheme != "https" && address.Scheme != "http":
 			return "", errors.New("--charts is not an https:// repository, an oci:// prefix or a folder")
 		case address.User != nil || address.RawQuery != "":
-			return "", errors.New("--charts would put a credential into the journal; use helm repo add or helm registry login, and pass the repository's name or address")
+			return "", errors.New("--charts would put a credential into the journal; " +
+				"use helm repo add or helm registry login, and pass the repository's name or address")
 		}
 		return strings.TrimSuffix(source, "/"), nil
 	}
@@ -38,7 +42,8 @@ func ChartSource(source string) (string, error) {
 	}
 	if source != "" && !repositoryAlias.MatchString(source) {
 		// The value is not repeated, as it may be an address with a password but no scheme.
-		return "", errors.New("--charts names no folder; give a repository, an oci:// prefix, a folder of charts or an unpacked Istio release")
+		return "", errors.New("--charts names no folder; " +
+			"give a repository, an oci:// prefix, a folder of charts or an unpacked Istio release")
 	}
 	return source, nil
 }
@@ -55,13 +60,16 @@ func locate(source, chart string, want release.Version) ([]string, error) {
 	case strings.HasPrefix(source, "oci://"), repositoryAlias.MatchString(source):
 		return []string{source + "/" + chart, version}, nil
 	}
-	for _, name := range []string{chart, newestPackage(source, chart, want), "manifests/charts/" + releaseFolders[chart], releaseFolders[chart]} {
+	folder := releaseFolders[chart]
+	names := []string{chart, newestPackage(source, chart, want), "manifests/charts/" + folder, folder}
+	for _, name := range names {
 		path := filepath.Join(source, filepath.FromSlash(name))
 		if _, err := os.Stat(path); err == nil && name != "" {
 			return []string{path}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s holds no chart %s; pass --charts with the place of Istio %s's charts", source, chart, want)
+	return nil, fmt.Errorf("%s holds no chart %s; pass --charts with the place of Istio %s's charts",
+		source, chart, want)
 }
 
 // newestPackage names the file that helm pull would have left in dir for the wanted version, or is "".
@@ -70,7 +78,8 @@ func newestPackage(dir, chart string, want release.Version) (name string) {
 	var newest release.Version
 	for _, file := range files {
 		text, packaged := strings.CutSuffix(strings.TrimPrefix(file.Name(), chart+"-"), ".tgz")
-		if version, err := release.Parse(text); packaged && err == nil && want.Admits(version) && version.Compare(newest) >= 0 {
+		version, err := release.Parse(text)
+		if packaged && err == nil && want.Admits(version) && version.Compare(newest) >= 0 {
 			name, newest = file.Name(), version
 		}
 	}

@@ -29,14 +29,16 @@ func TestChartSource(t *testing.T) {
 	must(t, os.Mkdir("charts", 0o700))
 	for given, want := range map[string]string{
 		"": "", "istio": "istio", "charts": filepath.Join(dir, "charts"),
-		"https://charts.example/istio/": "https://charts.example/istio", "oci://registry.example/charts": "oci://registry.example/charts",
+		"https://charts.example/istio/": "https://charts.example/istio",
+		"oci://registry.example/charts": "oci://registry.example/charts",
 	} {
 		if got, err := ChartSource(given); got != want || err != nil {
 			t.Errorf("%q: got %q, %v; want %q", given, got, err, want)
 		}
 	}
 	for _, given := range []string{
-		"./absent", "--repo=x", "ftp://charts.example", "https://me:hunter2@charts.example", "https://charts.example?token=hunter2", "me:hunter2@charts.example/istio",
+		"./absent", "--repo=x", "ftp://charts.example", "https://me:hunter2@charts.example",
+		"https://charts.example?token=hunter2", "me:hunter2@charts.example/istio",
 	} {
 		if _, err := ChartSource(given); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: error = %v, want one without the credential", given, err)
@@ -46,7 +48,8 @@ func TestChartSource(t *testing.T) {
 
 func TestChartsDefaultToThePublishedOnes(t *testing.T) {
 	got, err := locate("", "base", release.Version{Major: 1, Minor: 32, Patch: 1})
-	if want := []string{"base", "--repo=" + publishedCharts, "--version=1.32.1"}; err != nil || !slices.Equal(got, want) {
+	want := []string{"base", "--repo=" + publishedCharts, "--version=1.32.1"}
+	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
 }
@@ -68,15 +71,18 @@ func serveCharts(t *testing.T, dir, version string) *httptest.Server {
 		}
 		return fmt.Sprintf(`{"mediaType":%q,"digest":%q,"size":%d}`, mediaType, digest, len(content))
 	}
-	config := serve("application/vnd.cncf.helm.config.v1+json", fmt.Appendf(nil, `{"name":"istiod","version":%q}`, version))
+	metadata := fmt.Appendf(nil, `{"name":"istiod","version":%q}`, version)
+	config := serve("application/vnd.cncf.helm.config.v1+json", metadata)
 	layer := serve("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive)
-	serve("application/vnd.oci.image.manifest.v1+json", fmt.Appendf(nil, `{"schemaVersion":2,"config":%s,"layers":[%s]}`, config, layer), "manifests/"+version)
+	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"config":%s,"layers":[%s]}`, config, layer)
+	serve("application/vnd.oci.image.manifest.v1+json", manifest, "manifests/"+version)
 	serve("application/json", fmt.Appendf(nil, `{"tags":[%q]}`, version), "tags/list")
 	mux.Handle("/", http.FileServer(http.Dir(dir)))
 	server := httptest.NewTLSServer(mux)
 	t.Cleanup(server.Close)
 	authority := filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	must(t, os.WriteFile(authority, certificate, 0o600))
 	t.Setenv("SSL_CERT_FILE", authority)
 	return server
 }
@@ -94,7 +100,8 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 		}
 	}
 	chart, packages, unpacked := filepath.Join(programs.ChartsNew, "istiod"), t.TempDir(), t.TempDir()
-	must(t, os.CopyFS(filepath.Join(unpacked, "manifests", "charts", "istio-control", "istio-discovery"), os.DirFS(chart)))
+	inRelease := filepath.Join(unpacked, "manifests", "charts", "istio-control", "istio-discovery")
+	must(t, os.CopyFS(inRelease, os.DirFS(chart)))
 	helm("package", chart, "--destination", packages)
 	helm("repo", "index", packages)
 	server := serveCharts(t, packages, programs.VersionNew)
@@ -108,12 +115,14 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 	must(t, err)
 	minor := release.Version{Major: exact.Major, Minor: exact.Minor, AnyPatch: true}
 	for name, source := range map[string]string{
-		"repository": server.URL, "repository's name": "mirror", "OCI prefix": "oci://" + server.Listener.Addr().String() + "/charts",
-		"folder": programs.ChartsNew, "folder of packages": packages, "unpacked release": unpacked,
+		"repository": server.URL, "repository's name": "mirror",
+		"OCI prefix": "oci://" + server.Listener.Addr().String() + "/charts",
+		"folder":     programs.ChartsNew, "folder of packages": packages, "unpacked release": unpacked,
 	} {
 		t.Run(name, func(t *testing.T) {
 			h.Charts, h.Version = source, minor
-			objects, err := h.template(t.Context(), plan.Helm{ReleaseName: mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}, Chart: "istiod"})
+			istiod := mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}
+			objects, err := h.template(t.Context(), plan.Helm{ReleaseName: istiod, Chart: "istiod"})
 			must(t, err)
 			must(t, checkControlPlane(objects, "istio-system", exact))
 			if h.Version != exact {

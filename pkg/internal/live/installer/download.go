@@ -47,7 +47,8 @@ type Download struct {
 func NewDownload(mirror string, version release.Version) (*Download, error) {
 	base, err := url.Parse(cmp.Or(mirror, os.Getenv(mirrorVariable), officialReleases))
 	if err != nil || base.Host == "" || !trustworthy(base) {
-		return nil, errors.New("the istioctl mirror must be an https:// address, because what it serves runs with your rights; correct --istioctl-mirror or " + mirrorVariable)
+		return nil, errors.New("the istioctl mirror must be an https:// address, " +
+			"because what it serves runs with your rights; correct --istioctl-mirror or " + mirrorVariable)
 	}
 	return &Download{Version: version, base: base, os: runtime.GOOS, arch: runtime.GOARCH}, nil
 }
@@ -55,7 +56,8 @@ func NewDownload(mirror string, version release.Version) (*Download, error) {
 // trustworthy reports whether nobody on the way could swap both an archive and its checksum.
 func trustworthy(address *url.URL) bool {
 	host, _ := netip.ParseAddr(address.Hostname()) // A name gives the zero address, which is not loopback.
-	return address.Scheme == "https" || address.Scheme == "http" && (host.IsLoopback() || address.Hostname() == "localhost")
+	local := host.IsLoopback() || address.Hostname() == "localhost"
+	return address.Scheme == "https" || address.Scheme == "http" && local
 }
 
 // Source names the server, without any credential.
@@ -91,19 +93,24 @@ func (d *Download) Run(ctx context.Context, report progress.Func) (string, error
 			archive, err = d.get(ctx, asset, maxArchive, report)
 		}
 		if err != nil {
-			return "", fmt.Errorf("downloading %s from %s: %w; try again, use --istioctl-mirror, or pass --istioctl PATH", asset, d.Source(), err)
+			return "", fmt.Errorf("downloading %s from %s: %w; "+
+				"try again, use --istioctl-mirror, or pass --istioctl PATH", asset, d.Source(), err)
 		}
 		sum := sha256.Sum256(archive)
-		if fields := bytes.Fields(checksum); len(fields) == 0 || !strings.EqualFold(string(fields[0]), hex.EncodeToString(sum[:])) {
-			return "", fmt.Errorf("%s from %s does not match its published checksum, and was thrown away; try again, or use another --istioctl-mirror", asset, d.Source())
+		fields := bytes.Fields(checksum)
+		if len(fields) == 0 || !strings.EqualFold(string(fields[0]), hex.EncodeToString(sum[:])) {
+			return "", fmt.Errorf("%s from %s does not match its published checksum, and was thrown away; "+
+				"try again, or use another --istioctl-mirror", asset, d.Source())
 		}
 		return d.store(asset, archive)
 	}
-	return "", fmt.Errorf("%s has no istioctl %s with a checksum for %s/%s; check the version, or pass --istioctl PATH", d.Source(), d.Version, d.os, d.arch)
+	return "", fmt.Errorf("%s has no istioctl %s with a checksum for %s/%s; check the version, or pass --istioctl PATH",
+		d.Source(), d.Version, d.os, d.arch)
 }
 
 func (d *Download) get(ctx context.Context, name string, limit int, report progress.Func) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.base.JoinPath(d.Version.String(), name).String(), nil)
+	address := d.base.JoinPath(d.Version.String(), name).String()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
@@ -148,7 +155,8 @@ func (d *Download) store(asset string, archive []byte) (string, error) {
 	}
 	program, err := fileIn(archive, name)
 	if err != nil {
-		return "", fmt.Errorf("%s from %s: %w; use another --istioctl-mirror, or pass --istioctl PATH", asset, d.Source(), err)
+		return "", fmt.Errorf("%s from %s: %w; use another --istioctl-mirror, or pass --istioctl PATH",
+			asset, d.Source(), err)
 	}
 	cache, err := cacheFolder()
 	path := filepath.Join(cache, "istio-"+d.Version.String(), "bin", name)
@@ -156,7 +164,8 @@ func (d *Download) store(asset string, archive []byte) (string, error) {
 		err = writeProgram(path, program)
 	}
 	if err != nil {
-		return "", fmt.Errorf("saving istioctl in the cache: %w; make that folder writable, or pass --istioctl PATH", err)
+		return "", fmt.Errorf("saving istioctl in the cache: %w; "+
+			"make that folder writable, or pass --istioctl PATH", err)
 	}
 	return path, nil
 }

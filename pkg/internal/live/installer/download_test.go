@@ -107,7 +107,8 @@ func TestDownloadFindsEachPlatformsAsset(t *testing.T) {
 				archive = zipOf(t, "istioctl.exe", program)
 			}
 			var last progress.Event
-			path, err := downloadFrom(t, publishing("istioctl-1.32.0-"+c.ending, archive, archive), c.platform, func(e progress.Event) { last = e })
+			mirror := publishing("istioctl-1.32.0-"+c.ending, archive, archive)
+			path, err := downloadFrom(t, mirror, c.platform, func(e progress.Event) { last = e })
 			must(t, err)
 			if stored, _ := os.ReadFile(path); !bytes.Equal(stored, program) || !strings.HasPrefix(path, cache) {
 				t.Errorf("%s holds %q", path, stored)
@@ -122,14 +123,21 @@ func TestDownloadFindsEachPlatformsAsset(t *testing.T) {
 func TestBadDownloadLeavesNothing(t *testing.T) {
 	const asset = "istioctl-1.32.0-linux-amd64.tar.gz"
 	good, escaping := tarOf(t, "istioctl", reportingVersion("1.32.0")), tarOf(t, "../../istioctl", []byte("x"))
+	loginPage := []byte("<html>log in</html>")
 	for want, handler := range map[string]http.HandlerFunc{
 		"does not match its published checksum": publishing(asset, tarOf(t, "istioctl", []byte("other")), good),
 		"has no istioctl 1.32.0":                http.NotFound,
 		"cannot find istioctl in it":            publishing(asset, escaping, escaping),
-		"gzip: invalid header":                  publishing(asset, []byte("<html>log in</html>"), []byte("<html>log in</html>")),
-		"answered 403":                          func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) },
-		"far too large":                         func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 2*maxChecksum)) },
-		"without end":                           func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.Path, http.StatusFound) },
+		"gzip: invalid header":                  publishing(asset, loginPage, loginPage),
+		"answered 403": func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusForbidden)
+		},
+		"far too large": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = w.Write(make([]byte, 2*maxChecksum))
+		},
+		"without end": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.Path, http.StatusFound)
+		},
 		"unexpected EOF": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "100")
 			_, _ = w.Write([]byte("cut"))
@@ -176,7 +184,8 @@ func TestIstioctlIsLookedForInOrder(t *testing.T) {
 
 	place(".", "1.32.0")
 	place(os.Getenv("PATH"), "1.31.0")
-	if _, err := FindIstioctl(t.Context(), "", want, c); !errors.Is(err, ErrNoIstioctl) || !strings.Contains(err.Error(), "is istioctl 1.31.0") {
+	_, err := FindIstioctl(t.Context(), "", want, c)
+	if !errors.Is(err, ErrNoIstioctl) || !strings.Contains(err.Error(), "is istioctl 1.31.0") {
 		t.Fatalf("error = %v", err)
 	}
 	place(filepath.Join(cache, "istio-1.32.1", "bin"), "1.32.1")
@@ -191,6 +200,6 @@ func TestIstioctlIsLookedForInOrder(t *testing.T) {
 	finds(place(t.TempDir(), "1.32.5"), "1.32.5")
 
 	t.Setenv(istioctlVariable, place(t.TempDir(), "1.31.0"))
-	_, err := FindIstioctl(t.Context(), "", want, c)
+	_, err = FindIstioctl(t.Context(), "", want, c)
 	wantError(t, err, istioctlVariable)
 }

@@ -46,7 +46,8 @@ func FindIstioctl(ctx context.Context, path string, want release.Version, c *kub
 		}
 		rejected = cmp.Or(rejected, ": "+err.Error())
 	}
-	return nil, fmt.Errorf("%w%s; pass istioctl %s with --istioctl PATH, or let --download-istioctl fetch it", ErrNoIstioctl, rejected, want.AsGiven())
+	return nil, fmt.Errorf("%w%s; pass istioctl %s with --istioctl PATH, or let --download-istioctl fetch it",
+		ErrNoIstioctl, rejected, want.AsGiven())
 }
 
 func istioctlFolders(want release.Version) []string {
@@ -55,7 +56,8 @@ func istioctlFolders(want release.Version) []string {
 		folders = unpackedReleases(working, want)
 	}
 	// Like exec.LookPath, never run what merely lies in the working folder.
-	folders = append(folders, slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) })...)
+	relative := func(dir string) bool { return !filepath.IsAbs(dir) }
+	folders = append(folders, slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), relative)...)
 	if cache, err := cacheFolder(); err == nil {
 		folders = append(folders, unpackedReleases(cache, want)...)
 	}

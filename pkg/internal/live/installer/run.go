@@ -67,7 +67,8 @@ func runProgram(ctx context.Context, c *kube.Client, p program) ([]byte, error) 
 		return nil, context.Cause(ctx)
 	}
 	if err != nil {
-		return stdout.Bytes(), fmt.Errorf("%s failed (%w): %s", p.name, err, cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing"))
+		said := cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing")
+		return stdout.Bytes(), fmt.Errorf("%s failed (%w): %s", p.name, err, said)
 	}
 	return stdout.Bytes(), nil
 }
@@ -78,7 +79,9 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 		return nil, err
 	}
 	words := slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-	return runProgram(ctx, i.cluster, program{name: "istioctl " + strings.Join(words, " "), path: i.path, args: slices.Concat(args, identity), stdin: stdin})
+	name := "istioctl " + strings.Join(words, " ")
+	p := program{name: name, path: i.path, args: slices.Concat(args, identity), stdin: stdin}
+	return runProgram(ctx, i.cluster, p)
 }
 
 // impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and
@@ -89,7 +92,8 @@ func (i *Istioctl) impersonation() ([]string, error) {
 		return nil, nil
 	}
 	if len(as.Extra) > 0 {
-		return nil, errors.New("istioctl cannot impersonate a user with extra fields; drop --as-user-extra, or use that user's own credentials")
+		return nil, errors.New("istioctl cannot impersonate a user with extra fields; " +
+			"drop --as-user-extra, or use that user's own credentials")
 	}
 	flags := []string{"--as=" + as.UserName, "--as-uid=" + as.UID}
 	for _, group := range as.Groups {

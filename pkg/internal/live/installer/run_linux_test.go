@@ -16,9 +16,12 @@ func TestPrecheckTellsWarningsFromFailures(t *testing.T) {
 		script, wantErr string
 		wantMessages    int
 	}{
-		"clean":      {script: `echo fine >&2; test -z "$ISTIOCTL_ISTIONAMESPACE"`},
-		"warning":    {script: `echo log line; echo '[{"code":"IST0168","level":"Warning"}]'; exit 1`, wantMessages: 1},
-		"failure":    {script: `echo 'Error: no cluster' >&2; exit 1`, wantErr: "istioctl x precheck failed (exit status 1): no cluster"},
+		"clean":   {script: `echo fine >&2; test -z "$ISTIOCTL_ISTIONAMESPACE"`},
+		"warning": {script: `echo log line; echo '[{"code":"IST0168","level":"Warning"}]'; exit 1`, wantMessages: 1},
+		"failure": {
+			script:  `echo 'Error: no cluster' >&2; exit 1`,
+			wantErr: "istioctl x precheck failed (exit status 1): no cluster",
+		},
 		"unreadable": {script: `echo '[{"code"'`, wantErr: "cannot read the answer"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -42,7 +42,8 @@ func encode[T any](key string, value *T) (entries, error) {
 		}
 	}
 	if len(content) >= corev1.MaxSecretSize {
-		return nil, fmt.Errorf("it takes %d bytes when compressed, more than one Kubernetes object can hold", len(content))
+		return nil, fmt.Errorf("it takes %d bytes when compressed, more than one Kubernetes object can hold",
+			len(content))
 	}
 	return entries{versionKey: []byte(strconv.Itoa(formatVersion)), key: content}, nil
 }

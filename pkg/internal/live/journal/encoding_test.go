@@ -42,7 +42,8 @@ func largeRecord() *plan.Record {
 func TestRecordsSurviveEncoding(t *testing.T) {
 	must(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
-		record := &plan.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", rapid.SampledFrom([]int{0, maxReadable}).Draw(t, "size"))}
+		size := rapid.SampledFrom([]int{0, maxReadable}).Draw(t, "size")
+		record := &plan.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", size)}
 		for _, text := range rapid.SliceOf(rapid.String()).Draw(t, "texts") {
 			record.Remember(relabel(text, "", plan.ValueOf(text)))
 		}

@@ -14,14 +14,17 @@ import (
 // metadataOnly spares the schemas, which run to many megabytes on some clusters.
 const metadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
-// listCRDs returns the definitions of the groups that a snapshot knows, with the versions that discovery says are served.
+// listCRDs returns the definitions of the groups that a snapshot knows, with the versions
+// that discovery says are served.
 func (c *Client) listCRDs(ctx context.Context, served func() ([]metav1.APIGroup, error)) (listing, error) {
 	found, err := c.listAll(ctx, snapshot.CRDs.Resource, snapshot.CRDs.Version)
 	if err != nil {
 		return found, err
 	}
 	known := func(group string) bool {
-		return slices.ContainsFunc(snapshot.Resources(), func(r *snapshot.Resource) bool { return r.Version == "" && r.Group == group })
+		return slices.ContainsFunc(snapshot.Resources(), func(r *snapshot.Resource) bool {
+			return r.Version == "" && r.Group == group
+		})
 	}
 	crds := map[string]*snapshot.CRD{}
 	found.objects = slices.DeleteFunc(found.objects, func(object metav1.Object) bool {
@@ -41,7 +44,8 @@ func (c *Client) listCRDs(ctx context.Context, served func() ([]metav1.APIGroup,
 			}
 			for _, resource := range list.APIResources {
 				if crd := crds[resource.Name+"."+group.Name]; crd != nil {
-					crd.Spec.Versions = append(crd.Spec.Versions, snapshot.CRDVersion{Name: version.Version, Served: true})
+					offered := snapshot.CRDVersion{Name: version.Version, Served: true}
+					crd.Spec.Versions = append(crd.Spec.Versions, offered)
 				}
 			}
 		}

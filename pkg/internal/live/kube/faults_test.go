@@ -65,7 +65,8 @@ func answer(w http.ResponseWriter, code int, body string) {
 }
 
 func fail(w http.ResponseWriter, code int, reason, message string) {
-	answer(w, code, fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"message":%q}`, code, reason, message))
+	const status = `{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"message":%q}`
+	answer(w, code, fmt.Sprintf(status, code, reason, message))
 }
 
 func TestConnectNeedsACluster(t *testing.T) {
@@ -117,7 +118,8 @@ func TestRetries(t *testing.T) {
 			})
 			_, err := c.DryRunPod(t.Context(), "shop", &corev1.PodTemplateSpec{})
 			if (err != nil) != tt.wantErr || requests.Load() != tt.wantRequests {
-				t.Errorf("error %v after %d requests, want error %v after %d", err, requests.Load(), tt.wantErr, tt.wantRequests)
+				t.Errorf("error %v after %d requests, want error %v after %d",
+					err, requests.Load(), tt.wantErr, tt.wantRequests)
 			}
 			if tt.message != "" {
 				wantError(t, err, tt.message)
@@ -146,9 +148,11 @@ func TestReadSurvivesWhatItCan(t *testing.T) {
 		case "/version#":
 			answer(w, 200, `{"gitVersion":"v1.35.1"}`)
 		case "/apis#":
-			answer(w, 200, `{"groups":[{"name":"networking.istio.io","versions":[{"version":"v1"},{"version":"v1alpha3"}]}]}`)
+			answer(w, 200, `{"groups":[{"name":"networking.istio.io",
+				"versions":[{"version":"v1"},{"version":"v1alpha3"}]}]}`)
 		case "/api/v1/pods#":
-			answer(w, 200, `{"apiVersion":"v1","kind":"PodList","metadata":{"continue":"2"},"items":[{"metadata":{"name":"a","managedFields":[{}]}}]}`)
+			answer(w, 200, `{"apiVersion":"v1","kind":"PodList","metadata":{"continue":"2"},
+				"items":[{"metadata":{"name":"a","managedFields":[{}]}}]}`)
 		case "/api/v1/pods#2":
 			if !expired.Swap(true) {
 				fail(w, 410, "Expired", "")
@@ -158,13 +162,16 @@ func TestReadSurvivesWhatItCan(t *testing.T) {
 		case "/api/v1/services#":
 			fail(w, 403, "Forbidden", "")
 		case "/apis/networking.istio.io/v1alpha3/envoyfilters#":
-			answer(w, 200, `{"items":[{"metadata":{"name":"bad"},"spec":{"priority":[]}},{"metadata":{"name":"good"},"spec":{"priority":3}}]}`)
+			answer(w, 200, `{"items":[{"metadata":{"name":"bad"},"spec":{"priority":[]}},
+				{"metadata":{"name":"good"},"spec":{"priority":3}}]}`)
 		default:
 			http.NotFound(w, r)
 		}
 	})
 	s, err := c.Read(t.Context(), []*snapshot.Resource{
-		snapshot.Pods.Resource, snapshot.Services.Resource, snapshot.EnvoyFilters.Resource, snapshot.KubeGateways.Resource})
+		snapshot.Pods.Resource, snapshot.Services.Resource,
+		snapshot.EnvoyFilters.Resource, snapshot.KubeGateways.Resource,
+	})
 	must(t, err)
 	if pods := snapshot.Pods.In(s); len(pods) != 2 || pods[0].ManagedFields != nil || s.KubeVersion != "v1.35.1" {
 		t.Errorf("pods = %v on %s", pods, s.KubeVersion)
@@ -191,7 +198,8 @@ clusters:
 - {name: b, cluster: {server: "https://127.0.0.1:2", proxy-url: "http://127.0.0.1:3", tls-server-name: api}}
 users:
 - {name: a, user: {token: first}}
-- {name: b, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: login, args: [prod], interactiveMode: Never}}}
+- name: b
+  user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: login, args: [prod], interactiveMode: Never}}
 `)
 	flags.ClusterName, flags.AuthInfoName = ptr.To("b"), ptr.To("b")
 	flags.Impersonate, flags.ImpersonateGroup = ptr.To("operator"), &[]string{"mesh"}
@@ -211,9 +219,14 @@ users:
 	viewOf := func(config *rest.Config) view {
 		proxy, err := proxyOf(config)
 		must(t, err)
-		return view{config.Host, config.ServerName, proxy, config.BearerToken, config.ExecProvider, config.Impersonate.UserName, config.Impersonate.Groups}
+		as := config.Impersonate
+		return view{
+			config.Host, config.ServerName, proxy, config.BearerToken, config.ExecProvider, as.UserName, as.Groups,
+		}
 	}
-	want := view{"https://127.0.0.1:2", "api", "http://127.0.0.1:3", "", c.Config.ExecProvider, "operator", []string{"mesh"}}
+	want := view{
+		"https://127.0.0.1:2", "api", "http://127.0.0.1:3", "", c.Config.ExecProvider, "operator", []string{"mesh"},
+	}
 	if diff := cmp.Diff(want, viewOf(child)); diff != "" || want.Exec == nil {
 		t.Errorf("exec %v (-want +got):\n%s", want.Exec, diff)
 	}

@@ -72,13 +72,15 @@ func (c *Client) Forward(ctx context.Context, to PodPort) (net.Conn, error) {
 	case r.err == nil:
 		return r.conn, nil
 	case apierrors.IsForbidden(r.err) || strings.Contains(r.err.Error(), " is forbidden: "):
-		return nil, fmt.Errorf("%w to pod %s/%s; use an identity that may create pods/portforward in namespace %[2]s", ErrNoForward, to.Namespace, to.Pod)
+		return nil, fmt.Errorf("%w to pod %s/%s; use an identity that may create pods/portforward in namespace %[2]s",
+			ErrNoForward, to.Namespace, to.Pod)
 	}
 	return nil, c.explain(ctx, fmt.Errorf("cannot forward to %s: %w", to, r.err))
 }
 
 func (c *Client) openTunnel(to PodPort) (net.Conn, error) {
-	address := c.Kube.CoreV1().RESTClient().Post().Namespace(to.Namespace).Resource("pods").Name(to.Pod).SubResource("portforward").URL()
+	address := c.Kube.CoreV1().RESTClient().Post().Namespace(to.Namespace).Resource("pods").
+		Name(to.Pod).SubResource("portforward").URL()
 	webSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, c.Config)
 	if err != nil {
 		return nil, err
@@ -166,11 +168,13 @@ func (c *Client) GetFromPod(ctx context.Context, from PodPort, path string, limi
 		return nil, err
 	}
 	defer conn.Close()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("http://localhost:%d%s", from.Port, path), nil)
+	address := fmt.Sprintf("http://localhost:%d%s", from.Port, path)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil }}
+	dial := func(context.Context, string, string) (net.Conn, error) { return conn, nil }
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: dial}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s on %s: %w", path, from, err)

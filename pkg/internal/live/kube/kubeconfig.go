@@ -64,7 +64,8 @@ func kubeconfigOf(config *rest.Config) ([]byte, error) {
 		return nil, err
 	}
 	// A relative path would be read from the new file's folder.
-	for _, file := range []*string{&server.CertificateAuthority, &user.ClientCertificate, &user.ClientKey, &user.TokenFile} {
+	files := []*string{&server.CertificateAuthority, &user.ClientCertificate, &user.ClientKey, &user.TokenFile}
+	for _, file := range files {
 		if *file == "" {
 			continue
 		}

@@ -36,7 +36,8 @@ type listing struct {
 func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*snapshot.Snapshot, error) {
 	var server version.Info
 	if err := c.getJSON(ctx, "/version", &server); err != nil && !apierrors.IsForbidden(err) {
-		return nil, c.explain(ctx, fmt.Errorf("%s does not answer as a Kubernetes API server: %w; check the kubeconfig", c.Name, err))
+		err = fmt.Errorf("%s does not answer as a Kubernetes API server: %w; check the kubeconfig", c.Name, err)
+		return nil, c.explain(ctx, err)
 	}
 
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -61,7 +62,8 @@ func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*sna
 			switch {
 			case apierrors.IsForbidden(err):
 				listings[i].unseen = fmt.Sprintf("you may not list %s in all namespaces", r)
-			case apierrors.IsNotFound(err), r.Version == "" && (apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)):
+			case apierrors.IsNotFound(err),
+				r.Version == "" && (apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)):
 				// One broken conversion webhook must not hide the rest of the cluster.
 				listings[i].unseen = fmt.Sprintf("the cluster cannot list %s: %v", r, err)
 			case err != nil:
@@ -91,7 +93,9 @@ func (c *Client) Read(ctx context.Context, resources []*snapshot.Resource) (*sna
 }
 
 // listCustom tries the versions of a group, best first, as not every kind is in each of them.
-func (c *Client) listCustom(ctx context.Context, r *snapshot.Resource, served func() ([]metav1.APIGroup, error)) (listing, error) {
+func (c *Client) listCustom(
+	ctx context.Context, r *snapshot.Resource, served func() ([]metav1.APIGroup, error),
+) (listing, error) {
 	groups, err := served()
 	i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == r.Group })
 	if err != nil || i < 0 {
@@ -109,7 +113,8 @@ func (c *Client) listCustom(ctx context.Context, r *snapshot.Resource, served fu
 func (c *Client) listAll(ctx context.Context, r *snapshot.Resource, version string) (found listing, err error) {
 	for range listTries {
 		found, err = c.listPages(ctx, r, version)
-		if !apierrors.IsResourceExpired(err) && !errors.Is(err, io.ErrUnexpectedEOF) && !utilnet.IsConnectionReset(err) {
+		cutOff := errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsConnectionReset(err)
+		if !apierrors.IsResourceExpired(err) && !cutOff {
 			break
 		}
 	}

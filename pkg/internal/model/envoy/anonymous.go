@@ -68,7 +68,8 @@ func (m mask) apply(key string, value any) any {
 		}
 	case string:
 		// A revision may be called "default" or "canary", as many other things are.
-		if v == m.Revision && v != "" && (key == "istio.io/rev" || strings.HasSuffix(strings.ToLower(key), "revision")) {
+		namesRevision := key == "istio.io/rev" || strings.HasSuffix(strings.ToLower(key), "revision")
+		if namesRevision && v == m.Revision && v != "" {
 			return "REVISION"
 		}
 		if m.pod != nil {

@@ -59,7 +59,9 @@ func (d *Decoder) decode(key cacheKey, raw []byte) (*Resource, error) {
 		return d.remember(key, r), nil
 	}
 	message := prototypes[t].ProtoReflect().New()
-	r, err := d.decodeOnce(key, raw, message, func() (*Resource, error) { return newResource(t, fieldsTree(message, 0)) })
+	r, err := d.decodeOnce(key, raw, message, func() (*Resource, error) {
+		return newResource(t, fieldsTree(message, 0))
+	})
 	if err != nil {
 		return nil, fmt.Errorf("decoding a resource of type %s: %w", t, err)
 	}
@@ -68,7 +70,9 @@ func (d *Decoder) decode(key cacheKey, raw []byte) (*Resource, error) {
 
 // decodeOnce fills message, and calls normalise unless an equal message has been seen. istiod writes the entries
 // of a map in any order, so equal messages often differ in their bytes.
-func (d *Decoder) decodeOnce(key cacheKey, raw []byte, message protoreflect.Message, normalise func() (*Resource, error)) (*Resource, error) {
+func (d *Decoder) decodeOnce(
+	key cacheKey, raw []byte, message protoreflect.Message, normalise func() (*Resource, error),
+) (*Resource, error) {
 	if err := unmarshal.Unmarshal(raw, message.Interface()); err != nil {
 		return nil, err
 	}

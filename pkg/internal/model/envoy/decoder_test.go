@@ -48,7 +48,9 @@ func TestDecodeAndReadDumpAgree(t *testing.T) {
 					routes.VirtualHosts = append(routes.VirtualHosts, &routev3.VirtualHost{
 						Name: host, Domains: shuffled(),
 						TypedPerFilterConfig: map[string]*anypb.Any{host: must(anypb.New(wrapperspb.Int64(wait)))},
-						Metadata:             &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{host: must(structpb.NewStruct(object{host: port}))}},
+						Metadata: &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
+							host: must(structpb.NewStruct(object{host: port})),
+						}},
 					})
 				}
 				manager := must(anypb.New(&hcmv3.HttpConnectionManager{
@@ -57,14 +59,19 @@ func TestDecodeAndReadDumpAgree(t *testing.T) {
 					RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes},
 				}))
 				l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{
-					FilterChainMatch: &listenerv3.FilterChainMatch{DestinationPort: wrapperspb.UInt32(port), ServerNames: shuffled()},
-					Filters:          []*listenerv3.Filter{{ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: manager}}},
+					FilterChainMatch: &listenerv3.FilterChainMatch{
+						DestinationPort: wrapperspb.UInt32(port), ServerNames: shuffled(),
+					},
+					Filters: []*listenerv3.Filter{
+						{ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: manager}},
+					},
 				})
 			}
 			return must(anypb.New(l))
 		}
 		spelling := protojson.MarshalOptions{
-			UseProtoNames: rapid.Bool().Draw(t, "snake"), UseEnumNumbers: rapid.Bool().Draw(t, "numbers"), EmitUnpopulated: rapid.Bool().Draw(t, "defaults"),
+			UseProtoNames: rapid.Bool().Draw(t, "snake"), UseEnumNumbers: rapid.Bool().Draw(t, "numbers"),
+			EmitUnpopulated: rapid.Bool().Draw(t, "defaults"),
 		}
 		decoded := must(NewDecoder().Decode(TypeURL(Listener), build().GetValue()))
 		dumped := must(ReadDump("f", []byte(dumpOf(string(must(spelling.Marshal(build()))))))).Resources[0]
@@ -83,13 +90,19 @@ func TestRouteTablesDecodeAlikeByHostAndWhole(t *testing.T) {
 		headers := func() []*corev3.HeaderValueOption {
 			return []*corev3.HeaderValueOption{{Header: &corev3.HeaderValue{Key: word.Draw(t, "key"), Value: "v"}}}
 		}
-		table := &routev3.RouteConfiguration{Name: "80", RequestHeadersToAdd: headers(), MaxDirectResponseBodySizeBytes: wrapperspb.UInt32(rapid.Uint32().Draw(t, "size"))}
+		size := wrapperspb.UInt32(rapid.Uint32().Draw(t, "size"))
+		table := &routev3.RouteConfiguration{
+			Name: "80", RequestHeadersToAdd: headers(), MaxDirectResponseBodySizeBytes: size,
+		}
 		for _, name := range rapid.SliceOfN(word, 0, 5).Draw(t, "hosts") {
 			table.VirtualHosts = append(table.VirtualHosts,
-				&routev3.VirtualHost{Name: name, Domains: rapid.SliceOfN(word, 0, 3).Draw(t, "domains"), RequestHeadersToAdd: headers()})
+				&routev3.VirtualHost{
+					Name: name, Domains: rapid.SliceOfN(word, 0, 3).Draw(t, "domains"), RequestHeadersToAdd: headers(),
+				})
 		}
 		raw := must(proto.Marshal(table))
-		if byHost, whole := must(d.Decode(TypeURL(Route), raw)), must(decodeWhole(Route, raw)); byHost.Hash != whole.Hash {
+		byHost, whole := must(d.Decode(TypeURL(Route), raw)), must(decodeWhole(Route, raw))
+		if byHost.Hash != whole.Hash {
 			t.Fatalf("by host: %s\nwhole:   %s", byHost.JSON, whole.JSON)
 		}
 	})
@@ -103,15 +116,16 @@ func TestListenersDecodeAlikeByChainAndWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		listener := &listenerv3.Listener{Name: "inbound"}
 		for _, name := range rapid.SliceOfN(word, 0, 5).Draw(t, "chains") {
-			manager := &hcmv3.HttpConnectionManager{StatPrefix: word.Draw(t, "prefix"), RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{
-				Rds: &hcmv3.Rds{RouteConfigName: word.Draw(t, "route")},
-			}}
-			listener.FilterChains = append(listener.FilterChains, &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{{
+			routes := &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: word.Draw(t, "route")}}
+			manager := &hcmv3.HttpConnectionManager{StatPrefix: word.Draw(t, "prefix"), RouteSpecifier: routes}
+			chain := &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{{
 				Name: "http", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: must(anypb.New(manager))},
-			}}})
+			}}}
+			listener.FilterChains = append(listener.FilterChains, chain)
 		}
 		raw := must(proto.Marshal(listener))
-		if byChain, whole := must(d.Decode(TypeURL(Listener), raw)), must(decodeWhole(Listener, raw)); !reflect.DeepEqual(byChain, whole) {
+		byChain, whole := must(d.Decode(TypeURL(Listener), raw)), must(decodeWhole(Listener, raw))
+		if !reflect.DeepEqual(byChain, whole) {
 			t.Fatalf("by chain: %s %v\nwhole:    %s %v", byChain.JSON, byChain.Refers, whole.JSON, whole.Refers)
 		}
 	})
@@ -122,10 +136,13 @@ func bytesField(number protowire.Number, content string) string {
 }
 
 func TestUnknownTypesAndFieldsStayVisible(t *testing.T) {
-	value := bytesField(1, "a") + bytesField(1, "b") + bytesField(2, bytesField(1, "inner")+"\x10\x07") + bytesField(3, "\xff\xfe")
-	raw := must(proto.Marshal(&corev3.TypedExtensionConfig{Name: "e", TypedConfig: &anypb.Any{TypeUrl: "x/acme.F", Value: []byte(value)}}))
+	value := bytesField(1, "a") + bytesField(1, "b") + bytesField(2, bytesField(1, "inner")+"\x10\x07") +
+		bytesField(3, "\xff\xfe")
+	packed := &anypb.Any{TypeUrl: "x/acme.F", Value: []byte(value)}
+	raw := must(proto.Marshal(&corev3.TypedExtensionConfig{Name: "e", TypedConfig: packed}))
 	r := must(NewDecoder().Decode(TypeURL(Extension), append(raw, bytesField(99, "new")...)))
-	want := `{"#99":"new","name":"e","typed_config":{"#1":["a","b"],"#2":{"#1":"inner","#2":7},"#3":"` + digest("\xff\xfe") + `","@type":"x/acme.F"}}`
+	want := `{"#99":"new","name":"e","typed_config":{"#1":["a","b"],"#2":{"#1":"inner","#2":7},"#3":"` +
+		digest("\xff\xfe") + `","@type":"x/acme.F"}}`
 	same(t, "JSON", want, string(r.JSON))
 }
 

@@ -15,7 +15,8 @@ const (
 	wasmHTTPType = "envoy.extensions.filters.http.wasm.v3.Wasm"
 )
 
-var errZtunnel = errors.New("this is a ztunnel dump, and ztunnel has no Envoy config to compare; use the dump of a sidecar, gateway or waypoint")
+var errZtunnel = errors.New("this is a ztunnel dump, and ztunnel has no Envoy config to compare; " +
+	"use the dump of a sidecar, gateway or waypoint")
 
 // section says where a part of a dump keeps the resources in use. Static, warming and draining ones are elsewhere.
 type section struct {
@@ -52,7 +53,8 @@ func ReadDump(name string, data []byte) (*Config, error) {
 func readTree(tree any) (*Config, error) {
 	parts, isDump := at(tree, "configs").([]any)
 	if !isDump {
-		if at(tree, "workloads") != nil && (at(tree, "services") != nil || at(tree, "certificates") != nil || at(tree, "policies") != nil) {
+		has := func(key string) bool { return at(tree, key) != nil }
+		if has("workloads") && (has("services") || has("certificates") || has("policies")) {
 			return nil, errZtunnel
 		}
 		return nil, errors.New(`not a config dump, as it has no "configs" list; ` + howToDump)
@@ -64,12 +66,14 @@ func readTree(tree any) (*Config, error) {
 		}
 	}
 	for _, filter := range d.bareWasm {
-		if err := d.add(Extension, object{"name": d.extensionName(text(filter, "config", "name")), "typed_config": filter}); err != nil {
+		name := d.extensionName(text(filter, "config", "name"))
+		if err := d.add(Extension, object{"name": name, "typed_config": filter}); err != nil {
 			return nil, err
 		}
 	}
 	if len(d.resources) == 0 {
-		return nil, errors.New("the dump holds no listeners, routes or clusters from istiod; check that the proxy is connected, and save it again")
+		return nil, errors.New("the dump holds no listeners, routes or clusters from istiod; " +
+			"check that the proxy is connected, and save it again")
 	}
 	config := NewConfig(d.resources)
 	config.Rejected, config.Identity = d.rejected, d.identity
@@ -110,7 +114,8 @@ func (d *dump) readPart(part any) error {
 			if d.rejected == nil {
 				d.rejected = map[string]string{}
 			}
-			name := cmp.Or(text(entry, "name"), text(resource, "name"), text(failure, "failed_configuration", "name"), string(s.kind))
+			failed := text(failure, "failed_configuration", "name")
+			name := cmp.Or(text(entry, "name"), text(resource, "name"), failed, string(s.kind))
 			d.rejected[name] = redactText(text(failure, "details"))
 		}
 		if resource == nil {
@@ -145,7 +150,8 @@ func (d *dump) add(kind Type, resource any) error {
 func (d *dump) extensionName(plugin string) string {
 	for _, r := range d.resources {
 		names := r.Refers[Extension]
-		if i := slices.IndexFunc(names, func(name string) bool { return name == plugin || strings.HasSuffix(name, "/"+plugin) }); i >= 0 {
+		namesPlugin := func(name string) bool { return name == plugin || strings.HasSuffix(name, "/"+plugin) }
+		if i := slices.IndexFunc(names, namesPlugin); i >= 0 {
 			return names[i]
 		}
 	}

@@ -11,17 +11,22 @@ import (
 
 // envoyDump is what pod web-1 at 10.0.0.1 might serve.
 var envoyDump = dumpOf(
-	typed("envoy.admin.v3.BootstrapConfigDump", `"bootstrap":{"node":{"id":"sidecar~10.0.0.1~web-1.shop~shop.svc.cluster.local",
+	typed("envoy.admin.v3.BootstrapConfigDump", `"bootstrap":{"node":{
+		"id":"sidecar~10.0.0.1~web-1.shop~shop.svc.cluster.local",
 		"metadata":{"ISTIO_VERSION":"1.31.0","ANNOTATIONS":{"istio.io/rev":"blue"}}}}`),
-	typed("envoy.admin.v3.ClustersConfigDump", `"static_clusters":[{"cluster":{"name":"agent"}}],"dynamic_active_clusters":[
+	typed("envoy.admin.v3.ClustersConfigDump", `"static_clusters":[{"cluster":{"name":"agent"}}],
+		"dynamic_active_clusters":[
 		{"version_info":"7","cluster":{"name":"db","type":"EDS","alt_stat_name":"10.0.0.12 web-1.web.shop"}},
-		{"cluster":{"name":"self","metadata":{"filter_metadata":{"x":{"at":"10.0.0.1:80","pod":"web-1.shop","revision":"blue"}}}}}]`),
+		{"cluster":{"name":"self","metadata":{"filter_metadata":{
+			"x":{"at":"10.0.0.1:80","pod":"web-1.shop","revision":"blue"}}}}}]`),
 	typed("envoy.admin.v3.ListenersConfigDump", `"dynamic_listeners":[
 		{"name":"bad","error_state":{"details":"no such filter"},"warming_state":{"listener":{"name":"bad"}}},
 		{"active_state":{"listener":{"name":"in","default_filter_chain":{"filters":[{"typed_config":`+
 		typed("envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-			`"rds":{"route_config_name":"80"},"http_filters":[{"name":"wasmplugin/shop.auth","config_discovery":{}}]`)+`}]}}}}]`),
-	typed("envoy.admin.v3.EcdsConfigDump", `"ecdsFilters":[{"ecdsFilter":`+typed(wasmHTTPType, `"config":{"name":"shop.auth"}`)+`}]`),
+			`"rds":{"route_config_name":"80"},
+			"http_filters":[{"name":"wasmplugin/shop.auth","config_discovery":{}}]`)+`}]}}}}]`),
+	typed("envoy.admin.v3.EcdsConfigDump",
+		`"ecdsFilters":[{"ecdsFilter":`+typed(wasmHTTPType, `"config":{"name":"shop.auth"}`)+`}]`),
 	typed("envoy.admin.v3.SecretsConfigDump", `"dynamic_active_secrets":[{"secret":{"name":"default"}}]`),
 )
 
@@ -41,10 +46,16 @@ func same[T any](t *testing.T, what string, want, got T) {
 
 func TestReadDump(t *testing.T) {
 	c := read(t, envoyDump)
-	same(t, "resources", []string{"cluster db", "cluster self", "extension wasmplugin/shop.auth", "listener in"}, names(c.Resources))
-	same(t, "identity", Identity{Pod: "web-1", Namespace: "shop", Version: "1.31.0", Revision: "blue", Role: "sidecar", IPs: []string{"10.0.0.1"}}, c.Identity)
+	resources := []string{"cluster db", "cluster self", "extension wasmplugin/shop.auth", "listener in"}
+	same(t, "resources", resources, names(c.Resources))
+	identity := Identity{
+		Pod: "web-1", Namespace: "shop", Version: "1.31.0", Revision: "blue", Role: "sidecar",
+		IPs: []string{"10.0.0.1"},
+	}
+	same(t, "identity", identity, c.Identity)
 	same(t, "rejected", map[string]string{"bad": "no such filter"}, c.Rejected)
-	same(t, "listener refers", map[Type][]string{Route: {"80"}, Extension: {"wasmplugin/shop.auth"}}, c.Get(Listener, "in").Refers)
+	refers := map[Type][]string{Route: {"80"}, Extension: {"wasmplugin/shop.auth"}}
+	same(t, "listener refers", refers, c.Get(Listener, "in").Refers)
 	same(t, "cluster refers", map[Type][]string{Endpoints: {"db"}}, c.Get(Cluster, "db").Refers)
 	same(t, "Of", []string{"cluster db", "cluster self"}, names(c.Of(Cluster)))
 	same(t, "Without", names(c.Resources[2:]), names(c.Without(Cluster).Resources))
@@ -58,7 +69,9 @@ func TestReadDump(t *testing.T) {
 }
 
 func TestAnonymous(t *testing.T) {
-	other := strings.NewReplacer("10.0.0.1~", "10.0.0.2~", "10.0.0.1:", "10.0.0.2:", "web-1.shop", "web-2.shop", "blue", "green").Replace(envoyDump)
+	other := strings.NewReplacer(
+		"10.0.0.1~", "10.0.0.2~", "10.0.0.1:", "10.0.0.2:", "web-1.shop", "web-2.shop", "blue", "green",
+	).Replace(envoyDump)
 	a, b := read(t, envoyDump), read(t, other)
 	same(t, "two pods", a.Anonymous().Resources, b.Anonymous().Resources)
 	same(t, "other hosts", a.Get(Cluster, "db"), a.Anonymous().Get(Cluster, "db"))
@@ -98,7 +111,8 @@ func TestBadDumps(t *testing.T) {
 
 func FuzzReadDump(f *testing.F) {
 	f.Add([]byte(envoyDump))
-	f.Add([]byte(dumpOf(wasm(`"code":{}`), extension("udpa.type.v1.TypedStruct", `"type_url":"a","value":{"token":"b"}`))))
+	typedStruct := extension("udpa.type.v1.TypedStruct", `"type_url":"a","value":{"token":"b"}`)
+	f.Add([]byte(dumpOf(wasm(`"code":{}`), typedStruct)))
 	f.Add([]byte("configs:\n- &c {'@type': envoy.config.cluster.v3.Cluster, name: c, lbPolicy: 1}\n- *c\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := ReadDump("f", data)

@@ -161,7 +161,8 @@ func normalMessage(value any, d protoreflect.MessageDescriptor) any {
 func normalAny(tree object) object {
 	url := text(tree, "@type")
 	name := typeName(url)
-	if inner := text(tree, "type_url"); inner != "" && (name == "udpa.type.v1.TypedStruct" || name == "xds.type.v3.TypedStruct") {
+	isStruct := name == "udpa.type.v1.TypedStruct" || name == "xds.type.v3.TypedStruct"
+	if inner := text(tree, "type_url"); inner != "" && isStruct {
 		if value, isObject := tree["value"].(object); isObject || tree["value"] == nil {
 			unwrapped := object{}
 			maps.Copy(unwrapped, value)
@@ -194,7 +195,8 @@ func normalScalar(value any, field protoreflect.FieldDescriptor) any {
 				return string(known.Name())
 			}
 		}
-	case protoreflect.Int64Kind, protoreflect.Uint64Kind, protoreflect.Sint64Kind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
+	case protoreflect.Int64Kind, protoreflect.Uint64Kind, protoreflect.Sint64Kind,
+		protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
 		if isNumber {
 			return strconv.FormatFloat(number, 'f', -1, 64)
 		}

@@ -44,7 +44,8 @@ func parse(data []byte) (any, error) {
 		if int(syntax.Offset) >= len(bytes.TrimRight(data, " \n")) {
 			return nil, errors.New("the JSON is cut off or ends badly; save the dump again")
 		}
-		return nil, fmt.Errorf("line %d is not valid JSON; save the dump again", 1+bytes.Count(data[:syntax.Offset], []byte("\n")))
+		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
+		return nil, fmt.Errorf("line %d is not valid JSON; save the dump again", line)
 	}
 	if err != nil {
 		return nil, errors.New("it holds a number that is out of range; save the dump again")
@@ -72,7 +73,8 @@ func jsonTooDeep(data []byte) bool {
 
 func parseYAML(data []byte) (any, error) {
 	if len(data) > maxYAMLSize {
-		return nil, fmt.Errorf("not JSON, and larger than the limit of %d MiB for YAML; save the dump as JSON", maxYAMLSize>>20)
+		return nil, fmt.Errorf("not JSON, and larger than the limit of %d MiB for YAML; save the dump as JSON",
+			maxYAMLSize>>20)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document, second yaml.Node

@@ -62,7 +62,8 @@ func newResource(t Type, tree object) (*Resource, error) {
 	}
 	redactObject(content, place{})
 	data := encode(content)
-	return &Resource{Type: t, Name: name, JSON: data, Hash: sha256.Sum256(data), Refers: references(t, name, content)}, nil
+	refers := references(t, name, content)
+	return &Resource{Type: t, Name: name, JSON: data, Hash: sha256.Sum256(data), Refers: refers}, nil
 }
 
 // encode cannot fail: trees hold only what JSON can.
@@ -151,7 +152,8 @@ func compareResources(a, b *Resource) int {
 func NewConfig(resources []*Resource) *Config {
 	sorted := slices.Clone(resources)
 	slices.SortStableFunc(sorted, compareResources)
-	return &Config{Resources: slices.CompactFunc(sorted, func(a, b *Resource) bool { return compareResources(a, b) == 0 })}
+	namesakes := func(a, b *Resource) bool { return compareResources(a, b) == 0 }
+	return &Config{Resources: slices.CompactFunc(sorted, namesakes)}
 }
 
 // Of returns the resources of one type, by name. The caller must not change the list.

@@ -166,7 +166,8 @@ func wireValue(kind protowire.Type, data []byte, depth int) any {
 
 // wireBytes guesses between text and a nested message. Binary data could be a key, so only its digest shows.
 func wireBytes(data []byte, depth int) any {
-	readable := utf8.Valid(data) && !strings.ContainsFunc(string(data), func(r rune) bool { return !unicode.IsPrint(r) && !unicode.IsSpace(r) })
+	unreadable := func(r rune) bool { return !unicode.IsPrint(r) && !unicode.IsSpace(r) }
+	readable := utf8.Valid(data) && !strings.ContainsFunc(string(data), unreadable)
 	// A message whose first field is a string starts with a newline.
 	if !readable || len(data) > 0 && data[0] == '\n' {
 		if tree, ok := wireFields(data, depth+1); ok {

@@ -52,10 +52,12 @@ func parseYAML(text []byte) (map[string]any, error) {
 	var root map[string]any
 	encoded, err := yaml.YAMLToJSON(text)
 	if err != nil || utiljson.Unmarshal(encoded, &root) != nil {
-		return nil, errors.New("holds YAML that has no JSON form; remove any type tag, null key, .inf or .nan, and use fewer aliases")
+		return nil, errors.New("holds YAML that has no JSON form; " +
+			"remove any type tag, null key, .inf or .nan, and use fewer aliases")
 	}
 	if root == nil {
-		return nil, errors.New("starts with an empty document, so the installer would ignore the rest; remove the extra --- line")
+		return nil, errors.New("starts with an empty document, so the installer would ignore the rest; " +
+			"remove the extra --- line")
 	}
 	return root, nil
 }
@@ -114,7 +116,8 @@ func classify(name string, root map[string]any) (*Overlay, error) {
 		return &Overlay{root}, nil
 	}
 	if hasKind && kind != operatorKind {
-		return nil, fmt.Errorf("%s: kind is not %s; pass the IstioOperator or Helm values that Istio was installed with", name, operatorKind)
+		return nil, fmt.Errorf("%s: kind is not %s; "+
+			"pass the IstioOperator or Helm values that Istio was installed with", name, operatorKind)
 	}
 	if text, _ := apiVersion.(string); hasAPIVersion && !strings.Contains(text, "istio.io/") {
 		return nil, fmt.Errorf("%s: apiVersion is not Istio's; write %s", name, operatorAPIVersion)

@@ -6,7 +6,8 @@ import (
 )
 
 func TestName(t *testing.T) {
-	credentials := `password DB_PASSWORD_PROD clientSecret passphrase pass redis_pass hmac_key hmacKey signing_key cookie
+	credentials := `password DB_PASSWORD_PROD clientSecret passphrase pass redis_pass hmac_key hmacKey signing_key
+		cookie
 		Ocp-Apim-Subscription-Key x-auth-key x-api-key DD_API_KEY SENTRY_DSN credentials Authorization --token auth
 		private_key local_jwks session_ticket_keys json_key`
 	others := `key name topologyKey bypass compass author :authority credentialName secretRef token_path SECRET_TTL

@@ -13,16 +13,21 @@ const markupInAName = "x|y\n# <img src=x> [a](b) `c` *d* @team ]]> &amp; \x1b[31
 
 func precheckWithMarkup() *api.PrecheckReport {
 	object := []api.Object{{Kind: "EnvoyFilter", Namespace: "shop", Name: markupInAName}}
-	return &api.PrecheckReport{From: "1.31.0", To: "1.32.0", Cluster: markupInAName, Verdict: api.VerdictBlocked, Findings: []api.Finding{
+	findings := []api.Finding{
 		{Rule: "a", Severity: api.SeverityBlocker, Summary: markupInAName, Fix: markupInAName, Objects: object},
 		{Rule: "b", Severity: api.SeverityWarning, Summary: "s", Fix: "f"},
 		{Rule: "c", Severity: api.SeverityBlocker, Summary: "s", Fix: "f", Waived: true},
 		{Rule: "d", Severity: api.SeverityUnknown, CouldBe: api.SeverityWarning, Summary: "s", Fix: "f"},
-	}}
+	}
+	return &api.PrecheckReport{
+		From: "1.31.0", To: "1.32.0", Cluster: markupInAName, Verdict: api.VerdictBlocked, Findings: findings,
+	}
 }
 
 func TestMarkdownKeepsClusterTextAsText(t *testing.T) {
-	out, _ := capture(t, Options{Format: Markdown}, func(p *Printer) error { return p.Precheck(precheckWithMarkup(), api.SeverityBlocker) })
+	out, _ := capture(t, Options{Format: Markdown}, func(p *Printer) error {
+		return p.Precheck(precheckWithMarkup(), api.SeverityBlocker)
+	})
 	unescaped := regexp.MustCompile(`\\.`).ReplaceAllString(out, "")
 	for _, mark := range []string{"<", "[", "`", "*d*", "@", "\x1b", "&amp;", "x|y", "\n# <"} {
 		if strings.Contains(unescaped, mark) {
@@ -36,7 +41,9 @@ func TestMarkdownKeepsClusterTextAsText(t *testing.T) {
 
 func TestJUnitFailsWhereTheExitCodeDoes(t *testing.T) {
 	for failOn, want := range map[api.Severity][2]int{api.SeverityBlocker: {1, 0}, api.SeverityWarning: {2, 1}} {
-		out, _ := capture(t, Options{Format: JUnit}, func(p *Printer) error { return p.Precheck(precheckWithMarkup(), failOn) })
+		out, _ := capture(t, Options{Format: JUnit}, func(p *Printer) error {
+			return p.Precheck(precheckWithMarkup(), failOn)
+		})
 		var document struct {
 			Suite junitSuite `xml:"testsuite"`
 		}
@@ -44,7 +51,8 @@ func TestJUnitFailsWhereTheExitCodeDoes(t *testing.T) {
 			t.Fatalf("%v in:\n%s", err, out)
 		}
 		suite := document.Suite
-		if got := [2]int{suite.Failures, suite.Errors}; got != want || suite.Skipped != 1 || suite.Tests != len(suite.Cases) {
+		got := [2]int{suite.Failures, suite.Errors}
+		if got != want || suite.Skipped != 1 || suite.Tests != len(suite.Cases) {
 			t.Errorf("--fail-on %s: failures and errors are %v, want %v, in:\n%s", failOn, got, want, out)
 		}
 		if got := suite.Cases[0].Failure.Message; got != escape(markupInAName) {

@@ -50,7 +50,9 @@ var screens = map[string]func(*Printer) error{
 	"proxy-diff-diff":  proxyDiffAs(Diff, sampleProxyDiff()),
 	"proxy-diff-clean": proxyDiffAs(Table, cleanProxyDiff(8)),
 	"proxy-diff-gate": func(p *Printer) error {
-		return p.Result(&api.RunReport{Outcome: api.OutcomeBlocked, Summary: "no workload was moved.", ProxyDiff: sampleProxyDiff()})
+		return p.Result(&api.RunReport{
+			Outcome: api.OutcomeBlocked, Summary: "no workload was moved.", ProxyDiff: sampleProxyDiff(),
+		})
 	},
 	"needs-person": func(p *Printer) error {
 		r := sampleRun(1)

@@ -44,7 +44,9 @@ func precheckJUnit(r *api.PrecheckReport, failOn api.Severity) (string, error) {
 		for _, object := range f.Objects {
 			lines = append(lines, escape(object.String()))
 		}
-		outcome := &junitOutcome{Message: escape(f.Summary), Type: escape(string(f.Severity)), Detail: strings.Join(lines, "\n")}
+		outcome := &junitOutcome{
+			Message: escape(f.Summary), Type: escape(string(f.Severity)), Detail: strings.Join(lines, "\n"),
+		}
 		test := junitCase{Class: "precheck." + escape(f.Rule), Name: escape(f.Rule)}
 		if len(f.Objects) > 0 {
 			test.Name += ": " + firstObject(f.Objects)
@@ -61,7 +63,8 @@ func precheckJUnit(r *api.PrecheckReport, failOn api.Severity) (string, error) {
 		}
 		suite.Cases = append(suite.Cases, test)
 	}
-	suite.Cases = append(suite.Cases, junitCase{Class: "precheck", Name: "other rules", Output: plural(r.RulesPassed, "rule") + " passed"})
+	passed := plural(r.RulesPassed, "rule") + " passed"
+	suite.Cases = append(suite.Cases, junitCase{Class: "precheck", Name: "other rules", Output: passed})
 	suite.Tests = len(suite.Cases)
 	document, err := xml.MarshalIndent(struct {
 		XMLName xml.Name `xml:"testsuites"`

@@ -55,15 +55,22 @@ func TestTheLiveTableIsDrawnOverItself(t *testing.T) {
 func TestTheWaveTableFitsLongNames(t *testing.T) {
 	g := &page{stream: stream{width: 80}}
 	g.waveTable([]waveRow{
-		{object: api.Object{Kind: "Deployment", Namespace: "istio-system", Name: "istio-ingressgateway"}, total: 2, gate: gateWaiting},
-		{object: api.Object{Kind: "Deployment", Namespace: "shop", Name: strings.Repeat("long", 30)}, total: 2, gate: gateWaiting},
+		{
+			object: api.Object{Kind: "Deployment", Namespace: "istio-system", Name: "istio-ingressgateway"},
+			total:  2, gate: gateWaiting,
+		},
+		{
+			object: api.Object{Kind: "Deployment", Namespace: "shop", Name: strings.Repeat("long", 30)},
+			total:  2, gate: gateWaiting,
+		},
 	}, time.Time{})
 	for line := range strings.Lines(g.text.String()) {
 		if len(line) > len("\n")+80 {
 			t.Errorf("too wide: %s", line)
 		}
 	}
-	if text := g.text.String(); !strings.Contains(text, "\nistio-system/istio-ingressgateway ") || !strings.Contains(text, "...  0/2") {
+	text := g.text.String()
+	if !strings.Contains(text, "\nistio-system/istio-ingressgateway ") || !strings.Contains(text, "...  0/2") {
 		t.Errorf("want one name whole and one cut:\n%s", text)
 	}
 }

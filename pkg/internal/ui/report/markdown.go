@@ -64,7 +64,8 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 	var m markdown
 	m.block("# Precheck: Istio %s to %s%s", plain(r.From), plain(r.To), plain(labelled(" on ", r.Cluster, "")))
 	m.block("Verdict: **%s**. %s %s in %s%s.", plain(string(r.Verdict)), tally(r),
-		plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace"), plain(labelled(", on Kubernetes ", r.Kubernetes, "")))
+		plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace"),
+		plain(labelled(", on Kubernetes ", r.Kubernetes, "")))
 	findings := worstFirst(r.Findings)
 	var rows [][]string
 	for _, f := range findings {

@@ -72,7 +72,8 @@ func (g *page) someObjects(label string, objects []api.Object) {
 		g.hang(label, objectWords(objects))
 		return
 	}
-	g.hang(label, append(objectWords(objects[:objectsNamed]), andMore(len(objects)-objectsNamed), "(-o wide lists all)"))
+	more := andMore(len(objects) - objectsNamed)
+	g.hang(label, append(objectWords(objects[:objectsNamed]), more, "(-o wide lists all)"))
 }
 
 // table draws a block of rows without borders, or nothing if there are none.

@@ -30,7 +30,8 @@ func (p *Printer) Precheck(r *api.PrecheckReport, failOn api.Severity) error {
 }
 
 func (g *page) precheck(r *api.PrecheckReport) {
-	title := fmt.Sprintf("Istio %s -> %s%s%s:", r.From, r.To, labelled(" on ", r.Cluster, ""), labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	kubernetes := labelled(" (Kubernetes ", r.Kubernetes, ")")
+	title := fmt.Sprintf("Istio %s -> %s%s%s:", r.From, r.To, labelled(" on ", r.Cluster, ""), kubernetes)
 	size := plural(r.Workloads, "workload") + " in " + plural(r.Namespaces, "namespace")
 	for _, line := range fill(append(words(title), size), g.width) {
 		g.line(g.paint(strong, line))
@@ -61,7 +62,11 @@ func (g *page) precheck(r *api.PrecheckReport) {
 func (g *page) route(hops []api.Hop) {
 	var rows [][]string
 	for _, hop := range hops {
-		rows = append(rows, []string{cell(hop.From + " -> " + hop.To), cell(labelled("Kubernetes ", hop.Kubernetes, "")), cell(strings.Join(hop.Rules, ", "))})
+		rows = append(rows, []string{
+			cell(hop.From + " -> " + hop.To),
+			cell(labelled("Kubernetes ", hop.Kubernetes, "")),
+			cell(strings.Join(hop.Rules, ", ")),
+		})
 	}
 	g.table([]string{"HOP", "FIRST NEEDS", "FINDINGS"}, rows)
 }
@@ -110,7 +115,8 @@ type level struct {
 
 // levels is in order, worst first. What could not be seen may hide a blocker.
 var levels = []level{
-	{api.SeverityBlocker, bad}, {api.SeverityUnknown, caution}, {api.SeverityWarning, caution}, {api.SeverityNote, quiet},
+	{api.SeverityBlocker, bad}, {api.SeverityUnknown, caution},
+	{api.SeverityWarning, caution}, {api.SeverityNote, quiet},
 }
 
 // rank is a place in levels; an unfamiliar severity counts as the worst.
@@ -125,7 +131,9 @@ func worstFirst(findings []api.Finding) []api.Finding {
 		}
 		return rank(f.Severity)
 	}
-	return slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int { return cmp.Compare(weight(a), weight(b)) })
+	return slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int {
+		return cmp.Compare(weight(a), weight(b))
+	})
 }
 
 func (g *page) severity(f api.Finding) string {

@@ -74,11 +74,19 @@ func TestClusterTextStaysText(t *testing.T) {
 	objects, counts := []api.Object{object, object}, map[string]int{s: 1}
 	sides := api.Upgrade{From: s, To: s, FromRevision: s, ToRevision: s}
 	problems := []api.Problem{{Object: object, Reason: s, Fix: s}}
-	check := &api.PrecheckReport{Cluster: s, Kubernetes: s, From: s, To: s, Findings: []api.Finding{{Rule: s, Summary: s, Fix: s, Minor: s, Objects: objects}}}
-	run := &api.RunReport{Cluster: s, Upgrade: sides, Summary: s, Precheck: check, Problems: problems, Next: s, Plan: &api.Plan{
+	check := &api.PrecheckReport{
+		Cluster: s, Kubernetes: s, From: s, To: s,
+		Findings: []api.Finding{{Rule: s, Summary: s, Fix: s, Minor: s, Objects: objects}},
+	}
+	plan := &api.Plan{
 		Notes: []string{s}, LeftBehind: problems,
-		Stages: []api.Stage{{Title: s, Steps: []api.Step{{Action: s, Object: &object, Description: s, Warning: s, Objects: objects}}}},
-	}}
+		Stages: []api.Stage{{Title: s, Steps: []api.Step{
+			{Action: s, Object: &object, Description: s, Warning: s, Objects: objects},
+		}}},
+	}
+	run := &api.RunReport{
+		Cluster: s, Upgrade: sides, Summary: s, Precheck: check, Problems: problems, Next: s, Plan: plan,
+	}
 	status := &api.StatusReport{
 		Cluster: s, Kubernetes: s, IstioNamespace: s, Phase: api.Phase(s), Upgrade: sides, Unseen: []string{s},
 		Revisions:  []api.RevisionStatus{{Name: s, Version: s, Installer: s, Tags: []string{s}}},
@@ -94,7 +102,8 @@ func TestClusterTextStaysText(t *testing.T) {
 			p.Prompt(s)
 			return errors.Join(p.Status(status), p.Precheck(check, api.SeverityBlocker), p.Plan(run), p.Result(run))
 		})
-		if got := stdout + stderr; strings.ContainsAny(got, "\x1b\u202e\u009b\x7f\r") || strings.Contains(got, "\nNext: forged") {
+		got := stdout + stderr
+		if strings.ContainsAny(got, "\x1b\u202e\u009b\x7f\r") || strings.Contains(got, "\nNext: forged") {
 			t.Errorf("%s:\n%q", format, got)
 		}
 	}
@@ -105,7 +114,9 @@ func TestStdoutIsOneDocument(t *testing.T) {
 		for _, summary := range []string{"a <b> é", unruly, "only \u202e bidi"} {
 			want := sampleRun(2)
 			want.Summary = summary
-			stdout, stderr := capture(t, Options{Format: format}, func(p *Printer) error { return errors.Join(p.Plan(want), p.Result(want)) })
+			stdout, stderr := capture(t, Options{Format: format}, func(p *Printer) error {
+				return errors.Join(p.Plan(want), p.Result(want))
+			})
 			got := &api.RunReport{}
 			if err := yaml.UnmarshalStrict([]byte(stdout), got); err != nil {
 				t.Fatal(err)
@@ -168,7 +179,8 @@ func TestConcurrentEventsKeepTheirLines(t *testing.T) {
 		group.Wait()
 		return nil
 	})
-	if n := len(regexp.MustCompile(`(?m)^12:00:00 +1/2 +Deployment shop/web-\d+$`).FindAllString(stderr, -1)); n != 200 {
+	progressLine := regexp.MustCompile(`(?m)^12:00:00 +1/2 +Deployment shop/web-\d+$`)
+	if n := len(progressLine.FindAllString(stderr, -1)); n != 200 {
 		t.Errorf("%d whole lines, want 200", n)
 	}
 }

@@ -28,11 +28,13 @@ func (p *Printer) ProxyDiff(r *api.ProxyDiffReport) error {
 
 func stoppedByProxyDiff(r *api.RunReport) bool {
 	stopped := r.Outcome == api.OutcomeBlocked || r.Outcome == api.OutcomeNeedsPerson
-	return stopped && r.ProxyDiff != nil && (r.ProxyDiff.Verdict == api.VerdictBlocked || r.ProxyDiff.Verdict == api.VerdictUnknown)
+	return stopped && r.ProxyDiff != nil &&
+		(r.ProxyDiff.Verdict == api.VerdictBlocked || r.ProxyDiff.Verdict == api.VerdictUnknown)
 }
 
 func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
-	g.heading(fmt.Sprintf("Proxy config %s -> %s%s: %s compared", r.From, r.To, labelled(" on ", r.Cluster, ""), plural(r.Compared, "workload")))
+	cluster, compared := labelled(" on ", r.Cluster, ""), plural(r.Compared, "workload")
+	g.heading(fmt.Sprintf("Proxy config %s -> %s%s: %s compared", r.From, r.To, cluster, compared))
 	var own, release []api.ProxyChange
 	for _, c := range riskiestFirst(r.Changes) {
 		if c.ReleaseWide && riskRank(c.Risk) > 0 && !g.wide && !diffs {
@@ -74,7 +76,9 @@ func standing(c api.ProxyChange) int {
 }
 
 func riskiestFirst(changes []api.ProxyChange) []api.ProxyChange {
-	return slices.SortedStableFunc(slices.Values(changes), func(a, b api.ProxyChange) int { return cmp.Compare(standing(a), standing(b)) })
+	return slices.SortedStableFunc(slices.Values(changes), func(a, b api.ProxyChange) int {
+		return cmp.Compare(standing(a), standing(b))
+	})
 }
 
 // changeRow gives the risk, the id and the summary, with the count if the change repeats.

@@ -12,7 +12,10 @@ import (
 )
 
 func cleanProxyDiff(releaseChanges int) *api.ProxyDiffReport {
-	r := &api.ProxyDiffReport{Cluster: "prod-eu", From: "1-31-0", To: "1-32-0", Compared: 20, Verdict: api.VerdictPass, Next: "kubectl meshupgrade promote"}
+	r := &api.ProxyDiffReport{
+		Cluster: "prod-eu", From: "1-31-0", To: "1-32-0", Compared: 20, Verdict: api.VerdictPass,
+		Next: "kubectl meshupgrade promote",
+	}
 	for i := range releaseChanges {
 		r.Changes = append(r.Changes, api.ProxyChange{
 			ID: "0c1d2e3" + strconv.Itoa(i), Risk: api.RiskLow, ReleaseWide: true, Count: 1000,
@@ -28,17 +31,27 @@ func sampleProxyDiff() *api.ProxyDiffReport {
 	r.Verdict, r.Next = api.VerdictBlocked, "fix the causes, then run: kubectl meshupgrade proxy-diff -A"
 	r.Changes = append(r.Changes,
 		api.ProxyChange{
-			ID: "77aa01bc", Risk: api.RiskHigh, Waived: true, Count: 2, Summary: "cluster db no longer uses mTLS", Workloads: deployments(14),
+			ID: "77aa01bc", Risk: api.RiskHigh, Waived: true, Count: 2,
+			Summary: "cluster db no longer uses mTLS", Workloads: deployments(14),
 			Cause: &api.Object{Kind: "DestinationRule", Namespace: "shop", Name: "db"}, Unsure: true,
 		},
 		api.ProxyChange{
-			ID: "5f3a9c21", Risk: api.RiskHigh, Count: 1, Summary: "inbound :8080 loses HTTP filter shop.token-check", Workloads: deployments(1),
+			ID: "5f3a9c21", Risk: api.RiskHigh, Count: 1,
+			Summary: "inbound :8080 loses HTTP filter shop.token-check", Workloads: deployments(1),
 			Cause: &filter, Why: `patch 1 only applies to proxies matching ^1\.31.*`,
-			Fields: []api.FieldChange{{Resource: "listener virtualInbound", Path: "http_filters[0].name", Before: `"shop.token-check"`, After: `"router"`}},
-			Diff:   "--- old\n+++ new\n@@ -1,2 +1,2 @@\n http_filters:\n-- name: shop.token-check\n+- name: router\n",
+			Fields: []api.FieldChange{{
+				Resource: "listener virtualInbound", Path: "http_filters[0].name",
+				Before: `"shop.token-check"`, After: `"router"`,
+			}},
+			Diff: "--- old\n+++ new\n@@ -1,2 +1,2 @@\n http_filters:\n-- name: shop.token-check\n+- name: router\n",
 		})
-	r.Patches = []api.PatchCheck{{Filter: filter, Patch: 1, Old: api.AppliesYes, New: api.AppliesNo, Why: "proxyVersion does not match 1.32.0"}}
-	r.Unknown = []api.Problem{{Object: api.Object{Kind: "Deployment", Namespace: "pay", Name: "api"}, Reason: "istiod closed the stream.", Fix: "run it again."}}
+	r.Patches = []api.PatchCheck{{
+		Filter: filter, Patch: 1, Old: api.AppliesYes, New: api.AppliesNo, Why: "proxyVersion does not match 1.32.0",
+	}}
+	r.Unknown = []api.Problem{{
+		Object: api.Object{Kind: "Deployment", Namespace: "pay", Name: "api"},
+		Reason: "istiod closed the stream.", Fix: "run it again.",
+	}}
 	return r
 }
 
@@ -55,7 +68,8 @@ func TestProxyDiffTextStaysText(t *testing.T) {
 	const hostile = "\x1b[2J\u202e\rx"
 	object := api.Object{Kind: hostile, Name: hostile}
 	change := api.ProxyChange{
-		ID: hostile, Risk: hostile, Summary: hostile, Cause: &object, Why: hostile, Workloads: []api.Object{object}, Diff: "-" + hostile,
+		ID: hostile, Risk: hostile, Summary: hostile, Cause: &object, Why: hostile, Workloads: []api.Object{object},
+		Diff:   "-" + hostile,
 		Fields: []api.FieldChange{{Resource: hostile, Path: hostile, Before: hostile, After: hostile}},
 	}
 	r := &api.ProxyDiffReport{

@@ -60,7 +60,8 @@ func splitLines(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 }
 
-// fill joins words into lines of at most width columns. A longer word is only broken at a space of its own, so a name can be copied.
+// fill joins words into lines of at most width columns. A longer word is only broken at a space of its own,
+// so a name can be copied.
 func fill(words []string, width int) []string {
 	var lines []string
 	used := 0

@@ -7,7 +7,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// Watched prints one reading of status --watch. A terminal is drawn over; anything else gets each reading that differs, under its time.
+// Watched prints one reading of status --watch. A terminal is drawn over; anything else gets each reading
+// that differs, under its time.
 func (p *Printer) Watched(r *api.StatusReport) error {
 	if p.out.terminal && (p.format == Table || p.format == Wide) {
 		g := p.newPage(p.out)

@@ -47,7 +47,8 @@ func (s *Simulator) mountedMeshConfig(pod *corev1.Pod) (string, error) {
 			if mount.MountPath != meshMountPath || volume.Name != mount.Name || volume.ConfigMap == nil {
 				continue
 			}
-			configMap, err := s.client.CoreV1().ConfigMaps(pod.Namespace).Get(s.lifetime, volume.ConfigMap.Name, metav1.GetOptions{})
+			configMaps := s.client.CoreV1().ConfigMaps(pod.Namespace)
+			configMap, err := configMaps.Get(s.lifetime, volume.ConfigMap.Name, metav1.GetOptions{})
 			if apierrors.IsNotFound(err) {
 				return "", nil
 			}
@@ -80,8 +81,10 @@ func (s *Simulator) locateIstiod(ctx context.Context, client *corev1.Pod, addres
 	}
 	token, err := s.client.CoreV1().ServiceAccounts(client.Namespace).CreateToken(ctx, client.Spec.ServiceAccountName,
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-			Audiences:      []string{"istio-ca"},
-			BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: client.Name, UID: client.UID},
+			Audiences: []string{"istio-ca"},
+			BoundObjectRef: &authenticationv1.BoundObjectReference{
+				APIVersion: "v1", Kind: "Pod", Name: client.Name, UID: client.UID,
+			},
 		}}, metav1.CreateOptions{})
 	if err != nil {
 		return proxy.Server{}, err

@@ -58,7 +58,8 @@ func (s *Simulator) portForward(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(s.lifetime)
 	defer cancel()
 	arrivals := make(chan forwardedStream)
-	conn := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
+	upgrader := spdy.NewResponseUpgrader()
+	conn := upgrader.UpgradeResponse(w, r, func(stream httpstream.Stream, accepted <-chan struct{}) error {
 		select {
 		case arrivals <- forwardedStream{stream, accepted}:
 			return nil

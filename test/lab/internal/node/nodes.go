@@ -85,10 +85,12 @@ func (s *Simulator) schedule(ctx context.Context, pod *corev1.Pod) error {
 
 // pinnedNode returns the node that a pod asks for by name, as a DaemonSet's pods do.
 func pinnedNode(pod *corev1.Pod) string {
-	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+	a := pod.Spec.Affinity
+	if a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		for _, term := range a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
 			for _, field := range term.MatchFields {
-				if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) > 0 {
+				byName := field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn
+				if byName && len(field.Values) > 0 {
 					return field.Values[0]
 				}
 			}
@@ -100,7 +102,8 @@ func pinnedNode(pod *corev1.Pod) string {
 // syncLoadBalancer gives a LoadBalancer Service an address, without which a Gateway is never Programmed.
 func (s *Simulator) syncLoadBalancer(ctx context.Context, name cache.ObjectName) error {
 	service, err := s.services.Services(name.Namespace).Get(name.Name)
-	if err != nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer || len(service.Status.LoadBalancer.Ingress) > 0 {
+	if err != nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer ||
+		len(service.Status.LoadBalancer.Ingress) > 0 {
 		return err
 	}
 	clusterIP, err := netip.ParseAddr(service.Spec.ClusterIP)

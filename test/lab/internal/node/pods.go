@@ -49,7 +49,9 @@ func (s *Simulator) runPod(ctx context.Context, name cache.ObjectName, pod *core
 		}
 	}
 
-	state := podState{ip: box.ip, since: box.since, main: box.main, ready: box.launch == nil, unpullable: box.unpullable}
+	state := podState{
+		ip: box.ip, since: box.since, main: box.main, ready: box.launch == nil, unpullable: box.unpullable,
+	}
 	if box.program != nil {
 		box.program.Behave(asked)
 		state.ready, state.restarts = box.program.Ready(), box.program.Restarts()

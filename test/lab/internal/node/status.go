@@ -95,7 +95,8 @@ func (p podState) container(pod *corev1.Pod, spec corev1.Container, reached bool
 			status.LastTerminationState = terminated(p.since, p.since, 1)
 		}
 		if p.backingOff {
-			status.State, status.Started = waiting("CrashLoopBackOff", "back-off restarting failed container"), new(false)
+			status.State = waiting("CrashLoopBackOff", "back-off restarting failed container")
+			status.Started = new(false)
 		}
 	}
 	status.ImageID = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(spec.Image)))

@@ -45,7 +45,9 @@ func (b *builder) istio(ctx context.Context, folder, version, override string) (
 			"istioctl":        "/istioctl/cmd/istioctl",
 			"pilot-discovery": "/pilot/cmd/pilot-discovery",
 		},
-		stamps: []string{stamp + "buildVersion=" + version, stamp + "buildTag=" + version, stamp + "buildHub=" + releaseHub},
+		stamps: []string{
+			stamp + "buildVersion=" + version, stamp + "buildTag=" + version, stamp + "buildHub=" + releaseHub,
+		},
 	})
 	if err != nil {
 		return istio{}, err
@@ -75,7 +77,8 @@ func (b *builder) istioRelease(ctx context.Context, dir string) (istio, error) {
 		return istio{}, fmt.Errorf("%s is missing", release.istioctl)
 	}
 	if !exists(release.istiod) {
-		return istio{}, fmt.Errorf("%s is missing: copy it from /usr/local/bin of the release's pilot image", release.istiod)
+		return istio{}, fmt.Errorf("%s is missing: copy it from /usr/local/bin of the release's pilot image",
+			release.istiod)
 	}
 	release.charts, err = b.charts(ctx, chart.Version, dir, func() (string, error) { return dir, nil })
 	return release, err

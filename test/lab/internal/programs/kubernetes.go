@@ -71,7 +71,9 @@ func (b *builder) conda(ctx context.Context, key, what string, packages ...strin
 		key:  key,
 		task: "installing " + what + " from conda-forge (under a minute)",
 		fill: func(dir string) error {
-			args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+			args := []string{
+				"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge",
+			}
 			_, err := run(exec.CommandContext(ctx, micromamba, append(args, packages...)...))
 			return err
 		},

@@ -19,7 +19,8 @@ func Prometheus(ctx context.Context, progress io.Writer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := b.conda(ctx, "conda-prometheus-"+condaPrometheus, "Prometheus "+condaPrometheus, "prometheus="+condaPrometheus)
+	dir, err := b.conda(ctx, "conda-prometheus-"+condaPrometheus, "Prometheus "+condaPrometheus,
+		"prometheus="+condaPrometheus)
 	if err != nil {
 		return "", err
 	}

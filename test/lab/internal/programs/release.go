@@ -33,7 +33,10 @@ func PrepareRelease(ctx context.Context, progress io.Writer) (*Release, error) {
 	}
 	dir, err := b.compile(ctx, krew, recipe{
 		name: "krew", version: krew.version, duration: "a minute",
-		packages: map[string]string{"kubectl-krew": "/cmd/krew", "validate-krew-manifest": "/cmd/validate-krew-manifest"},
+		packages: map[string]string{
+			"kubectl-krew":           "/cmd/krew",
+			"validate-krew-manifest": "/cmd/validate-krew-manifest",
+		},
 	})
 	if err != nil {
 		return nil, err
@@ -52,7 +55,8 @@ func (b *builder) goreleaser(ctx context.Context) (string, error) {
 	if path, err := exec.LookPath("goreleaser"); err == nil {
 		return path, nil
 	}
-	dir, err := b.conda(ctx, "conda-goreleaser-"+condaGoreleaser, "GoReleaser "+condaGoreleaser, "goreleaser="+condaGoreleaser)
+	dir, err := b.conda(ctx, "conda-goreleaser-"+condaGoreleaser, "GoReleaser "+condaGoreleaser,
+		"goreleaser="+condaGoreleaser)
 	if err == nil && dir == "" {
 		err = errors.New("neither goreleaser nor micromamba is on PATH")
 	}

@@ -67,6 +67,8 @@ func identify(pod *corev1.Pod, meshConfig string) (identity, error) {
 	delete(labels, "pod-template-hash")
 	discoveryHost, _, _ := strings.Cut(id.discoveryAddress, ":")
 	text := structpb.NewStringValue
+	peerDiscovery := cmp.Or(env["PEER_METADATA_DISCOVERY"], metadata["ENABLE_HBONE"].GetStringValue(), "false")
+	pilotNames := &structpb.ListValue{Values: []*structpb.Value{text(discoveryHost)}}
 	maps.Copy(metadata, fields{
 		"NAME":                  text(pod.Name),
 		"NAMESPACE":             text(pod.Namespace),
@@ -75,10 +77,10 @@ func identify(pod *corev1.Pod, meshConfig string) (identity, error) {
 		"LABELS":                stringMap(labels),
 		"ANNOTATIONS":           stringMap(pod.Annotations),
 		"PROXY_CONFIG":          structpb.NewStructValue(&structpb.Struct{Fields: config}),
-		"PILOT_SAN":             structpb.NewListValue(&structpb.ListValue{Values: []*structpb.Value{text(discoveryHost)}}),
+		"PILOT_SAN":             structpb.NewListValue(pilotNames),
 		"ENVOY_STATUS_PORT":     structpb.NewNumberValue(statusPort),
 		"ENVOY_PROMETHEUS_PORT": structpb.NewNumberValue(MetricsPort),
-		"METADATA_DISCOVERY":    text(cmp.Or(env["PEER_METADATA_DISCOVERY"], metadata["ENABLE_HBONE"].GetStringValue(), "false")),
+		"METADATA_DISCOVERY":    text(peerDiscovery),
 
 		"WORKLOAD_IDENTITY_SOCKET_FILE": text(cmp.Or(env["WORKLOAD_IDENTITY_SOCKET_FILE"], "socket")),
 	})
@@ -88,9 +90,10 @@ func identify(pod *corev1.Pod, meshConfig string) (identity, error) {
 	id.version = metadata["ISTIO_VERSION"].GetStringValue()
 
 	domain := podspec.Flag(podspec.Args(container, env), "domain", pod.Namespace+".svc.cluster.local")
+	service := cmp.Or(labels["app"], metadata["WORKLOAD_NAME"].GetStringValue(), "istio-proxy")
 	id.node = &corev3.Node{
 		Id:            strings.Join([]string{id.kind, pod.Status.PodIP, pod.Name + "." + pod.Namespace, domain}, "~"),
-		Cluster:       cmp.Or(labels["app"], metadata["WORKLOAD_NAME"].GetStringValue(), "istio-proxy") + "." + pod.Namespace,
+		Cluster:       service + "." + pod.Namespace,
 		Metadata:      &structpb.Struct{Fields: metadata},
 		Locality:      locality(labels),
 		UserAgentName: "envoy",

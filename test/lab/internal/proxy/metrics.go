@@ -96,7 +96,8 @@ func (p *Proxy) peerLabels() map[string]string {
 	case "router":
 		self, peer = peer, self
 		labels["reporter"], labels["connection_security_policy"] = "source", unknown
-		labels["destination_service"], labels["destination_service_name"], labels["destination_service_namespace"] = unknown, unknown, unknown
+		labels["destination_service"], labels["destination_service_name"] = unknown, unknown
+		labels["destination_service_namespace"] = unknown
 	case "waypoint":
 		labels["reporter"] = "waypoint"
 	}
