@@ -185,10 +185,14 @@ var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Z
 
 // misspelt tells a mistyped kind, whose object must not go unjudged, from one that no rule reads.
 func (s *stream) misspelt(t api.TypeMeta) bool {
+	resembles := func(group, kind string) bool { return group == groupOf(t) && strings.EqualFold(kind, t.Kind) }
 	for kind := range s.kinds {
-		if kind.Group == groupOf(t) && strings.EqualFold(kind.Kind, t.Kind) {
+		if resembles(kind.Group, kind.Kind) || resembles(kind.Group, kind.Kind+"List") {
 			return true
 		}
+	}
+	if resembles("", "List") || resembles(groupOf(api.Type(snapshotKind)), snapshotKind) {
+		return true
 	}
 	return !wellFormedType.MatchString(t.APIVersion + " " + t.Kind)
 }
@@ -236,6 +240,9 @@ func (s *stream) list(start int, in parent) error {
 			count, err = s.array(in)
 		case parts[name] != nil:
 			err = s.decoder.Decode(parts[name])
+			if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+				return fmt.Errorf("the list's field %s holds an unexpected %s; correct it", name, wrong.Value)
+			}
 		default:
 			err = s.decoder.Decode(new(json.RawMessage))
 		}

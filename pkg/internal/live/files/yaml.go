@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -39,7 +38,7 @@ func yamlToJSON(text []byte) ([]byte, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return c.out.Bytes(), nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s; correct the YAML, or save the file again if it is cut off", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, decode.YAMLError(text, err, "correct it, or save the file again if it is cut off")
 		}
 		for _, root := range document.Content {
 			if err := guard.Check(root); err != nil {

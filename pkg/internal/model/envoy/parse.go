@@ -78,10 +78,10 @@ func parseYAML(data []byte) (any, error) {
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document, second yaml.Node
-	if err := decoder.Decode(&document); err != nil || len(document.Content) == 0 {
-		line := 1
-		_, _ = fmt.Sscanf(fmt.Sprint(err), "yaml: line %d:", &line) // The parser names no line for the first.
-		return nil, fmt.Errorf("near line %d it is cut off, or is neither JSON nor YAML; %s", line, howToDump)
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New("it holds only comments; " + howToDump)
+	} else if err != nil {
+		return nil, decode.YAMLError(data, err, howToDump)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, errors.New("it holds more than one YAML document; " + howToDump)

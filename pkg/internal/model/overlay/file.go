@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -62,9 +61,6 @@ func parseYAML(text []byte) (map[string]any, error) {
 	return root, nil
 }
 
-// Only the scanner's own messages carry a line, and they quote nothing from the file.
-var placedError = regexp.MustCompile(`^yaml: (line \d+): (.*)$`)
-
 func onlyDocument(text []byte) (*yamlv3.Node, error) {
 	var found *yamlv3.Node
 	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
@@ -76,10 +72,7 @@ func onlyDocument(text []byte) (*yamlv3.Node, error) {
 		case errors.Is(err, io.EOF):
 			return found, nil
 		case err != nil:
-			if parts := placedError.FindStringSubmatch(err.Error()); parts != nil {
-				return nil, fmt.Errorf("%s: not valid YAML: %s", parts[1], parts[2])
-			}
-			return nil, errors.New("not valid YAML; check the first line, and quote any value that starts with *")
+			return nil, decode.YAMLError(text, err, "correct it")
 		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
 		case found != nil:
 			return nil, fmt.Errorf("line %d: a second document begins; put each in a file of its own", document.Line)

@@ -1,7 +1,11 @@
 package decode
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -46,4 +50,43 @@ func (g *YAMLGuard) check(node *yaml.Node, depth int, alias *yaml.Node) error {
 		}
 	}
 	return nil
+}
+
+var (
+	parserError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)$`)
+	// pasted is what copying from a page or a chat leaves behind, which the parser's own words do not name.
+	pasted = []struct {
+		pattern *regexp.Regexp
+		cause   string
+	}{
+		{regexp.MustCompile("^```"), "this is a Markdown code fence; remove it"},
+		{regexp.MustCompile(`^ *\t`), "it is indented with a tab; use spaces"},
+		{regexp.MustCompile(`(^[ -]*|:)\x{A0}`), "it holds a no-break space; type a plain one"},
+	}
+)
+
+// YAMLError explains an error from parsing text into nodes. It gives fix where it knows no better,
+// and quotes nothing, as the text may hold credentials.
+func YAMLError(text []byte, err error, fix string) error {
+	parts := parserError.FindStringSubmatch(err.Error())
+	if parts == nil || strings.Contains(parts[2], "anchor '") {
+		return errors.New("not valid YAML; quote any value that starts with *")
+	}
+	// The parser names no line for the first, and may name one beside the fault.
+	reported, _ := strconv.Atoi(parts[1])
+	number := 0
+	for line := range strings.Lines(string(text)) {
+		if number++; number < reported-1 || number > reported+1 {
+			continue
+		}
+		for _, p := range pasted {
+			if p.pattern.MatchString(line) {
+				return fmt.Errorf("line %d: not valid YAML: %s", number, p.cause)
+			}
+		}
+	}
+	if reported == 0 {
+		return fmt.Errorf("not valid YAML: %s; %s", parts[2], fix)
+	}
+	return fmt.Errorf("line %d: not valid YAML: %s; %s", reported, parts[2], fix)
 }

@@ -38,3 +38,19 @@ func TestYAMLGuard(t *testing.T) {
 		}
 	}
 }
+
+func TestYAMLErrorNamesTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"```yaml\na: hunter2\n```\n": "line 1: not valid YAML: this is a Markdown code fence",
+		"a:\n  b: 1\n\tc: hunter2\n": "line 3: not valid YAML: it is indented with a tab",
+		"a:\u00a0hunter2\nb: 2\n":    "line 1: not valid YAML: it holds a no-break space",
+		"a: 1\nb: hunter2: c\n":      "line 2: not valid YAML: mapping values are not allowed",
+		"@hunter2":                   "not valid YAML: found character that cannot start any token; fix",
+		"a: *hunter2":                "not valid YAML; quote any value that starts with *",
+	} {
+		got := YAMLError([]byte(text), yaml.Unmarshal([]byte(text), &yaml.Node{}), "fix").Error()
+		if !strings.HasPrefix(got, want) || strings.Contains(got, "hunter2") {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
