@@ -44,7 +44,7 @@ type place struct {
 // Below a secret field only inline data is hidden: file and secret names stay readable.
 func redactObject(o object, at place) {
 	for key, value := range o {
-		hide := false
+		var hide bool
 		switch key {
 		case "inline_string", "inline_bytes":
 			hide = at.belowSecret
