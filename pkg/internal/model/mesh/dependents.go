@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -40,6 +41,9 @@ func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 	}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
 		labels := LabelsOf(namespace.Labels)
+		if namespace.DeletionTimestamp != nil {
+			continue // It takes no new pod.
+		}
 		if labels.Name() == revision && m.Tag(revision) == nil || m.Routing.NamespaceInjector(namespace.Name).Revision == revision {
 			reason := fmt.Sprintf("it is on %s (%s)", revision, labels)
 			problems = append(problems, api.Problem{Object: snapshot.Namespaces.Ref(namespace), Reason: reason, Fix: run(namespace.Name)})
@@ -53,6 +57,22 @@ func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 	for _, w := range m.Workloads {
 		if reason, fix := m.dependency(w, revision, run(w.Ref.Namespace)); reason != "" {
 			problems = append(problems, api.Problem{Object: w.Ref, Reason: reason, Fix: fix})
+		}
+	}
+	return append(problems, m.connectedEntries(revision)...)
+}
+
+// connectedEntries lists the virtual machines that istiod has noted as connected to a revision's pods.
+func (m *Mesh) connectedEntries(name string) (problems []api.Problem) {
+	revision := m.Revision(name)
+	for _, entry := range snapshot.WorkloadEntries.In(m.Snapshot) {
+		istiod := entry.Annotations["istio.io/workloadController"]
+		if revision != nil && entry.Annotations["istio.io/disconnectedAt"] == "" &&
+			slices.ContainsFunc(revision.Pods, func(pod *corev1.Pod) bool { return pod.Name == istiod }) {
+			problems = append(problems, api.Problem{
+				Object: snapshot.WorkloadEntries.Ref(entry), Reason: "its proxy is connected to " + istiod,
+				Fix: "point the machine's discovery address at the revision that stays, and restart its proxy",
+			})
 		}
 	}
 	return problems

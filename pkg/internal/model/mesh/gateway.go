@@ -27,6 +27,11 @@ func (g *KubeGateway) PassesLabelsToPods() bool {
 	return g.Spec.Infrastructure == nil || g.Spec.Infrastructure.Labels == nil
 }
 
+// PassesAnnotationsToPods says the same of its annotations.
+func (g *KubeGateway) PassesAnnotationsToPods() bool {
+	return g.Spec.Infrastructure == nil || g.Spec.Infrastructure.Annotations == nil
+}
+
 func (m *Mesh) findKubeGateways() []*KubeGateway {
 	deployed := map[[2]string]*Workload{}
 	for _, w := range m.Workloads {

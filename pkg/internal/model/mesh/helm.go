@@ -1,11 +1,14 @@
 package mesh
 
 import (
+	"cmp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // The annotations with which Helm marks what a release owns.
@@ -28,6 +31,38 @@ func ReleaseOf(object metav1.Object) ReleaseName {
 // Ref names the release in plans and reports.
 func (r ReleaseName) Ref() api.Object {
 	return api.Object{Kind: "Release", Namespace: r.Namespace, Name: r.Name}
+}
+
+// BaseRelease returns the release that owns Istio's CRDs, or failing that its default validator.
+func (m *Mesh) BaseRelease() (name ReleaseName) {
+	if crd := snapshot.CRDs.Get(m.Snapshot, "", snapshot.VirtualServices.String()); crd != nil {
+		name = ReleaseOf(crd)
+	}
+	if validator := snapshot.ValidatingWebhooks.Get(m.Snapshot, "", DefaultValidator); validator != nil {
+		name = cmp.Or(name, ReleaseOf(validator))
+	}
+	return name
+}
+
+// Releases names those of the control planes, the base chart, the gateways and the node agents, some of them twice.
+func (m *Mesh) Releases() []ReleaseName {
+	names := []ReleaseName{m.BaseRelease()}
+	for _, revision := range m.Revisions {
+		if revision.Installer == InstallerHelm {
+			names = append(names, ReleaseOf(revision.Deployment))
+		}
+	}
+	for _, w := range m.Workloads {
+		if w.Object != nil && (w.Role == RoleInjectedGateway || w.Role == RoleNodeAgent) && IstioChart(w.Object) {
+			names = append(names, ReleaseOf(w.Object))
+		}
+	}
+	return names
+}
+
+// IsGatewayPart reports whether istioctl counts an object among its gateways.
+func IsGatewayPart(object *unstructured.Unstructured) bool {
+	return strings.HasSuffix(object.GetLabels()[ComponentLabel], "Gateways")
 }
 
 // IstioChart reports whether one of Istio's own gateway and node agent charts made a workload, as far as its labels tell.

@@ -125,6 +125,15 @@ func (m *Mesh) Tag(name string) *Tag {
 	return find(m.Tags, func(t *Tag) bool { return t.Name == name })
 }
 
+// Workload returns the workload of that name, or nil.
+func (m *Mesh) Workload(ref api.Object) *Workload {
+	byRef := func(w *Workload, ref api.Object) int { return w.Ref.Compare(ref) }
+	if i, found := slices.BinarySearchFunc(m.Workloads, ref, byRef); found {
+		return m.Workloads[i]
+	}
+	return nil
+}
+
 // PodsIn returns the pods of a namespace that have not finished.
 func (m *Mesh) PodsIn(namespace string) []*corev1.Pod { return m.podsByNamespace[namespace] }
 

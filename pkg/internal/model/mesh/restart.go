@@ -75,10 +75,7 @@ func (w *Workload) Downtime(byEviction bool) string {
 		return "its strategy is Recreate, so all its pods stop before new ones start"
 	case surges && !byEviction:
 		update := deployment.Spec.Strategy.RollingUpdate
-		if update == nil || update.MaxUnavailable == nil {
-			return ""
-		}
-		if unavailable, err := intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, w.Replicas, false); err == nil && unavailable >= w.Replicas {
+		if update != nil && scaled(update.MaxUnavailable, w.Replicas, false) >= max(w.Replicas, 1) {
 			return "its maxUnavailable lets all its pods stop at once"
 		}
 	case w.Replicas == 1:
@@ -92,14 +89,68 @@ func (w *Workload) RollingTo(revision string) bool {
 	if rollout := w.Rollout(); !rollout.Observed || !rollout.Replacing || len(w.Pods) == 0 {
 		return false
 	}
-	template := func(pod *corev1.Pod) string {
-		return pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] + pod.Labels[appsv1.ControllerRevisionHashLabelKey]
-	}
 	// Creation times are in whole seconds, so every pod that could be the newest must agree.
-	newest := slices.MaxFunc(w.Pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest := w.newestPod()
 	return !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
-		return RevisionOf(pod) != revision && (template(pod) == template(newest) || pod.CreationTimestamp.Equal(&newest.CreationTimestamp))
+		latest := templateHash(pod) == templateHash(newest) || pod.CreationTimestamp.Equal(&newest.CreationTimestamp)
+		return latest && RevisionOf(pod) != revision
 	})
+}
+
+func templateHash(pod *corev1.Pod) string {
+	return pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] + pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+}
+
+// newestPod takes, of those made in the same second, one that is not ready.
+func (w *Workload) newestPod() *corev1.Pod {
+	return slices.MaxFunc(w.Pods, func(a, b *corev1.Pod) int {
+		if Ready(b) && !Ready(a) && a.CreationTimestamp.Equal(&b.CreationTimestamp) {
+			return 1
+		}
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
+}
+
+// Stuck reports whether the workload wants pods, and none made from its latest template is ready.
+func (w *Workload) Stuck() bool {
+	if w.Replicas == 0 || len(w.Pods) == 0 {
+		return w.Replicas > 0
+	}
+	latest := templateHash(w.newestPod())
+	return !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return Ready(pod) && templateHash(pod) == latest })
+}
+
+// FreesPlace reports whether a rolling restart stops a pod before it needs another, so that a full quota cannot stall it.
+func (w *Workload) FreesPlace() bool {
+	switch o := w.Object.(type) {
+	case *appsv1.StatefulSet:
+		return true
+	case *appsv1.DaemonSet:
+		update := o.Spec.UpdateStrategy.RollingUpdate
+		return update == nil || scaled(update.MaxSurge, w.Replicas, true) == 0
+	case *appsv1.Deployment:
+		update := o.Spec.Strategy.RollingUpdate
+		return o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType || update != nil &&
+			(scaled(update.MaxUnavailable, w.Replicas, false) > 0 || scaled(update.MaxSurge, w.Replicas, true) == 0)
+	}
+	return false
+}
+
+func scaled(share *intstr.IntOrString, of int, roundUp bool) int {
+	count, _ := intstr.GetScaledValueFromIntOrPercent(share, of, roundUp) // It is 0 where there is none.
+	return count
+}
+
+// GaveUp returns the condition with which a Deployment's controller has declared its rollout failed, or nil.
+func (w *Workload) GaveUp() *appsv1.DeploymentCondition {
+	if deployment, ok := w.Object.(*appsv1.Deployment); ok && w.Rollout().Observed {
+		for _, condition := range deployment.Status.Conditions {
+			if condition.Type == appsv1.DeploymentProgressing && condition.Reason == "ProgressDeadlineExceeded" {
+				return &condition
+			}
+		}
+	}
+	return nil
 }
 
 // Sample returns a template completed with what the controller adds, so that a pod made from it is valid.

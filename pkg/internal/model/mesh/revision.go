@@ -52,6 +52,17 @@ func (r *Revision) ReadyPods() []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(r.Pods), func(pod *corev1.Pod) bool { return !Ready(pod) })
 }
 
+// Starting says what a newly installed revision still lacks, or "".
+func (r *Revision) Starting() string {
+	switch {
+	case len(r.ReadyPods()) == 0:
+		return r.Ref().String() + " has no ready pod"
+	case r.Injector != nil && len(r.Injector.Webhooks[0].ClientConfig.CABundle) == 0:
+		return "istiod has not given webhook " + r.Injector.Name + " its CA bundle"
+	}
+	return ""
+}
+
 // Suffixed gives the name of a revision's object: istiod, or istiod-1-32-0.
 func Suffixed(base, revision string) string {
 	if revision == Default {

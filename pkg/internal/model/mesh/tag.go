@@ -33,7 +33,37 @@ type Tag struct {
 }
 
 // Ours reports whether the plugin owns the tag.
-func (t *Tag) Ours() bool { return t.Name == CanaryTag || t.Name == HoldTag }
+func (t *Tag) Ours() bool { return IsTempTag(t.Name) }
+
+// IsTempTag reports whether a name is that of one of the plugin's tags.
+func IsTempTag(name string) bool { return name == CanaryTag || name == HoldTag }
+
+// Followers lists the namespaces, Gateways and workloads whose own labels name a tag.
+func (m *Mesh) Followers(tag string) (objects []api.Object) {
+	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
+		if namespace.Labels[RevisionLabel] == tag && namespace.DeletionTimestamp == nil {
+			objects = append(objects, snapshot.Namespaces.Ref(namespace))
+		}
+	}
+	for _, g := range m.Gateways {
+		if g.Labels[RevisionLabel] == tag {
+			objects = append(objects, g.Ref())
+		}
+	}
+	for _, w := range m.Workloads {
+		if w.Injected() && w.Template.Labels[RevisionLabel] == tag {
+			objects = append(objects, w.Ref)
+		}
+	}
+	return objects
+}
+
+// Terminating reports whether a namespace is gone, or is being deleted.
+func (m *Mesh) Terminating(name string) bool {
+	namespace := snapshot.Namespaces.Get(m.Snapshot, "", name)
+	return namespace == nil && m.Snapshot.Unseen(snapshot.Namespaces.Resource) == "" ||
+		namespace != nil && namespace.DeletionTimestamp != nil
+}
 
 // Ref names the tag's main object.
 func (t *Tag) Ref() api.Object {

@@ -86,6 +86,13 @@ func (w *Workload) Runs(revision string) bool {
 	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && RevisionOf(pod) == revision })
 }
 
+// Serving returns the pods that are ready on a revision.
+func (w *Workload) Serving(revision string) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(w.Pods), func(pod *corev1.Pod) bool {
+		return !Ready(pod) || RevisionOf(pod) != revision
+	})
+}
+
 // ReadyPods counts the pods that serve.
 func (w *Workload) ReadyPods() int {
 	ready := 0

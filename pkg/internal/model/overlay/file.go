@@ -120,7 +120,7 @@ func classify(name string, root map[string]any) (*Overlay, error) {
 	} else if _, isMap := spec.(map[string]any); !isMap {
 		return nil, fmt.Errorf("%s: spec is not a map; check its indentation", name)
 	}
-	operator := empty(true)
+	operator := Empty(true)
 	merge(operator.root, root)
 	return operator, nil
 }

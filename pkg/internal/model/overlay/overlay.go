@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -47,19 +48,53 @@ func Parse(files []File, sets []string) (*Overlay, error) {
 			merge(merged.root, next.root)
 		}
 	}
+	return merged.Set(sets)
+}
+
+// Set returns a copy with the --set arguments laid over it. Without an overlay, the first one decides the form.
+func (o *Overlay) Set(sets []string) (*Overlay, error) {
+	if o != nil {
+		o = &Overlay{runtime.DeepCopyJSON(o.root)}
+	}
 	for i, text := range sets {
-		s, err := parseSet(text)
-		if err != nil {
-			return nil, fmt.Errorf("--set number %d: %w", i+1, err)
+		parts := []string{text}
+		if first, _ := parseSet(text); o == nil && len(first.path) > 0 { // An error shows below.
+			o = Empty(first.suitsOperator())
 		}
-		if merged == nil {
-			merged = empty(s.suitsOperator())
+		if !o.IsOperator() {
+			parts = splitAsHelm(text)
 		}
-		if err := s.applyTo(merged); err != nil {
-			return nil, fmt.Errorf("--set %s: %w", s.key, err)
+		for _, part := range parts {
+			s, err := parseSet(part)
+			if err != nil {
+				return nil, fmt.Errorf("--set number %d: %w", i+1, err)
+			}
+			if err := s.applyTo(o); err != nil {
+				return nil, fmt.Errorf("--set %s: %w", s.key, err)
+			}
 		}
 	}
-	return merged, nil
+	return o, nil
+}
+
+// CheckSets finds the slips that are wrong in either form.
+func CheckSets(sets []string) error {
+	for i, text := range sets {
+		if _, err := parseSet(text); err != nil {
+			return fmt.Errorf("--set number %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+// Under returns a copy with another overlay of the same form laid over it. Either may be nil.
+func (o *Overlay) Under(top *Overlay) *Overlay {
+	if o == nil || top == nil {
+		return cmp.Or(o, top)
+	}
+	merged := &Overlay{runtime.DeepCopyJSON(o.root)}
+	merge(merged.root, runtime.DeepCopyJSON(top.root))
+	return merged
 }
 
 // OfRelease reads the values that Helm keeps for a release, as JSON. Unlike in a file, a key such as kind is a value like any other.
@@ -74,7 +109,8 @@ func OfRelease(values []byte) (*Overlay, error) {
 	return &Overlay{root}, nil
 }
 
-func empty(operator bool) *Overlay {
+// Empty returns an IstioOperator, or Helm values, without any setting.
+func Empty(operator bool) *Overlay {
 	if operator {
 		return &Overlay{map[string]any{"apiVersion": operatorAPIVersion, "kind": operatorKind, "spec": map[string]any{}}}
 	}
@@ -130,6 +166,13 @@ func (o *Overlay) Get(path ...string) (any, bool) {
 	return runtime.DeepCopyJSONValue(node), true
 }
 
+// Text returns the value at a path, or "" if it is no string.
+func (o *Overlay) Text(path ...string) string {
+	value, _ := o.Get(path...)
+	text, _ := value.(string)
+	return text
+}
+
 // With returns a copy with value at the path, or without that key if value is nil. The value must be
 // something that JSON can encode. On a nil overlay, a path that starts with "spec" begins an IstioOperator.
 func (o *Overlay) With(value any, path ...string) *Overlay {
@@ -137,7 +180,7 @@ func (o *Overlay) With(value any, path ...string) *Overlay {
 		return o
 	}
 	if o == nil {
-		o = empty(path[0] == "spec")
+		o = Empty(path[0] == "spec")
 	}
 	changed := &Overlay{runtime.DeepCopyJSON(o.root)}
 	parent, last := changed.root, path[len(path)-1]
@@ -165,7 +208,7 @@ func (o *Overlay) Values() *Overlay {
 	if !o.IsOperator() {
 		return o
 	}
-	values := empty(false)
+	values := Empty(false)
 	for field, path := range map[string][]string{
 		"hub": {"global", "hub"}, "tag": {"global", "tag"}, "revision": {"revision"},
 		"meshConfig": {"meshConfig"}, "compatibilityVersion": {"compatibilityVersion"},

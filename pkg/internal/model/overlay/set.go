@@ -48,6 +48,17 @@ func parseSet(text string) (set, error) {
 	return s, nil
 }
 
+// helmPart runs to the next comma that is neither escaped nor within a list in braces.
+var helmPart = regexp.MustCompile(`(?s)(?:=\{(?:\\.|[^}\\])*\}|\\.?|[^,\\])+`)
+
+// splitAsHelm reads a=1,b=2 as two settings, and {x,y} as one value.
+func splitAsHelm(text string) []string {
+	if parts := helmPart.FindAllString(text, -1); len(parts) > 0 {
+		return parts
+	}
+	return []string{text}
+}
+
 func (s set) suitsOperator() bool {
 	return slices.Contains(operatorOnlyKeys, s.path[0].text) || slices.Contains(sharedKeys, s.path[0].text)
 }
@@ -89,6 +100,13 @@ func (s set) operatorValue() any {
 
 // helmValue follows Helm, which knows null, and keeps fractions and leading zeros as text.
 func (s set) helmValue() any {
+	if inner, open := strings.CutPrefix(s.value, "{"); open && strings.HasSuffix(inner, "}") {
+		items := []any{}
+		for _, item := range helmPart.FindAllString(strings.TrimSuffix(inner, "}"), -1) {
+			items = append(items, set{value: item}.helmValue())
+		}
+		return items
+	}
 	if textKeys.MatchString(s.key) && s.value != "null" {
 		return s.value
 	}

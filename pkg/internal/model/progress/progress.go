@@ -35,8 +35,6 @@ type Event struct {
 	Done, Total int
 	// Until is when a soak ends, or the wait for a workload that has started to move.
 	Until time.Time
-	// Unjudged marks a finished move of a workload that was unhealthy before, which no gate looks at.
-	Unjudged bool
 }
 
 // Func receives events, from several goroutines at once.

@@ -1,0 +1,118 @@
+package record
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// mark is the content of step.UndoAnnotation.
+type mark struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Was is empty on an object that the upgrade created.
+	Was []markedField `json:"was,omitempty"`
+}
+
+type markedField struct {
+	Path  step.Path  `json:"path"`
+	Value step.Value `json:"value"`
+}
+
+// Mark returns the annotation for an object with this undo and this content. It is empty once all is as it was.
+func (r *Record) Mark(edited Edited, content map[string]any) string {
+	m, changed := mark{From: r.FromRevision, To: r.ToRevision}, false
+	for _, field := range edited.Fields {
+		m.Was = append(m.Was, markedField{field.Path, field.Original})
+		changed = changed || field.Path.Get(content) != field.Original
+	}
+	if !changed {
+		return ""
+	}
+	return string(step.ValueOf(m))
+}
+
+// CreatedMark returns the annotation for an object that did not exist before.
+func (r *Record) CreatedMark() string {
+	return string(step.ValueOf(mark{From: r.FromRevision, To: r.ToRevision}))
+}
+
+// Marked returns the objects that carry the annotation.
+func Marked(s *snapshot.Snapshot) (refs []step.Ref) {
+	for _, r := range snapshot.MeshResources() {
+		for _, object := range s.Objects(r) {
+			// istiod copies a Gateway's annotations to what it deploys.
+			if object.GetAnnotations()[step.UndoAnnotation] != "" && !copied(object) {
+				refs = append(refs, step.RefIn(r, object))
+			}
+		}
+	}
+	return refs
+}
+
+func copied(object metav1.Object) bool {
+	_, isPod := object.(*corev1.Pod)
+	return isPod || object.GetLabels()["gateway.istio.io/managed"] != ""
+}
+
+// Rebuild works out the record of an upgrade whose journal is lost, or returns nil if no object tells of one.
+// Nothing proves that the plugin installed the new revision, or that any workload has passed its gates.
+func Rebuild(m *mesh.Mesh) *Record {
+	var r *Record
+	for _, ref := range Marked(m.Snapshot) {
+		object := m.Snapshot.Find(snapshot.Lookup(ref.Group, ref.Kind), ref.Namespace, ref.Name)
+		var found mark
+		if json.Unmarshal([]byte(object.GetAnnotations()[step.UndoAnnotation]), &found) != nil {
+			continue
+		}
+		if r = cmp.Or(r, between(m, found)); r == nil || found.From != r.FromRevision || found.To != r.ToRevision {
+			continue
+		}
+		edit, content := step.Edit{Ref: ref}, step.ContentOf(object)
+		for _, was := range found.Was {
+			if routes(was.Path) {
+				edit.Fields = append(edit.Fields, step.Field{Path: was.Path, Before: was.Value, After: was.Path.Get(content)})
+			}
+		}
+		if len(found.Was) == 0 {
+			r.Created = append(r.Created, ref)
+		} else {
+			r.Remember(edit)
+		}
+	}
+	for _, w := range m.Workloads {
+		if r != nil && w.Runs(r.ToRevision) && w.RestartObstacle() == nil {
+			r.Exposed = append(r.Exposed, step.Member{Object: w.Ref})
+		}
+	}
+	return r
+}
+
+// routes keeps an annotation, which more people can write than the journal, to the fields that the plugin edits.
+func routes(path step.Path) bool {
+	if len(path) < 2 {
+		return false
+	}
+	last := path[len(path)-1]
+	return path[0] == "webhooks" || path.String() == "spec.selector" || path[len(path)-2] == "labels" &&
+		(last == mesh.RevisionLabel || last == mesh.InjectionLabel || strings.HasSuffix(last, ".io/version"))
+}
+
+func between(m *mesh.Mesh, found mark) *Record {
+	from, to := m.Revision(found.From), m.Revision(found.To)
+	if from == nil || to == nil || from == to || !to.Version.Known() {
+		return nil
+	}
+	return &Record{
+		Upgrade: api.Upgrade{From: from.Version.String(), To: to.Version.String(), FromRevision: from.Name, ToRevision: to.Name},
+		Phase:   api.PhasePromoting, Adopted: true, Recovered: true,
+	}
+}

@@ -1,0 +1,146 @@
+package settings
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("error = %v, want one with %q", err, text)
+	}
+}
+
+func request(t *testing.T, document string) Request {
+	t.Helper()
+	r := Request{Revision: "next", IstioNamespace: "mesh"}
+	if document != "" {
+		var err error
+		r.Overlay, err = overlay.Parse([]overlay.File{{Name: "istio.yaml", Data: []byte(document)}}, nil)
+		must(t, err)
+	}
+	return r
+}
+
+func TestCutKeepsCNIInjection(t *testing.T) {
+	for _, tt := range []struct {
+		document  string
+		cni, want bool
+	}{
+		{"", false, false},
+		{"", true, true},
+		{"spec: {profile: ambient}", false, true},
+		{"spec: {profile: ambient, components: {cni: {enabled: false}}}", false, false},
+		{"spec: {components: {cni: {enabled: true}}}", false, true},
+		{"spec: {components: {cni: {enabled: true}}, values: {pilot: {cni: {enabled: false}}}}", false, false},
+	} {
+		r := request(t, tt.document)
+		r.CNI = tt.cni
+		cut, err := r.ControlPlane()
+		must(t, err)
+		if got, _ := cut.Get("spec", "unvalidatedValues", "pilot", "cni", "enabled"); (got == true) != tt.want {
+			t.Errorf("%q with CNI %v: pilot.cni.enabled = %v", tt.document, tt.cni, got)
+		}
+	}
+	older := request(t, "spec: {profile: ambient}")
+	older.Version = release.Version{Major: 1, Minor: 21}
+	cut, err := older.ControlPlane()
+	must(t, err)
+	if got, _ := cut.Get("spec", "unvalidatedValues", "istio_cni", "enabled"); got != true {
+		t.Errorf("for 1.21: istio_cni.enabled = %v", got)
+	}
+	_, err = request(t, "pilot: {replicaCount: 2}").ControlPlane()
+	wantError(t, err, "Helm values")
+}
+
+func TestCutLeavesNothingSharedOn(t *testing.T) {
+	must(t, flag.Set("rapid.seed", "1"))
+	base := request(t, "spec: {meshConfig: {accessLogFile: /dev/stdout}}")
+	settings := []struct {
+		path  string
+		value any
+	}{
+		{"revision", "old"}, {"namespace", "old"}, {"values.revision", "old"}, {"unvalidatedValues.revision", "old"},
+		{"values.revisionTags", []string{"old"}}, {"unvalidatedValues.revisionTags", []string{"old"}},
+		{"values.defaultRevision", "old"}, {"values.global.istioNamespace", "old"},
+		{"components.cni.enabled", true}, {"components.ztunnel.enabled", true},
+		{"components.ingressGateways", []any{map[string]any{"name": "old"}}},
+		{"components.egressGateways", []any{map[string]any{"name": "old", "enabled": true}}},
+		{"values.gateways.istio-ingressgateway.enabled", true}, {"unvalidatedValues.gateways.istio-egressgateway.enabled", true},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		r := base
+		for _, setting := range settings {
+			if rapid.Bool().Draw(t, setting.path) {
+				r.Overlay = r.Overlay.With(setting.value, strings.Split("spec."+setting.path, ".")...)
+			}
+		}
+		given := r.Overlay.YAML()
+		cut, err := r.ControlPlane()
+		if err != nil {
+			t.Fatal(err)
+		}
+		rest := string(cut.With(nil, "spec", "unvalidatedValues", "pilot", "cni").YAML())
+		if strings.Contains(rest, "old") || strings.Contains(rest, "true") || !strings.Contains(rest, "/dev/stdout") {
+			t.Fatalf("cut to:\n%s", rest)
+		}
+		if !bytes.Equal(given, r.Overlay.YAML()) {
+			t.Fatal("the user's overlay was changed")
+		}
+	})
+}
+
+func TestCheckControlPlane(t *testing.T) {
+	istiod := func(namespace, image string) string {
+		return fmt.Sprintf("---\n# empty\n---\n{kind: Deployment, metadata: {name: istiod, namespace: %s}, "+
+			"spec: {template: {spec: {containers: [{name: discovery, image: %q}]}}}}\n---\n", namespace, image)
+	}
+	good := istiod("mesh", "istio/pilot:1.32.0-distroless")
+	for manifest, want := range map[string]string{
+		good:                                 "",
+		"":                                   "no istiod",
+		istiod("mesh", "istio/pilot:1.31.0"): "--set tag=1.32.0",
+		istiod("mesh", "istio/pilot:latest"): "--set tag=1.32.0",
+		istiod("mesh", "hub.example:5000/pilot@sha256:0a"):                                                     "",
+		istiod("mesh", "istio/pilot:1.31.0@sha256:0a"):                                                         "--set tag=1.32.0",
+		istiod("else", "istio/pilot:1.32.0"):                                                                   "outside Istio's namespace",
+		good + "{kind: DaemonSet, metadata: {name: ztunnel}}":                                                  "DaemonSet ztunnel",
+		good + "{kind: MutatingWebhookConfiguration, metadata: {name: tag, labels: {istio.io/tag: prod}}}":     "Configuration tag",
+		good + "{kind: Service, metadata: {name: gw, labels: {operator.istio.io/component: IngressGateways}}}": "Service gw",
+	} {
+		objects, err := parseManifest([]byte(manifest))
+		must(t, err)
+		if err := checkControlPlane(objects, "mesh", release.Version{Major: 1, Minor: 32}); want == "" {
+			must(t, err)
+		} else {
+			wantError(t, err, want)
+		}
+	}
+}
+
+func TestTail(t *testing.T) {
+	for output, want := range map[string]string{
+		"progress\n\x1b[31mError: no\x07such profile\x1b[0m\n\nsee help\n": "no such profile\nsee help",
+		"1\n2\n3\n4\n5\n6\n7\n8\n9":                                        "2\n3\n4\n5\n6\n7\n8\n9",
+	} {
+		if got := tail([]byte(output)); got != want {
+			t.Errorf("tail = %q, want %q", got, want)
+		}
+	}
+}

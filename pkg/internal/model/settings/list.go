@@ -1,0 +1,52 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+)
+
+var (
+	harmlessValue = regexp.MustCompile(`^([\d.]+[a-zA-Z]{0,2}|[A-Z_]+|/dev/\w+)$`)
+	// privatePath leads where even a number or a short word can be a credential.
+	privatePath = regexp.MustCompile(`(?i)\.(env|proxyMetadata)\.|annotations|header|pass|secret|token|key|credential`)
+)
+
+func showable(path, text string) bool {
+	return text == "true" || text == "false" || slices.Contains([]string{".hub", ".unvalidatedValues.profile", ".meshConfig.trustDomain"}, path) ||
+		len(text) < 16 && harmlessValue.MatchString(text) && !privatePath.MatchString(path)
+}
+
+// list gives an overlay's settings by path. A value is only shown where it cannot be a credential.
+func list(o *overlay.Overlay) []string {
+	var lines []string
+	var walk func(path string, node any)
+	walk = func(path string, node any) {
+		switch value := node.(type) {
+		case map[string]any:
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				walk(path+"."+key, value[key])
+			}
+		case []any:
+			var names []string
+			for _, item := range value {
+				if entry, ok := item.(map[string]any); ok && entry["name"] != nil {
+					names = append(names, fmt.Sprint(entry["name"]))
+				}
+			}
+			lines = append(lines, strings.TrimSuffix(path[1:]+"["+strings.Join(names, " ")+"]", "[]"))
+		default:
+			if text := fmt.Sprint(value); showable(path, text) {
+				path += "=" + text
+			}
+			lines = append(lines, path[1:])
+		}
+	}
+	spec, _ := o.Get("spec")
+	walk("", spec)
+	return lines
+}
