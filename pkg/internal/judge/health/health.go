@@ -1,0 +1,124 @@
+// Package health judges a wave from the evidence of its soak, and a move from its pods.
+package health
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// wave is what the gates have to go on.
+type wave struct {
+	step.Gate
+	step.Evidence
+	// present are the members that exist and want pods.
+	present []step.Member
+}
+
+// gates run in this order. A new one needs a line here, and its evidence from live/gate.
+var gates = []struct {
+	name  string
+	judge func(wave) api.GateCheck
+}{
+	{step.GateReady, wave.ready},
+	{step.GateConnected, wave.connected},
+	{step.GateTraffic, wave.traffic},
+	{step.GateQuery, alarm(step.GateQuery, "a Prometheus query fired", "no Prometheus query fired")},
+	{step.GateCommand, alarm(step.GateCommand, "the gate command failed", "the gate command succeeded")},
+}
+
+// Judge gives each gate's verdict, up to the first that fails.
+func Judge(gate step.Gate, evidence step.Evidence) (checks []api.GateCheck) {
+	w := wave{Gate: gate, Evidence: evidence}
+	for _, member := range gate.Members {
+		if workload := evidence.Workloads[member.Object]; workload != nil && workload.Replicas > 0 {
+			w.present = append(w.present, member)
+		}
+	}
+	for _, each := range gates {
+		if !gate.Runs(each.name) {
+			continue
+		}
+		check := each.judge(w)
+		// What was seen to fail has failed, whatever else could not be seen.
+		if unseen, blind := evidence.Unseen[each.name]; blind && check.Result != api.GateFailed {
+			check = api.GateCheck{Result: api.GateUnknown, Problems: []api.Problem{unseen}}
+			check.Summary = "the " + each.name + " gate could not look"
+		}
+		check.Gate = each.name
+		if checks = append(checks, check); check.Result == api.GateFailed {
+			break
+		}
+	}
+	return checks
+}
+
+// Stops returns the check that ends the run, and how. The outcome is empty if the wave may close.
+func Stops(checks []api.GateCheck, requireTraffic bool) (worst api.GateCheck, outcome api.Outcome) {
+	for _, check := range checks {
+		tooQuiet := check.Result == api.GateInconclusive && check.Gate == step.GateTraffic && requireTraffic
+		switch {
+		case check.Result == api.GateFailed, tooQuiet && outcome == "":
+			worst, outcome = check, api.OutcomeGateFailed
+		case check.Result == api.GateUnknown && outcome == "":
+			worst, outcome = check, api.OutcomeNeedsPerson
+		}
+	}
+	return worst, outcome
+}
+
+func verdict(problems []api.Problem, failed, passed string) api.GateCheck {
+	if len(problems) > 0 {
+		return api.GateCheck{Result: api.GateFailed, Summary: failed, Problems: problems}
+	}
+	return api.GateCheck{Result: api.GatePassed, Summary: passed}
+}
+
+func inconclusive(summary string) api.GateCheck {
+	return api.GateCheck{Result: api.GateInconclusive, Summary: summary}
+}
+
+func alarm(gate, failed, passed string) func(wave) api.GateCheck {
+	return func(w wave) api.GateCheck {
+		problems, asked := w.Alarms[gate]
+		if !asked {
+			return api.GateCheck{Result: api.GateUnknown, Summary: "the " + gate + " gate was not asked"}
+		}
+		return verdict(problems, failed, passed)
+	}
+}
+
+// connected wants every proxy connected to the new istiod, with no config rejected.
+func (w wave) connected() api.GateCheck {
+	if w.Connections == nil {
+		return api.GateCheck{Result: api.GateUnknown, Summary: "istiod was not asked about its proxies"}
+	}
+	var problems []api.Problem
+	proxies, passed := 0, "proxies are connected, and have accepted their config"
+	for _, member := range w.present {
+		for _, pod := range w.Workloads[member.Object].Serving(w.Revision) {
+			proxies++
+			connection, found := w.Connections[pod.Name+"."+pod.Namespace]
+			if !found {
+				connection.Trouble = "is not connected to istiod"
+			}
+			if connection.Trouble != "" && !(connection.Rejected && member.Rejecting) {
+				problems = append(problems, api.Problem{
+					Object: member.Object, Reason: "the proxy of pod " + pod.Name + " " + connection.Trouble,
+					Fix: fmt.Sprintf("see what changes for it: kubectl meshupgrade proxy-diff %s/%s -n %s -o wide",
+						member.Kind, member.Name, member.Namespace),
+				})
+				break
+			}
+		}
+	}
+	if proxies == 0 {
+		return inconclusive("no proxy is ready on " + w.Revision)
+	}
+	if slices.ContainsFunc(w.present, func(m step.Member) bool { return m.Rejecting }) {
+		passed += ", apart from some that rejected it before the move too"
+	}
+	return verdict(problems, "proxies rejected their config, or are not connected", passed)
+}
