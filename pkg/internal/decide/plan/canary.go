@@ -10,35 +10,46 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// Canary plans the install of the rendered control plane, unless that is nil, and then the move of
-// the scope, unless that is the whole mesh.
-func Canary(in Input, rendered []*unstructured.Unstructured, options ForwardOptions) (*Plan, error) {
-	if rendered != nil {
-		installed, err := withInstalled(in, rendered)
-		if err != nil {
+// Install is the new control plane, and the objects that its installer would apply.
+type Install struct {
+	step.Install
+	Rendered []*unstructured.Unstructured
+}
+
+// Canary plans the install, unless that is nil, and then the move of the scope, unless that is the whole mesh.
+func Canary(in Input, install *Install, options ForwardOptions) (*step.Plan, error) {
+	if install != nil {
+		var err error
+		if in.Mesh, err = withInstalled(in, install.Rendered); err != nil {
 			return nil, err
 		}
-		in.Mesh = installed
+		// The first release of a name counts, so tags that move right after the install pass to the new one.
+		for _, helm := range install.Helm {
+			planned := settings.Release{ReleaseName: helm.ReleaseName, Chart: helm.Chart, Version: helm.Version, Values: helm.Values}
+			in.Releases = slices.Concat(settings.Releases{&planned}, in.Releases)
+		}
 	}
 	p := newPlanner(in)
 	stage := p.stage("Install the new control plane")
-	if rendered != nil {
-		p.install(stage, rendered)
+	if install != nil {
+		p.install(stage, install.Install, install.Rendered)
 	}
 	p.dropDefaultGuard(stage)
-	install := p.finish()
+	first := p.finish()
 	if options.Whole() {
-		return install, nil
+		return first, nil
 	}
 	move, err := Forward(in, options)
 	if err != nil {
 		return nil, err
 	}
-	move.Stages = slices.Concat(install.Stages, move.Stages)
-	move.Notes = slices.Concat(install.Notes, move.Notes)
+	move.Stages = slices.Concat(first.Stages, move.Stages)
+	move.Notes = slices.Concat(first.Notes, move.Notes)
 	return move, nil
 }
 
@@ -46,9 +57,9 @@ func Canary(in Input, rendered []*unstructured.Unstructured, options ForwardOpti
 func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh, error) {
 	s := in.Mesh.Snapshot.Clone()
 	for _, object := range rendered {
-		target := TargetOf(object)
+		target := step.RefOf(object)
 		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) && target != defaultValidator {
-			s.Put(r, convert(object, r.New()))
+			s.Put(r, step.Convert(object, r.New()))
 		}
 	}
 	installed, err := mesh.Build(s, in.Mesh.IstioNamespace)
@@ -62,15 +73,13 @@ func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh,
 	return installed, nil
 }
 
-func (p *planner) install(stage *Stage, rendered []*unstructured.Unstructured) {
-	stage.Phase = api.PhaseInstalling
+func (p *planner) install(stage *step.Stage, install step.Install, rendered []*unstructured.Unstructured) {
 	if tag := p.Mesh.Tag(mesh.Default); (tag == nil || tag.Injector == nil) && p.Mesh.Revision(p.from).Installer == mesh.InstallerIstioctl {
 		// istioctl takes the default tag for the new revision unless a webhook carries that label already.
 		p.create(stage, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{
 			Name: defaultGuard.Name, Labels: map[string]string{"app": "sidecar-injector", mesh.TagLabel: mesh.Default},
 		}}, "an empty stand-in that keeps istioctl from taking the default tag", false)
 	}
-	var install Install
 	if tag := p.Mesh.Tag(mesh.Default); tag != nil {
 		install.Risks = newPlanner(p.Input).retarget(tag)
 	}
@@ -83,15 +92,15 @@ func (p *planner) install(stage *Stage, rendered []*unstructured.Unstructured) {
 			p.note("Release %s holds the CRDs, and is upgraded first unless it is at %s already.", helm.Base.Name, p.Record.To)
 		}
 	}
-	step := stage.add("install", api.Object{}, description, install)
+	added := stage.Add("install", api.Object{}, description, install)
 	for _, object := range rendered {
-		step.Objects = append(step.Objects, TargetOf(object).Object)
+		added.Objects = append(added.Objects, step.RefOf(object).Object)
 	}
 	p.note("Istio's CRDs are shared by all revisions. The install upgrades them, and rollback leaves them upgraded.")
 }
 
-var defaultGuard = Target{admissionv1.GroupName, api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: "meshupgrade-default-guard"}}
+var defaultGuard = step.Ref{Group: admissionv1.GroupName, Object: api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: "meshupgrade-default-guard"}}
 
-func (p *planner) dropDefaultGuard(stage *Stage) {
+func (p *planner) dropDefaultGuard(stage *step.Stage) {
 	p.delete(stage, defaultGuard, "the stand-in is only needed during the install")
 }

@@ -7,14 +7,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
+
+type sides api.Upgrade
 
 // CarriedGateways stands in for a rendering where there is no overlay to render from: istioctl's gateways
 // as they run, with only the image and the revision changed. So nothing that someone customised is lost.
 func CarriedGateways(in Input) []*unstructured.Unstructured {
-	r := in.Record
+	r := sides(in.Record.Upgrade)
 	var carried []*unstructured.Unstructured
 	for _, live := range in.Installed {
 		if revisionOf(live) != r.FromRevision || !strings.HasSuffix(live.GetLabels()[mesh.ComponentLabel], "Gateways") || live.GetKind() == "Secret" {
@@ -22,12 +27,12 @@ func CarriedGateways(in Input) []*unstructured.Unstructured {
 		}
 		object := live.DeepCopy()
 		if object.GetKind() == snapshot.Deployments.Kind {
-			deployment := convert(live, &appsv1.Deployment{})
-			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To && withVersion(proxy.Image, r.From, r.To) == proxy.Image {
+			deployment := step.Convert(live, &appsv1.Deployment{})
+			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To && settings.WithVersion(proxy.Image, r.From, r.To) == proxy.Image {
 				continue // An image such as a bare digest would stay the old one, under the new revision's name.
 			}
 			r.carryTemplate(&deployment.Spec.Template)
-			object.Object = contentOf(deployment)
+			object.Object = step.ContentOf(deployment)
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")
 		}
 		labels := object.GetLabels()
@@ -42,7 +47,7 @@ func CarriedGateways(in Input) []*unstructured.Unstructured {
 	return carried
 }
 
-func (r *Record) carryLabels(labels map[string]string) {
+func (r sides) carryLabels(labels map[string]string) {
 	for key, value := range labels {
 		switch {
 		case key == mesh.RevisionLabel, key == "service.istio.io/canonical-revision" && value == r.FromRevision:
@@ -53,11 +58,11 @@ func (r *Record) carryLabels(labels map[string]string) {
 	}
 }
 
-func (r *Record) carryTemplate(template *corev1.PodTemplateSpec) {
+func (r sides) carryTemplate(template *corev1.PodTemplateSpec) {
 	r.carryLabels(template.Labels)
 	r.carryLabels(template.Annotations)
 	if proxy := mesh.Proxy(&template.Spec); proxy != nil {
-		proxy.Image = withVersion(proxy.Image, r.From, r.To)
+		proxy.Image = settings.WithVersion(proxy.Image, r.From, r.To)
 		for i, env := range proxy.Env {
 			if rest, ours := strings.CutPrefix(env.Value, mesh.Suffixed("istiod", r.FromRevision)+"."); ours {
 				proxy.Env[i].Value = mesh.Suffixed("istiod", r.ToRevision) + "." + rest
@@ -69,13 +74,4 @@ func (r *Record) carryTemplate(template *corev1.PodTemplateSpec) {
 			source.Name = mesh.Suffixed("istio", r.ToRevision)
 		}
 	}
-}
-
-// withVersion changes the version in an image's tag, and drops the digest that would override it. Other images stay as they are.
-func withVersion(image, from, to string) string {
-	tagged, _, _ := strings.Cut(image, "@")
-	if colon := strings.LastIndex(tagged, ":"); colon > strings.LastIndex(tagged, "/") && strings.Contains(tagged[colon:], from) {
-		return tagged[:colon] + strings.Replace(tagged[colon:], from, to, 1)
-	}
-	return image
 }

@@ -2,12 +2,14 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // partsOf picks the objects of one of istioctl's components. A gateway's are told by the names that its chart gives them.
@@ -22,9 +24,9 @@ func partsOf(w *mesh.Workload, objects []*unstructured.Unstructured) []*unstruct
 }
 
 // installedWith returns the revision whose uninstall would delete an object, or "".
-func (p *planner) installedWith(target Target) string {
+func (p *planner) installedWith(target step.Ref) string {
 	for _, object := range p.Installed {
-		if TargetOf(object) == target {
+		if step.RefOf(object) == target {
 			return object.GetLabels()[mesh.RevisionLabel]
 		}
 	}
@@ -33,19 +35,19 @@ func (p *planner) installedWith(target Target) string {
 
 // upgradeComponent renders one of istioctl's own gateways or node agents again. A Service is only relabelled,
 // so that it keeps its ports and its load balancer.
-func (p *planner) upgradeComponent(stage *Stage, w *mesh.Workload, rendered []*unstructured.Unstructured) {
+func (p *planner) upgradeComponent(stage *step.Stage, w *mesh.Workload, rendered []*unstructured.Unstructured) {
 	if w.Object.GetLabels()[mesh.RevisionLabel] == p.to {
 		if w.Runs(p.from) || p.awaitsGate(w, p.to) {
-			p.move(stage, w, Move{Revision: proxyRevision(w, p.to)}, "it had begun to move to "+p.to)
+			p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to)}, "it had begun to move to "+p.to)
 		}
 		return
 	}
-	if owner := p.gitOwner(workloadTarget(w)); owner != "" {
+	if owner := p.gitOwner(workloadRef(w)); owner != "" {
 		p.leave(w.Ref, owner+" owns it, and would undo a direct write", "commit its manifest as istioctl "+p.Record.To+" renders it with --revision "+p.to)
 		return
 	}
 	parts := partsOf(w, rendered)
-	main := slices.IndexFunc(parts, func(o *unstructured.Unstructured) bool { return TargetOf(o) == workloadTarget(w) })
+	main := slices.IndexFunc(parts, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
 	if main < 0 {
 		p.leave(w.Ref, "istioctl installed it, but the overlay does not describe it",
 			"run promote again with -f and an overlay that does, or upgrade it with its own file and --revision "+p.to)
@@ -54,63 +56,91 @@ func (p *planner) upgradeComponent(stage *Stage, w *mesh.Workload, rendered []*u
 	// The workload goes last, so that its label tells a later run whether all parts are done.
 	workload := parts[main]
 	for _, part := range append(slices.Delete(parts, main, main+1), workload) {
-		target := TargetOf(part)
+		target := step.RefOf(part)
 		switch owner := p.installedWith(target); {
 		case target.Kind == snapshot.Services.Kind:
 			p.relabelService(stage, part)
 		case owner == "":
-			stage.add("create", target.Object, "new in "+p.Record.To, Create{part, true})
+			stage.Add("create", target.Object, "new in "+p.Record.To, step.Create{Object: part, Lasting: true})
 		case owner == p.from:
-			stage.add("apply", target.Object, "for Istio "+p.Record.To, Replace{part})
+			stage.Add("apply", target.Object, "for Istio "+p.Record.To, step.Replace{Object: part})
 		}
 	}
-	p.move(stage, w, Move{Revision: proxyRevision(w, p.to), Rolls: true}, "until its pods are ready on "+p.to)
+	p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to), Rolls: true}, "until its pods are ready on "+p.to)
 }
 
-func (p *planner) relabelService(stage *Stage, rendered *unstructured.Unstructured) {
-	target := TargetOf(rendered)
+func (p *planner) relabelService(stage *step.Stage, rendered *unstructured.Unstructured) {
+	target := step.RefOf(rendered)
 	if p.current(target) == nil || p.drifted(target) {
 		return
 	}
-	wants := []want{{revisionLabelPath, ValueOf(p.to)}}
+	wants := []want{{revisionLabelPath, step.ValueOf(p.to)}}
 	for _, key := range []string{"operator.istio.io/version", "app.kubernetes.io/version"} {
 		if value, set := rendered.GetLabels()[key]; set {
-			wants = append(wants, want{Path{"metadata", "labels", key}, ValueOf(value)})
+			wants = append(wants, want{step.Path{"metadata", "labels", key}, step.ValueOf(value)})
 		}
 	}
 	if edit := p.change(target, wants...); edit != nil {
-		stage.add("label", target.Object, "only its labels change, so it keeps its address", *edit)
+		stage.Add("label", target.Object, "only its labels change, so it keeps its address", *edit)
 	}
 }
 
 // halfRestored reports whether a restore was cut short before it handed the fields back to their managers.
 func (p *planner) halfRestored(saved *unstructured.Unstructured) bool {
 	ours := func(o *unstructured.Unstructured) bool {
-		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager })
+		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == step.FieldManager })
 	}
 	return len(saved.GetManagedFields()) > 0 && !ours(saved) &&
-		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool { return TargetOf(live) == TargetOf(saved) && ours(live) })
+		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool { return step.RefOf(live) == step.RefOf(saved) && ours(live) })
+}
+
+// replaced reports whether the plugin moved a component, which it does not do without relabelling its Service.
+func (p *planner) replaced(w *mesh.Workload) bool {
+	_, edited := p.edited[step.RefIn(snapshot.Services.Resource, w.Object)]
+	return edited
+}
+
+// restore keeps what others have changed since the object was saved.
+func (p *planner) restore(stage *step.Stage, saved *unstructured.Unstructured) {
+	target, description := step.RefOf(saved), "as it was before the upgrade"
+	for _, live := range p.Installed {
+		if step.RefOf(live) != target {
+			continue
+		}
+		var kept, lost []string
+		if saved, kept, lost = withOthersChanges(saved, live); len(kept) > 0 {
+			description += ", keeping what " + strings.Join(kept, " and ") + " set"
+		}
+		if len(lost) > 0 {
+			p.leave(target.Object, "going back undoes a later change to "+strings.Join(lost, " and "),
+				"make that change again if it is still wanted")
+		}
+	}
+	stage.Add("restore", target.Object, description, step.Restore{Object: saved})
 }
 
 // restoreComponent undoes upgradeComponent from the saved objects.
-func (p *planner) restoreComponent(stage *Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
+func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
 	for _, part := range partsOf(w, saved) {
-		if target := TargetOf(part); p.installedWith(target) != p.from || p.halfRestored(part) {
-			stage.add("restore", target.Object, "as it was before the upgrade", Restore{part})
+		if target := step.RefOf(part); p.installedWith(target) != p.from || p.halfRestored(part) {
+			p.restore(stage, part)
 		}
 	}
-	p.revert(stage, targetIn(snapshot.Services.Resource, w.Object))
+	p.revert(stage, step.RefIn(snapshot.Services.Resource, w.Object))
 	for _, part := range partsOf(w, p.Installed) {
-		if target := TargetOf(part); slices.Contains(p.Record.Created, target) {
-			stage.add("delete", target.Object, "the upgrade created it", Delete{Target: target, UID: part.GetUID()})
+		if target := step.RefOf(part); slices.Contains(p.Record.Created, target) {
+			stage.Add("delete", target.Object, "the upgrade created it", step.Delete{Ref: target, UID: part.GetUID()})
 		}
 	}
-	restored := slices.ContainsFunc(saved, func(o *unstructured.Unstructured) bool { return TargetOf(o) == workloadTarget(w) })
+	restored := slices.ContainsFunc(saved, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
 	switch onNew := w.Object.GetLabels()[mesh.RevisionLabel] == p.to; {
+	case onNew && !restored && p.replaced(w):
+		p.leave(w.Ref, "its saved copy is missing, as Secret meshupgrade-journal was deleted",
+			"install it again with the old istioctl and --revision "+p.from)
 	case onNew && !restored:
 		p.leave(w.Ref, "something other than this plugin moved it to "+p.to+", so there is no saved copy",
 			"install it again with the old istioctl and --revision "+p.from)
 	case onNew || w.Runs(p.to):
-		p.move(stage, w, Move{Revision: proxyRevision(w, p.from), Rolls: onNew}, "until its pods are ready on "+p.from)
+		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Rolls: onNew}, "until its pods are ready on "+p.from)
 	}
 }

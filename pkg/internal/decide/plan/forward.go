@@ -3,12 +3,15 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // ForwardOptions shape a move to the new revision.
@@ -23,24 +26,22 @@ type ForwardOptions struct {
 	NodeAgents bool
 	// Shared are istioctl's own gateways and node agents, rendered for the new revision.
 	Shared []*unstructured.Unstructured
-	// Phase is where the upgrade stands once something moves.
-	Phase api.Phase
 }
 
 // Forward plans the move of a scope to the new revision, which must be in the mesh.
-func Forward(in Input, options ForwardOptions) (*Plan, error) {
+func Forward(in Input, options ForwardOptions) (*step.Plan, error) {
 	whole, err := newMover(in, options)
 	if err != nil {
 		return nil, err
 	}
 	whole.run()
-	if whole.unpinned {
+	if whole.cannotHold {
 		whole.note("Nothing moves yet: something that must stay on its revision cannot be held there by the plugin, and would be carried along.")
 		whole.plan.Stages = nil
 		return whole.finish(), nil
 	}
 	if !options.Step || whole.waves <= 1 {
-		return whole.finish(), nil
+		return whole.withChecks(), nil
 	}
 	first, err := newMover(in, options)
 	if err != nil {
@@ -48,7 +49,7 @@ func Forward(in Input, options ForwardOptions) (*Plan, error) {
 	}
 	first.oneWave, first.plan.Remaining = true, whole.waves-1
 	first.run()
-	return first.finish(), nil
+	return first.withChecks(), nil
 }
 
 const labelStage = "Label the namespaces"
@@ -79,8 +80,8 @@ func newMover(in Input, options ForwardOptions) (*mover, error) {
 func (m *mover) run() {
 	preview := m.stage("Preview the proxies' new config")
 	m.prepare = m.stage("Prepare")
-	m.pinHeld()
-	m.pinGateways()
+	m.holdNamespaces()
+	m.holdGateways()
 	waves := m.splitWaves()
 	if m.relabelFirst {
 		m.moveWaves(waves, true)
@@ -90,7 +91,7 @@ func (m *mover) run() {
 		m.moveWaves(waves, false)
 	}
 	if !m.stopped() {
-		m.settleNamespaces()
+		m.finishLabels()
 	}
 	// Gateways go last, also after what has yet to come from Git.
 	if len(m.plan.Proposed) > 0 {
@@ -98,22 +99,63 @@ func (m *mover) run() {
 	} else if !m.stopped() {
 		m.moveNodeAgents()
 		m.moveGateways()
-		m.dropUnusedOwnTags(m.stage("Remove the plugin's tags"))
+		m.dropUnusedTempTags()
 	}
 	if workloads := m.exposed(); len(workloads) > 0 {
-		preview.check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here", count(len(workloads), "workload")), Preview{workloads})
+		preview.Steps = append(preview.Steps, step.Check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here", count(len(workloads), "workload")), step.Preview{Workloads: workloads}))
 	}
-	for _, stage := range m.plan.Stages[1:] {
-		stage.Phase = m.options.Phase
+}
+
+// withChecks ends the plan. Each stage that leads to the new revision first proves it, and then,
+// between its labels and its first restart, has the pods admitted as a dry run.
+func (m *mover) withChecks() *step.Plan {
+	plan := m.finish()
+	for _, stage := range plan.Stages {
+		if !stage.Exposes() {
+			continue
+		}
+		var pods step.DryRunPods
+		for _, move := range step.Actions[step.Move](stage) {
+			if move.DryRun != nil {
+				pods.Probes = append(pods.Probes, step.Probe{Namespace: move.Namespace})
+			}
+		}
+		routed := slices.IndexFunc(stage.Steps, func(s step.Step) bool { return !reroutes(s.Do) })
+		if routed < 0 {
+			routed = len(stage.Steps)
+		}
+		if routed > 0 || len(pods.Probes) > 0 {
+			stage.Steps = slices.Insert(stage.Steps, routed, step.Check("check", "new pods are admitted", pods))
+		}
+		verify := step.Check("check", "revision "+m.to+" works", step.VerifyRevision{Revision: m.to})
+		stage.Steps = slices.Insert(stage.Steps, 0, verify)
 	}
+	return plan
+}
+
+// reroutes reports whether an action changes a namespace's labels or a tag.
+func reroutes(action step.Action) bool {
+	switch a := action.(type) {
+	case step.Edit:
+		return a.Kind == snapshot.Namespaces.Kind || IsTagPart(a.Object)
+	case step.Create:
+		return a.Object.GetKind() == snapshot.MutatingWebhooks.Kind
+	}
+	return false
+}
+
+// IsTagPart reports whether an object is of a kind that tags are made of.
+func IsTagPart(object api.Object) bool {
+	return strings.HasSuffix(object.Kind, "WebhookConfiguration") ||
+		object.Kind == snapshot.Services.Kind && strings.HasPrefix(object.Name, tagServicePrefix)
 }
 
 func (m *mover) stopped() bool { return m.oneWave && m.waves > 0 }
 
-func (m *mover) pinHeld() {
+func (m *mover) holdNamespaces() {
 	for _, name := range m.selection.held {
-		if a := m.namespaceAnchor(name); a.resolve(a.now()).revision == m.from {
-			m.pins = append(m.pins, pin{anchor: a, revision: m.from})
+		if a := m.namespaceSite(name); a.resolve(a.now()).revision == m.from {
+			m.holds = append(m.holds, hold{labelSite: a, revision: m.from})
 		}
 	}
 }
@@ -131,10 +173,10 @@ func (m *mover) splitWaves() [][]string {
 	for _, namespace := range snapshot.Namespaces.In(m.Mesh.Snapshot) {
 		name := namespace.Name
 		apps := m.apps(name)
-		if len(apps) == 0 && !slices.Contains(m.options.Namespaces, name) {
+		if namespace.DeletionTimestamp != nil || len(apps) == 0 && !slices.Contains(m.options.Namespaces, name) {
 			continue
 		}
-		resumed := m.Record.Wave != nil && slices.Contains(m.Record.Wave.Namespaces, name)
+		resumed := slices.ContainsFunc(apps, func(w *mesh.Workload) bool { return m.Record.Wave.Has(w.Ref) })
 		if resumed {
 			open = append(open, name)
 		}
@@ -148,32 +190,33 @@ func (m *mover) splitWaves() [][]string {
 }
 
 func (m *mover) movable(w *mesh.Workload) bool {
-	_, obstacle := m.method(w, heading{revision: m.to, evict: m.options.Evict})
-	return w.Runs(m.from) && obstacle == nil && !m.selection.excludesWorkload(w)
+	_, obstacle := m.method(w, destination{revision: m.to, evict: m.options.Evict})
+	return (w.Runs(m.from) && obstacle == nil || m.awaitsGate(w, m.to)) && !m.selection.excludesWorkload(w)
 }
 
 // moveWaves plans one stage for each wave. Before the tags have moved, workloads that follow
-// a tag by their own labels wait: a borrowed label would restart them a second time when it is returned.
+// a tag by their own labels wait: a temporary label would restart them a second time when it is returned.
 func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 	for _, namespaces := range waves {
-		stage := m.stage(labelStage)
-		stage.Wave = &Wave{Namespaces: namespaces}
+		stage := m.stageOf(step.Exposing, labelStage)
+		stage.Wave = &step.Wave{}
 		for _, name := range namespaces {
 			if m.coversNamespace(m.selection, name) {
-				// A loan that the tags' move ends within this plan is not worth two commits.
-				m.steerNamespace(stage, name, m.to, beforeTags && m.gitOwner(namespaceTarget(name)) == "" || m.named(name))
+				// A temporary label that the tags' move ends within this plan is not worth two commits.
+				m.pointNamespaceAt(stage, name, m.to, beforeTags && m.gitOwner(namespaceRef(name)) == "" || m.named(name))
 			}
 		}
 		for _, name := range namespaces {
 			for _, w := range m.apps(name) {
 				if !m.skipExcluded(m.selection, w) {
-					m.moveInjected(stage, w, m.heading(name, beforeTags))
+					m.moveInjected(stage, w, m.destination(name, beforeTags))
 				}
 			}
 		}
 		if m.gate(stage) {
 			m.waves++
-			stage.Title = fmt.Sprintf("Wave %d: %s", m.waves, stage.Wave.size())
+			stage.Wave.Namespaces = touched(stage)
+			stage.Title = fmt.Sprintf("Wave %d: %s", m.waves, size(stage.Wave))
 		}
 		if m.stopped() {
 			return
@@ -183,22 +226,22 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 
 func (m *mover) named(namespace string) bool { return slices.Contains(m.options.Namespaces, namespace) }
 
-func (m *mover) heading(namespace string, provisional bool) heading {
-	return heading{revision: m.to, borrow: m.named(namespace) && !provisional, evict: m.options.Evict, provisional: provisional}
+func (m *mover) destination(namespace string, beforeTagMove bool) destination {
+	return destination{revision: m.to, useTempTag: m.named(namespace) && !beforeTagMove, evict: m.options.Evict, beforeTagMove: beforeTagMove}
 }
 
 // gate ends a stage with a gate, if anything in it moves.
-func (m *mover) gate(stage *Stage) bool {
+func (m *mover) gate(stage *step.Stage) bool {
 	if len(stage.Wave.Members) == 0 {
 		stage.Wave = nil
 		return false
 	}
-	stage.check("gate", "the workloads stay healthy on "+m.to, Gate{Revision: m.to})
+	stage.Steps = append(stage.Steps, step.Check("gate", "the workloads stay healthy on "+m.to, step.Gate{Revision: m.to}))
 	return true
 }
 
 func (m *mover) moveTags() {
-	stage := m.stage("Move the tags")
+	stage := m.stageOf(step.MovingTags, "Move the tags")
 	for _, tag := range m.tags {
 		m.moveTag(stage, tag)
 	}
@@ -210,19 +253,19 @@ func (m *mover) moveNodeAgents() {
 	cniStays := false
 	for _, w := range m.nodeAgents() {
 		switch {
-		case !m.options.Whole() || !m.agentTrails(w) && m.openMember(w) == nil:
+		case !m.options.Whole() || !m.agentTrails(w) && !m.Record.Wave.Has(w.Ref):
 		case !m.options.NodeAgents:
 			m.leave(w.Ref, "a node agent has no canary, so it is only upgraded when you ask", "run: kubectl meshupgrade promote --node-agents")
 		case cniStays && w.IsZtunnel():
 			m.leave(w.Ref, "it must not be upgraded before istio-cni", "see to istio-cni, then run: kubectl meshupgrade promote --node-agents")
 		default:
-			stage := m.stage("Upgrade " + w.Ref.String())
-			stage.Wave = &Wave{}
+			stage := m.stageOf(step.Exposing, "Upgrade "+w.Ref.String())
+			stage.Wave = &step.Wave{}
 			if m.upgradeNodeAgent(stage, w, m.options.Shared); len(stage.Wave.Members) == 0 {
-				stage.Wave, cniStays = nil, cniStays || w.IsCNI() && m.settled[w.Ref]
+				stage.Wave, cniStays = nil, cniStays || w.IsCNI() && m.decided[w.Ref]
 				continue
 			}
-			stage.check("gate", "its pods stay ready", Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true})
+			stage.Steps = append(stage.Steps, step.Check("gate", "its pods stay ready", step.Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true}))
 		}
 	}
 }
@@ -230,25 +273,25 @@ func (m *mover) moveNodeAgents() {
 // moveGateways gives each gateway a stage and a gate of its own.
 func (m *mover) moveGateways() {
 	gated := false
-	each := func(ref api.Object, plan func(*Stage)) {
-		stage := m.stage("Move " + ref.String())
-		stage.Wave = &Wave{}
+	each := func(ref api.Object, plan func(*step.Stage)) {
+		stage := m.stageOf(step.Exposing, "Move "+ref.String())
+		stage.Wave = &step.Wave{}
 		plan(stage)
 		gated = m.gate(stage) || gated
 	}
 	for _, g := range m.Mesh.Gateways {
 		if m.involves(g.Owner) && m.coversGateway(m.selection, g) && (g.Workload == nil || !m.skipExcluded(m.selection, g.Workload)) {
-			each(g.Ref(), func(stage *Stage) { m.moveKubeGateway(stage, g, heading{revision: m.to, borrow: true}) })
+			each(g.Ref(), func(stage *step.Stage) { m.moveKubeGateway(stage, g, destination{revision: m.to, useTempTag: true}) })
 		}
 	}
 	for _, w := range m.Mesh.Workloads {
 		namespace := w.Ref.Namespace
 		switch {
 		case w.Role == mesh.RoleInjectedGateway && m.concerns(w) && m.coversWorkload(m.selection, w) && !m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *Stage) { m.moveInjected(stage, w, m.heading(namespace, false)) })
+			each(w.Ref, func(stage *step.Stage) { m.moveInjected(stage, w, m.destination(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
 			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
+			each(w.Ref, func(stage *step.Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
 		}
 	}
 	if gated {
@@ -256,23 +299,26 @@ func (m *mover) moveGateways() {
 	}
 }
 
-// settleNamespaces returns borrowed labels, replaces the literal ones that no wave had reason to, and lists what is held.
-func (m *mover) settleNamespaces() {
-	stage := m.stage(labelStage)
+// finishLabels returns temporary labels, replaces the literal ones that no wave had reason to, and lists what is held.
+func (m *mover) finishLabels() {
+	stage := m.stageOf(step.Exposing, labelStage)
 	for _, namespace := range snapshot.Namespaces.In(m.Mesh.Snapshot) {
 		name := namespace.Name
+		if namespace.DeletionTimestamp != nil {
+			continue
+		}
 		if !m.coversNamespace(m.selection, name) {
 			if m.options.Whole() && m.meshed(name) {
-				m.leave(namespaceTarget(name).Object, "it is held on "+m.from, "name it: kubectl meshupgrade promote --namespaces "+name)
+				m.leave(namespaceRef(name).Object, "it is held on "+m.from, "name it: kubectl meshupgrade promote --namespaces "+name)
 			}
 			continue
 		}
-		m.steerNamespace(stage, name, m.to, false)
+		m.pointNamespaceAt(stage, name, m.to, false)
 		// Beside istio-injection, the revision label chooses nothing for pods, but must not outlive its revision.
-		if a := m.namespaceAnchor(name); a.now().Name() == m.from && a.now().Injection != nil {
-			if edit, description := m.relabel(a, m.home(a, m.to)); edit != nil {
-				stage.add("label", a.Object, description, *edit)
-				m.keepPins(name)
+		if a := m.namespaceSite(name); a.now().Name() == m.from && a.now().Injection != nil {
+			if edit, description := m.relabel(a, m.finalLabels(a, m.to)); edit != nil {
+				stage.Add("label", a.Object, description, *edit)
+				m.keepHolds(name)
 			}
 		}
 	}
@@ -281,7 +327,7 @@ func (m *mover) settleNamespaces() {
 // exposed lists the workloads whose next pod would get the new revision because of this plan, or that it moves.
 func (m *mover) exposed() []api.Object {
 	moved := map[api.Object]bool{}
-	for _, move := range Actions[Move](m.plan.Stages...) {
+	for _, move := range step.Actions[step.Move](m.plan.Stages...) {
 		moved[move.Object] = moved[move.Object] || move.Revision == m.to
 	}
 	var exposed []api.Object
@@ -293,7 +339,20 @@ func (m *mover) exposed() []api.Object {
 	return exposed
 }
 
-func (w *Wave) size() string {
+// touched lists the namespaces that a wave relabels or restarts something in. Those that moved earlier are not among them.
+func touched(stage *step.Stage) (names []string) {
+	for _, edit := range step.Actions[step.Edit](stage) {
+		if edit.Kind == snapshot.Namespaces.Kind {
+			names = append(names, edit.Name)
+		}
+	}
+	for _, member := range stage.Wave.Members {
+		names = record.With(names, member.Namespace)
+	}
+	return names
+}
+
+func size(w *step.Wave) string {
 	namespaces := map[string]bool{}
 	for _, member := range w.Members {
 		namespaces[member.Namespace] = true

@@ -1,26 +1,29 @@
 package plan
 
-import "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+import (
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
 
 // moveKubeGateway hands a Gateway API gateway to a revision, whose istiod then rolls it.
-func (p *planner) moveKubeGateway(stage *Stage, g *mesh.KubeGateway, h heading) {
-	a := p.gatewayAnchor(g)
-	edit, description := p.steer(a, h.revision, h.borrow)
+func (p *planner) moveKubeGateway(stage *step.Stage, g *mesh.KubeGateway, h destination) {
+	a := p.gatewaySite(g)
+	edit, description := p.pointAt(a, h.revision, h.useTempTag)
 	if a.resolve(a.now()).revision != h.revision {
 		p.leave(g.Ref(), "its labels still lead to "+p.other(h.revision), "point it, its namespace or its tag at "+h.revision)
 		return
 	}
-	p.repin(g, h.revision)
+	p.holdOn(g, h.revision)
 	switch w := g.Workload; {
 	case edit != nil:
 		p.relabelGateway(stage, g, h.revision, edit, description)
 	case w != nil && (w.Runs(p.other(h.revision)) || p.awaitsGate(w, h.revision)):
-		p.move(stage, w, Move{Revision: h.revision}, "istiod rolls it to "+h.revision)
+		p.move(stage, w, step.Move{Revision: h.revision}, "istiod rolls it to "+h.revision)
 	}
 }
 
-func (p *planner) relabelGateway(stage *Stage, g *mesh.KubeGateway, revision string, edit *Edit, description string) {
-	step := stage.add("label", g.Ref(), description, *edit)
+func (p *planner) relabelGateway(stage *step.Stage, g *mesh.KubeGateway, revision string, edit *step.Edit, description string) {
+	added := stage.Add("label", g.Ref(), description, *edit)
 	if g.Workload == nil {
 		return
 	}
@@ -29,8 +32,8 @@ func (p *planner) relabelGateway(stage *Stage, g *mesh.KubeGateway, revision str
 		if !g.PassesLabelsToPods() {
 			return
 		}
-		step.Warning = "istiod copies the label to the gateway's pods, so they restart"
+		added.Warning = "istiod copies the label to the gateway's pods, so they restart"
 		rolls = "istiod rolls it, on " + revision
 	}
-	p.move(stage, g.Workload, Move{Revision: revision, Rolls: true}, rolls)
+	p.move(stage, g.Workload, step.Move{Revision: revision, Rolls: true}, rolls)
 }

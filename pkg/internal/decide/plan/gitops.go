@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // gitOwner names the controller that would undo a write to an object, unless the operator has said to write anyway.
-func (p *planner) gitOwner(target Target) string {
+func (p *planner) gitOwner(target step.Ref) string {
 	object := p.current(target)
 	if object == nil || p.WriteAnyway != nil && p.WriteAnyway(target.Object) {
 		return ""
@@ -20,51 +20,53 @@ func (p *planner) gitOwner(target Target) string {
 	return mesh.GitOwner(object)
 }
 
-// fights reports whether Git's controller would undo an edit. A label that a Gateway does not have in Git is left alone.
-func (p *planner) fights(edit Edit) bool {
-	borrowed := func(v Value) bool { return v == "" || v == ValueOf(mesh.CanaryTag) || v == ValueOf(mesh.HoldTag) }
+// gitWouldRevert reports whether Git's controller would undo an edit. A label that a Gateway does not have in Git is left alone.
+func (p *planner) gitWouldRevert(edit step.Edit) bool {
+	borrowed := func(v step.Value) bool {
+		return v == "" || v == step.ValueOf(mesh.CanaryTag) || v == step.ValueOf(mesh.HoldTag)
+	}
 	if edit.Kind == snapshot.KubeGateways.Kind && borrowed(edit.Fields[0].Before) && borrowed(edit.Fields[0].After) {
 		return false
 	}
-	return p.gitOwner(edit.Target) != ""
+	return p.gitOwner(edit.Ref) != ""
 }
 
 // propose leaves an edit for a person to commit. What it would carry along is held now, as the sync can come at any time.
-func (p *planner) propose(edit Edit, edited map[string]any) {
-	p.leave(edit.Object, p.gitOwner(edit.Target)+" owns it, and would undo a direct write", "commit this: "+edit.describe()+p.chartHint(edit))
-	if slices.ContainsFunc(p.plan.Proposed, func(other Edit) bool { return other.Target == edit.Target }) {
+func (p *planner) propose(edit step.Edit, edited map[string]any) {
+	p.leave(edit.Object, p.gitOwner(edit.Ref)+" owns it, and would undo a direct write", "commit this: "+edit.Changes()+p.chartHint(edit))
+	if slices.ContainsFunc(p.plan.Proposed, func(other step.Edit) bool { return other.Ref == edit.Ref }) {
 		return
 	}
 	p.plan.Proposed = append(p.plan.Proposed, edit)
-	if edit.Kind != snapshot.KubeGateways.Kind && !p.trying {
-		actual := p.current(edit.Target)
-		p.trying = true
-		p.assume(edit.Target, convert(edited, snapshot.Lookup(edit.Group, edit.Kind).New()))
-		p.keepPins("")
+	if edit.Kind != snapshot.KubeGateways.Kind && !p.assumingCommit {
+		actual := p.current(edit.Ref)
+		p.assumingCommit = true
+		p.assume(edit.Ref, step.Convert(edited, snapshot.Lookup(edit.Group, edit.Kind).New()))
+		p.keepHolds("")
 		p.noteExposure(edit)
-		p.assume(edit.Target, actual)
-		p.trying = false
+		p.assume(edit.Ref, actual)
+		p.assumingCommit = false
 	}
 }
 
 // chartHint says how to make an edit where Git holds values, not manifests.
-func (p *planner) chartHint(edit Edit) string {
-	switch tag := p.current(edit.Target).GetLabels()[mesh.TagLabel]; {
-	case edit.Target == defaultValidator:
+func (p *planner) chartHint(edit step.Edit) string {
+	switch tag := p.current(edit.Ref).GetLabels()[mesh.TagLabel]; {
+	case edit.Ref == defaultValidator:
 		return " (with Istio's chart, set the base chart's defaultRevision)"
 	case tag != "":
 		return " (with Istio's chart, move " + tag + " to the other istiod's revisionTags)"
 	case edit.Kind != snapshot.MutatingWebhooks.Kind:
 		return ""
-	case edit.Fields[0].After == ValueOf(parked):
+	case edit.Fields[0].After == step.ValueOf(deactivated):
 		return "; and in the same commit, add default to the revisionTags of istiod " + p.to
 	}
 	return "; and in the same commit, take default out of the revisionTags of istiod " + p.to
 }
 
 // noteExposure has the workloads that a proposed edit would reroute previewed, before it is first asked for.
-func (p *planner) noteExposure(edit Edit) {
-	if p.Record.Knows([]Edit{edit}) {
+func (p *planner) noteExposure(edit step.Edit) {
+	if p.Record.Knows(edit) {
 		return
 	}
 	for _, w := range p.Mesh.Workloads {
@@ -78,61 +80,27 @@ func (p *planner) reroutes(w *mesh.Workload) bool {
 }
 
 // Reverted lists the objects that hold again what the edits, made in that order, replaced.
-func Reverted(s *snapshot.Snapshot, edits []Edit) []api.Problem {
+func Reverted(s *snapshot.Snapshot, edits []step.Edit) []api.Problem {
 	var problems []api.Problem
-	seen := map[Target]bool{}
+	seen := map[step.Ref]bool{}
 	for _, edit := range slices.Backward(edits) {
-		if edit.Derived || seen[edit.Target] {
+		if edit.Derived || seen[edit.Ref] {
 			continue
 		}
-		seen[edit.Target] = true
+		seen[edit.Ref] = true
 		object := s.Find(snapshot.Lookup(edit.Group, edit.Kind), edit.Namespace, edit.Name)
 		if object == nil {
 			continue
 		}
-		content := contentOf(object)
-		if i := slices.IndexFunc(edit.Fields, func(f Field) bool { return f.Before != f.After && f.Path.get(content) == f.Before }); i >= 0 {
+		content := step.ContentOf(object)
+		if i := slices.IndexFunc(edit.Fields, func(f step.Field) bool { return f.Before != f.After && f.Path.Get(content) == f.Before }); i >= 0 {
 			problems = append(problems, api.Problem{
 				Object: edit.Object,
-				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"), edit.Fields[i].Path, edit.Fields[i].Before.shown()),
-				Fix:    "pause what reconciles it, or make the change at its source: " + edit.describe(),
+				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"), edit.Fields[i].Path, edit.Fields[i].Before.Shown()),
+				Fix:    "pause what reconciles it, or make the change at its source: " + edit.Changes(),
 			})
 		}
 	}
 	slices.Reverse(problems)
 	return problems
-}
-
-func (e Edit) describe() string {
-	var changes []string
-	for _, field := range e.Fields {
-		switch path := field.Path.String(); {
-		case field.Before == field.After:
-		case field.After == "":
-			changes = append(changes, "remove "+path)
-		default:
-			changes = append(changes, "set "+path+" to "+string(field.After))
-		}
-	}
-	return strings.Join(changes, "; ")
-}
-
-// String gives the path as kubectl's JSONPath would, with brackets around a key that holds a dot.
-func (p Path) String() string {
-	var text strings.Builder
-	for _, step := range p {
-		if strings.Contains(step, ".") {
-			text.WriteString("['" + step + "']")
-		} else {
-			text.WriteString("." + step)
-		}
-	}
-	return strings.TrimPrefix(text.String(), ".")
-}
-
-// Knows reports whether the record already has the undo of all these edits.
-func (r *Record) Knows(edits []Edit) bool {
-	after := Record{Edited: *convert(r.Edited, &[]Edited{})}
-	after.Remember(edits...)
-	return len(edits) == 0 || ValueOf(after.Edited) == ValueOf(r.Edited)
 }

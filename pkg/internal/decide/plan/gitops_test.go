@@ -17,7 +17,7 @@ import (
 var namespaceKind = snapshot.Namespaces.Resource
 
 // sync commits what a plan proposed.
-func (w *world) sync(p *Plan) {
+func (w *world) sync(p *step.Plan) {
 	for _, edit := range p.Proposed {
 		w.do(edit)
 	}
@@ -25,7 +25,7 @@ func (w *world) sync(p *Plan) {
 
 // converge runs a command again after each sync, and returns all that it wrote itself and the number of commits.
 // It fails if the command writes to what Git owns, or does more when run again before the sync.
-func (w *world) converge(command func() *Plan) (written []string, commits int) {
+func (w *world) converge(command func() *step.Plan) (written []string, commits int) {
 	w.Helper()
 	for ; commits < 4; commits++ {
 		p := command()
@@ -94,7 +94,7 @@ func TestGitOwnedMeshGoesForwardAndBack(t *testing.T) {
 				w := newWorld(t, b, old)
 				before := w.state()
 
-				written, commits := w.converge(func() *Plan { return w.forward(ForwardOptions{Strategy: strategy}) })
+				written, commits := w.converge(func() *step.Plan { return w.forward(ForwardOptions{Strategy: strategy}) })
 				if dependents := w.Mesh().Dependents(old, ""); commits != 1 || len(dependents) > 0 {
 					t.Fatalf("after %d commits, still on the old revision: %v", commits, dependents)
 				}
@@ -103,7 +103,7 @@ func TestGitOwnedMeshGoesForwardAndBack(t *testing.T) {
 					t.Errorf("want each workload restarted once, got %v", restarted)
 				}
 
-				w.converge(func() *Plan { return w.rollback(RollbackOptions{KeepRevision: true}) })
+				w.converge(func() *step.Plan { return w.rollback(RollbackOptions{KeepRevision: true}) })
 				if diff := cmp.Diff(before, w.state()); diff != "" {
 					t.Errorf("after the rollback (-want +got):\n%s", diff)
 				}
@@ -122,19 +122,19 @@ func TestProposalNamesTheExactChange(t *testing.T) {
 		t.Error("the gateway moves before the workloads that wait for Git")
 	}
 	// The sync exposes these without the plugin, so they are previewed before it is asked for.
-	if previews := Actions[Preview](p.Stages...); len(previews) != 1 || len(previews[0].Workloads) != 3 {
+	if previews := step.Actions[step.Preview](p.Stages...); len(previews) != 1 || len(previews[0].Workloads) != 3 {
 		t.Errorf("previews %v, want one of all three workloads", previews)
 	}
 }
 
 func TestGitOwnedNamespaceMovesEarlyAndGetsItsLabelBack(t *testing.T) {
 	w := newWorld(t, meshtest.Shop(t).Own(meshtest.FluxKustomization, namespaceKind, "", "payments"), old)
-	canary := func() *Plan { return w.forward(ForwardOptions{Scope: Scope{Namespaces: []string{"payments"}}}) }
+	canary := func() *step.Plan { return w.forward(ForwardOptions{Scope: Scope{Namespaces: []string{"payments"}}}) }
 	wantProblem(t, canary().LeftBehind, "Namespace payments", `set metadata.labels['istio.io/rev'] to "1-32-0"; remove metadata.labels.istio-injection`)
 	written, _ := w.converge(canary)
 	expect(t, written, "restart Deployment payments/api", "gate")
 
-	w.converge(func() *Plan { return w.forward(ForwardOptions{}) })
+	w.converge(func() *step.Plan { return w.forward(ForwardOptions{}) })
 	expect(t, w.Mesh().Routing.NamespaceLabels("payments").Pairs(), "istio-injection=enabled")
 }
 
@@ -174,7 +174,7 @@ func TestWaiverWritesAndARevertIsNoticed(t *testing.T) {
 		t.Fatalf("stock/db is on %s; left behind: %v", got, p.LeftBehind)
 	}
 	// Labels that the plan itself borrowed and returned are no reverts.
-	edits := Actions[Edit](p.Stages...)
+	edits := step.Actions[step.Edit](p.Stages...)
 	if reverted := Reverted(w.Snapshot(), edits); len(reverted) > 0 {
 		t.Errorf("nothing was reverted, got %v", reverted)
 	}
@@ -188,7 +188,7 @@ func TestOnlyFluxWorkloadsAreRestartedUnderItsManager(t *testing.T) {
 	deployments := snapshot.Deployments.Resource
 	w := newWorld(t, meshtest.Shop(t).Own(meshtest.FluxKustomization, deployments, "shop", "web").Own(meshtest.ArgoCD, deployments, "stock", "db"), old)
 	var byFlux []string
-	for _, move := range Actions[Move](w.forward(ForwardOptions{}).Stages...) {
+	for _, move := range step.Actions[step.Move](w.forward(ForwardOptions{}).Stages...) {
 		if move.ByFlux {
 			byFlux = append(byFlux, move.Name)
 		}
@@ -203,7 +203,7 @@ func TestGitOwnedGatewayReleaseIsRestartedButNotUpgraded(t *testing.T) {
 		meshtest.FluxHelmRelease(o)
 	}, snapshot.Deployments.Resource, "shop", "edge"), old)
 	in := w.input()
-	in.Releases = []*HelmRelease{{ReleaseName: name, Chart: "gateway"}}
+	in.Releases = []*settings.Release{{ReleaseName: name, Chart: "gateway"}}
 	p, err := Forward(in, ForwardOptions{Shared: w.rendered})
 	if err != nil {
 		t.Fatal(err)

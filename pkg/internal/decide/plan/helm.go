@@ -6,86 +6,43 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// HelmRelease is a release as it was last deployed.
-type HelmRelease struct {
-	mesh.ReleaseName
-	// Chart is the chart's published name, such as istiod.
-	Chart   string
-	Version release.Version
-	// Number is what Helm calls the revision.
-	Number int
-	// Values are those that the user supplied.
-	Values  *overlay.Overlay
-	Objects []*unstructured.Unstructured
-}
-
-// HelmReleases names the releases of an upgrade. Base is zero where no release owns the CRDs.
-type HelmReleases struct {
-	Base mesh.ReleaseName `json:"base,omitzero"`
-	From mesh.ReleaseName `json:"from"`
-	To   mesh.ReleaseName `json:"to"`
-}
-
-// HelmUndo is the number that a gateway's or node agent's release had before it was upgraded.
-type HelmUndo struct {
-	mesh.ReleaseName
-	Number int `json:"number"`
-}
-
-func (p *planner) release(name mesh.ReleaseName) *HelmRelease {
-	if i := slices.IndexFunc(p.Releases, func(r *HelmRelease) bool { return r.ReleaseName == name }); i >= 0 {
-		return p.Releases[i]
-	}
-	return nil
-}
-
-// Text returns the value at a path, or "" if it is no string.
-func (r *HelmRelease) Text(path ...string) string { return textAt(r.Values, path...) }
-
-// DefaultRevision returns where a base release points the default validator, or "" if it renders none.
-func (r *HelmRelease) DefaultRevision() string {
-	if _, set := r.Values.Get("defaultRevision"); !set {
-		return mesh.Default
-	}
-	return r.Text("defaultRevision")
-}
-
 // chartMove returns the change that takes the release of a gateway or a node agent to a revision's version, or nil.
-func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
+func (p *planner) chartMove(w *mesh.Workload, revision string) *step.Helm {
 	if w.Object == nil {
 		return nil
 	}
-	r := p.release(mesh.ReleaseOf(w.Object))
+	r := p.Releases.Named(mesh.ReleaseOf(w.Object))
 	if r == nil || !slices.Contains([]string{"gateway", "cni", "ztunnel"}, r.Chart) {
 		return nil
 	}
-	if owner := p.gitOwner(workloadTarget(w)); owner != "" {
+	if owner := p.gitOwner(workloadRef(w)); owner != "" {
 		p.note("%s owns release %s, so its chart version is for you to commit.", owner, r.Name)
 		return nil
 	}
 	if revision == p.from {
-		i := slices.IndexFunc(p.Record.Upgraded, func(undo HelmUndo) bool { return undo.ReleaseName == r.ReleaseName })
-		if i < 0 || !p.differsFromUndo(r, w) {
+		number := p.Record.UpgradedFrom(r.ReleaseName)
+		if number == 0 || !p.differsFromUndo(r, w) {
 			return nil
 		}
-		return &Helm{ReleaseName: r.ReleaseName, Op: HelmRollback, Number: p.Record.Upgraded[i].Number}
+		return &step.Helm{ReleaseName: r.ReleaseName, Op: step.HelmRollback, Number: number}
 	}
-	move := &Helm{ReleaseName: r.ReleaseName, Op: HelmUpgrade, Chart: r.Chart, Values: r.Carried(p.Record.To), Number: r.Number}
-	version, _ := release.Parse(p.Record.To) // It was checked when the upgrade began.
-	if r.Version.Compare(version) > 0 {
-		move.Chart, move.Values = "", r.Values
+	move := new(withValues(r, r.Values))
+	version, _ := release.Parse(p.Record.To) // It was checked when the journal was read.
+	if move.Number = r.Number; r.Version.Compare(version) <= 0 {
+		move.Chart, move.Version, move.Values = r.Chart, version, r.Carried(p.Record.To)
 	}
-	move.Values = Readdressed(move.Values, p.from, p.to)
+	move.Values = settings.Readdressed(move.Values, p.from, p.to)
 	// ztunnel finds istiod by the revision's own name, so it follows no tag.
-	renamed := r.Text("revision") != p.to && (r.Chart == "ztunnel" || r.Text("revision") == p.from && p.from != mesh.Default)
+	renamed := r.Values.Text("revision") != p.to && (r.Chart == "ztunnel" || r.Values.Text("revision") == p.from && p.from != mesh.Default)
 	if renamed {
 		move.Values = move.Values.With(p.to, "revision")
 	}
@@ -97,18 +54,18 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *Helm {
 }
 
 // unfinished reports whether the workload is of another chart than its release, as after a Helm run that was cut short.
-func (p *planner) unfinished(r *HelmRelease, w *mesh.Workload) bool {
+func (p *planner) unfinished(r *settings.Release, w *mesh.Workload) bool {
 	chart := w.Object.GetLabels()["helm.sh/chart"]
 	return chart != "" && !strings.HasSuffix(chart, "-"+r.Version.String())
 }
 
-func (p *planner) differsFromUndo(r *HelmRelease, w *mesh.Workload) bool {
-	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.Text("revision") == p.to || p.unfinished(r, w)
+func (p *planner) differsFromUndo(r *settings.Release, w *mesh.Workload) bool {
+	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.Values.Text("revision") == p.to || p.unfinished(r, w)
 }
 
-func (h *Helm) describe(version string) string {
+func describeHelm(h *step.Helm, version string) string {
 	switch {
-	case h.Op == HelmRollback:
+	case h.Op == step.HelmRollback:
 		return fmt.Sprintf("helm rollback %s %d", h.Name, h.Number)
 	case h.Chart == "":
 		return fmt.Sprintf("helm upgrade %s to the new revision, keeping its newer chart", h.Name)
@@ -117,42 +74,104 @@ func (h *Helm) describe(version string) string {
 }
 
 // uninstallRelease is false where Helm does not own the revision.
-func (p *planner) uninstallRelease(stage *Stage, revision string) bool {
+func (p *planner) uninstallRelease(stage *step.Stage, revision string) bool {
 	r := p.revisionRelease(revision)
 	if r == nil {
 		return false
 	}
-	step := stage.add("uninstall", r.Ref(), "helm uninstall, which deletes the objects of revision "+revision, Helm{ReleaseName: r.ReleaseName, Op: HelmUninstall})
+	added := stage.Add("uninstall", r.Ref(), "helm uninstall, which deletes the objects of revision "+revision, step.Helm{ReleaseName: r.ReleaseName, Op: step.HelmUninstall})
 	for _, object := range r.Objects {
 		// Its tags have passed to the other release by then.
-		if target := TargetOf(object); object.GetLabels()[mesh.TagLabel] == "" || !p.passed[object.GetLabels()[mesh.TagLabel]] {
-			step.Objects = append(step.Objects, target.Object)
+		if target := step.RefOf(object); object.GetLabels()[mesh.TagLabel] == "" || !p.passed[object.GetLabels()[mesh.TagLabel]] {
+			added.Objects = append(added.Objects, target.Object)
 			p.assume(target, nil)
 		}
 	}
-	slices.SortFunc(step.Objects, api.Object.Compare)
+	slices.SortFunc(added.Objects, api.Object.Compare)
 	return true
 }
 
-func (p *planner) revisionRelease(revision string) *HelmRelease {
+func (p *planner) revisionRelease(revision string) *settings.Release {
+	var name mesh.ReleaseName
 	switch {
 	case p.Record.Helm == nil:
 		return nil
 	case revision == p.from:
-		return p.release(p.Record.Helm.From)
+		name = p.Record.Helm.From
+	default:
+		name = p.Record.Helm.To
 	}
-	return p.release(p.Record.Helm.To)
+	// Another chart, such as one that wraps Istio's, may hold more than the revision, and has other values.
+	if r := p.Releases.Named(name); r != nil && r.Chart == "istiod" {
+		return r
+	}
+	return nil
 }
 
 // syncDefaultRevision keeps the base release from pointing the validator back at its next upgrade.
-func (p *planner) syncDefaultRevision(stage *Stage) {
-	base, validator := p.release(p.Record.Helm.Base), p.current(defaultValidator)
+func (p *planner) syncDefaultRevision(stage *step.Stage) {
+	base, validator := p.Releases.Named(p.Record.Helm.Base), p.current(defaultValidator)
 	if base == nil || validator == nil || p.gitOwner(defaultValidator) != "" || mesh.ReleaseOf(validator) != base.ReleaseName {
 		return
 	}
 	if now := revisionOf(validator); p.involves(now) && now != base.DefaultRevision() {
-		stage.add("helm", base.Ref(), "defaultRevision: "+now, Helm{ReleaseName: base.ReleaseName, Op: HelmUpgrade, Values: base.Values.With(now, "defaultRevision")})
+		stage.Add("helm", base.Ref(), "defaultRevision: "+now, withValues(base, base.Values.With(now, "defaultRevision")))
 	}
 }
 
 func revisionOf(object metav1.Object) string { return object.GetLabels()[mesh.RevisionLabel] }
+
+// withValues changes a release's values, and keeps its chart.
+func withValues(r *settings.Release, values *overlay.Overlay) step.Helm {
+	return step.Helm{ReleaseName: r.ReleaseName, Op: step.HelmUpgrade, Version: r.Version, Values: values}
+}
+
+// HelmInstall returns the upgrades that install the new revision: the base chart for its CRDs, unless that is as new
+// already, and istiod.
+func HelmInstall(in Input, version release.Version, values *overlay.Overlay) []step.Helm {
+	names := in.Record.Helm
+	values = values.With(in.Record.ToRevision, "revision").With([]string{}, "revisionTags")
+	istiod := step.Helm{ReleaseName: names.To, Chart: "istiod", Version: version, Values: values}
+	base := in.Releases.Named(names.Base)
+	if base == nil || base.Chart != "base" || base.Version.Compare(version) >= 0 {
+		return []step.Helm{istiod}
+	}
+	values = base.Carried(version.String())
+	// The default validator stays where it is, also if it was moved behind Helm's back.
+	if tag := in.Mesh.Tag(mesh.Default); tag != nil && tag.Validator != nil && base.DefaultRevision() != "" {
+		if now := mesh.ValidatorRevision(tag.Validator); now != "" && now != base.DefaultRevision() {
+			values = values.With(now, "defaultRevision")
+		}
+	}
+	return []step.Helm{{ReleaseName: base.ReleaseName, Chart: "base", Version: version, Values: values}, istiod}
+}
+
+// ClearPending has a plan first delete the records of Helm runs that died with the plugin, as Helm would refuse to go
+// on. It returns the releases of the plan that a run of someone else's is changing.
+func ClearPending(in Input, plan *step.Plan) (others []api.Problem) {
+	ops := map[mesh.ReleaseName]step.HelmOp{}
+	for _, action := range step.Actions[step.Action](plan.Stages...) {
+		for _, helm := range step.HelmSteps(action) {
+			ops[helm.ReleaseName] = helm.Op
+		}
+	}
+	stage := &step.Stage{Title: "Clear what an interrupted Helm run left"}
+	for _, r := range in.Releases {
+		switch op, planned := ops[r.ReleaseName]; {
+		case r.Pending == nil:
+		case slices.Contains(in.Record.HelmRuns, r.Pending.Run):
+			if op != step.HelmUninstall {
+				stage.Add("delete", r.Pending.Secret.Object, "this upgrade's Helm run made it, and never ended", r.Pending.Secret)
+			}
+		case planned:
+			others = append(others, api.Problem{
+				Object: r.Ref(), Reason: "another Helm run is changing it, or died doing so",
+				Fix: fmt.Sprintf("wait for it; if it is dead, run: kubectl delete secret %s -n %s", r.Pending.Secret.Name, r.Namespace),
+			})
+		}
+	}
+	if len(stage.Steps) > 0 {
+		plan.Stages = slices.Insert(plan.Stages, 0, stage)
+	}
+	return others
+}

@@ -68,13 +68,13 @@ func TestHelmWithoutRevisionParksItsInjectorAgain(t *testing.T) {
 	b := meshtest.Cluster(t).Revision(mesh.Default, meshtest.OldVersion).Tag("stable", mesh.Default).
 		Namespace("shop", "istio-injection=enabled").Deployment("shop", "web")
 	w := newHelmWorld(t, b, mesh.Default, "stable")
-	injector := func() string { return string(ValueOf(w.Mesh().Revision(mesh.Default).Injector.Webhooks)) }
+	injector := func() string { return string(step.ValueOf(w.Mesh().Revision(mesh.Default).Injector.Webhooks)) }
 	before := injector()
-	if p := w.run(w.promote()); !strings.Contains(strings.Join(p.Notes, " "), "revive the parked injector") {
+	if p := w.run(w.promote()); !strings.Contains(strings.Join(p.Notes, " "), "revive the deactivated injector") {
 		t.Errorf("no warning in %q", p.Notes)
 	}
 	w.wantTags(t, nil, bothTags)
-	if !isParked(w.Mesh().Revision(mesh.Default).Injector) {
+	if !isDeactivated(w.Mesh().Revision(mesh.Default).Injector) {
 		t.Error("the old injector is active")
 	}
 	w.run(w.back())
@@ -88,9 +88,9 @@ func TestHelmFinalizeUninstallsTheOldReleaseOnly(t *testing.T) {
 	expect(t, writes(Finalize(w.input())), "uninstall Release istio-system/older")
 }
 
-func chartMoves(p *Plan) []string {
+func chartMoves(p *step.Plan) []string {
 	var lines []string
-	for _, move := range Actions[Move](p.Stages...) {
+	for _, move := range step.Actions[step.Move](p.Stages...) {
 		switch h := move.Helm; {
 		case h == nil:
 		case h.Op == HelmRollback:
@@ -112,12 +112,12 @@ func TestHelmGatewayMovesLastAndGoesBack(t *testing.T) {
 			w := helmShop(t)
 			w.InjectedGateway(meshtest.IstioNamespace, "edge", meshtest.PodLabels("istio.io/rev="+test.label))
 			w.own(snapshot.Deployments.Resource, snapshot.Deployments.Get(w.Snapshot(), meshtest.IstioNamespace, "edge"), "edge")
-			edge := w.add("edge", "gateway", test.version, "{replicaCount: 2, revision: "+test.label+"}")
+			edge := w.Add("edge", "gateway", test.version, "{replicaCount: 2, revision: "+test.label+"}")
 			p := w.run(w.promote())
 			expect(t, chartMoves(p), test.want)
 			expect(t, writes(p)[len(writes(p))-2:], "helm Deployment istio-system/edge", "gate")
 
-			moves := Actions[Move](p.Stages...)
+			moves := step.Actions[step.Move](p.Stages...)
 			if edge.Values = moves[len(moves)-1].Helm.Values; test.version == meshtest.OldVersion {
 				edge.Version = w.releases["newer"].Version
 			}
@@ -136,8 +136,8 @@ func TestHelmNodeAgentsMoveInOrder(t *testing.T) {
 			d.Annotations = map[string]string{mesh.ReleaseNameAnnotation: chart, mesh.ReleaseNamespaceAnnotation: d.Namespace}
 		})
 	}
-	w.add("cni", "cni", meshtest.OldVersion, "{profile: ambient, tag: 1.31.0}")
-	w.add("ztunnel", "ztunnel", meshtest.OldVersion, "caAddress: istiod-1-31-0.istio-system.svc")
+	w.Add("cni", "cni", meshtest.OldVersion, "{profile: ambient, tag: 1.31.0}")
+	w.Add("ztunnel", "ztunnel", meshtest.OldVersion, "caAddress: istiod-1-31-0.istio-system.svc")
 	expect(t, chartMoves(w.promote()), `cni to chart "cni" with profile: ambient`,
 		`ztunnel to chart "ztunnel" with caAddress: istiod-1-32-0.istio-system.svc revision: 1-32-0`)
 }

@@ -18,7 +18,7 @@ import (
 // and deletes what it no longer lists unless that is marked to be kept.
 type helmWorld struct {
 	*world
-	releases map[string]*HelmRelease
+	releases map[string]*settings.Release
 }
 
 func releaseName(name string) mesh.ReleaseName {
@@ -27,30 +27,30 @@ func releaseName(name string) mesh.ReleaseName {
 
 // newHelmWorld has the releases base, older and newer. The tags must exist, and belong to older.
 func newHelmWorld(t *testing.T, b *meshtest.Builder, from string, tags ...string) *helmWorld {
-	w := &helmWorld{newWorld(t, b, from), map[string]*HelmRelease{}}
-	w.record.Helm = &HelmReleases{Base: releaseName("base"), From: releaseName("older"), To: releaseName("newer")}
-	w.add("base", "base", meshtest.NewVersion, "defaultRevision: "+from)
-	older := w.add("older", "istiod", meshtest.OldVersion, "revision: "+from)
+	w := &helmWorld{newWorld(t, b, from), map[string]*settings.Release{}}
+	w.record.Helm = &record.HelmReleases{Base: releaseName("base"), From: releaseName("older"), To: releaseName("newer")}
+	w.Add("base", "base", meshtest.NewVersion, "defaultRevision: "+from)
+	older := w.Add("older", "istiod", meshtest.OldVersion, "revision: "+from)
 	older.Values = older.Values.With(append([]string{}, tags...), "revisionTags")
 	older.Objects = []*unstructured.Unstructured{loose(snapshot.MutatingWebhooks.Resource, w.Mesh().Revision(from).Injector)}
-	w.add("newer", "istiod", meshtest.NewVersion, "revision: "+target)
+	w.Add("newer", "istiod", meshtest.NewVersion, "revision: "+target)
 	for _, tag := range tags {
 		w.eachTagObject(tag, func(r *snapshot.Resource, object metav1.Object) { w.own(r, object, "older") })
 	}
 	if validator := snapshot.ValidatingWebhooks.Get(w.Snapshot(), "", mesh.DefaultValidator); validator != nil {
 		w.own(snapshot.ValidatingWebhooks.Resource, validator, "base")
 	}
-	w.afterStep = func(step Step) {
-		if helm, ok := step.Do.(Helm); ok {
+	w.afterStep = func(added step.Step) {
+		if helm, ok := added.Do.(step.Helm); ok {
 			w.helm(helm)
 		}
 	}
 	return w
 }
 
-func (w *helmWorld) add(name, chart, version, values string) *HelmRelease {
+func (w *helmWorld) add(name, chart, version, values string) *settings.Release {
 	parsed, _ := release.Parse(version)
-	w.releases[name] = &HelmRelease{ReleaseName: releaseName(name), Chart: chart, Version: parsed, Number: 7, Values: helmValues(w, values)}
+	w.releases[name] = &settings.Release{ReleaseName: releaseName(name), Chart: chart, Version: parsed, Number: 7, Values: helmValues(w, values)}
 	return w.releases[name]
 }
 
@@ -79,7 +79,7 @@ func (w *helmWorld) input() Input {
 	return in
 }
 
-func (w *helmWorld) planned(p *Plan, err error) *Plan {
+func (w *helmWorld) planned(p *step.Plan, err error) *step.Plan {
 	w.Helper()
 	if err != nil {
 		w.Fatalf("planning: %v", err)
@@ -87,33 +87,33 @@ func (w *helmWorld) planned(p *Plan, err error) *Plan {
 	return p
 }
 
-func (w *helmWorld) promote() *Plan {
+func (w *helmWorld) promote() *step.Plan {
 	return w.planned(Forward(w.input(), ForwardOptions{Strategy: StrategyTags, NodeAgents: true}))
 }
 
-func (w *helmWorld) back() *Plan {
+func (w *helmWorld) back() *step.Plan {
 	return w.planned(Rollback(w.input(), RollbackOptions{KeepRevision: true}))
 }
 
-func (w *helmWorld) helm(step Helm) {
-	before := w.releases[step.Name]
+func (w *helmWorld) helm(added step.Helm) {
+	before := w.releases[added.Name]
 	after := *before
-	after.Values = step.Values
-	w.releases[step.Name] = &after
-	for _, tag := range after.tags() {
+	after.Values = added.Values
+	w.releases[added.Name] = &after
+	for _, tag := range after.Tags() {
 		w.eachTagObject(tag, func(_ *snapshot.Resource, object metav1.Object) {
-			if mesh.ReleaseOf(object) != step.ReleaseName && !slices.Contains(before.tags(), tag) {
-				w.Fatalf("release %s cannot adopt %s", step.Name, object.GetName())
+			if mesh.ReleaseOf(object) != added.ReleaseName && !slices.Contains(before.Tags(), tag) {
+				w.Fatalf("release %s cannot adopt %s", added.Name, object.GetName())
 			}
-			if revisionOf(object) != after.Text("revision") {
-				w.Fatalf("release %s would move %s", step.Name, object.GetName())
+			if revisionOf(object) != after.Values.Text("revision") {
+				w.Fatalf("release %s would move %s", added.Name, object.GetName())
 			}
 		})
 	}
-	for _, tag := range before.tags() {
+	for _, tag := range before.Tags() {
 		w.eachTagObject(tag, func(_ *snapshot.Resource, object metav1.Object) {
-			if !slices.Contains(after.tags(), tag) && object.GetAnnotations()[keepAnnotation] != "keep" {
-				w.Fatalf("release %s would delete %s", step.Name, object.GetName())
+			if !slices.Contains(after.Tags(), tag) && object.GetAnnotations()[keepAnnotation] != "keep" {
+				w.Fatalf("release %s would delete %s", added.Name, object.GetName())
 			}
 		})
 	}
@@ -125,8 +125,8 @@ func (w *helmWorld) helm(step Helm) {
 // wantTags checks what the releases list, and that no hand-over is left open.
 func (w *helmWorld) wantTags(t *testing.T, older, newer []string) {
 	t.Helper()
-	expect(t, slices.Sorted(slices.Values(w.releases["older"].tags())), older...)
-	expect(t, slices.Sorted(slices.Values(w.releases["newer"].tags())), newer...)
+	expect(t, slices.Sorted(slices.Values(w.releases["older"].Tags())), older...)
+	expect(t, slices.Sorted(slices.Values(w.releases["newer"].Tags())), newer...)
 	for _, tag := range w.Mesh().Tags {
 		w.eachTagObject(tag.Name, func(_ *snapshot.Resource, object metav1.Object) {
 			if marks := object.GetAnnotations(); marks[keepAnnotation]+marks[passingAnnotation] != "" {

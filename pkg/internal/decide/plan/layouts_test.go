@@ -48,9 +48,9 @@ func TestNamespacesInjectedByDefaultStayInjected(t *testing.T) {
 			w := newWorld(t, b.Namespace("plain").Deployment("plain", "app").Namespace("empty").
 				Namespace("out", "istio-injection=disabled").Deployment("out", "app"), old)
 			before := w.state()
-			w.afterStep = func(step Step) {
+			w.afterStep = func(added step.Step) {
 				if routing := w.Mesh().Routing; routing.NamespaceInjector("plain").Revision == "" || routing.NamespaceInjector("out").Revision != "" {
-					t.Fatalf("%s %s changes which namespaces are injected", step.Action, step.Object)
+					t.Fatalf("%s %s changes which namespaces are injected", added.Action, added.Object)
 				}
 			}
 
@@ -83,7 +83,7 @@ func TestUnpinnedKeepsHubAndVariant(t *testing.T) {
 		"pilot: {image: 'hub.example:5000/1.31.1/pilot:1.31.1@sha256:01'}":        "pilot: {image: 'hub.example:5000/1.31.1/pilot:1.31.4'}",
 		"pilot: {image: 'hub.example:5000/pilot@sha256:01'}":                      "pilot: {image: 'hub.example:5000/pilot@sha256:01'}",
 	} {
-		expect(t, []string{string(Unpinned(parse(given), "1.31.1", "1.31.4").YAML())}, string(parse(want).YAML()))
+		expect(t, []string{string(settings.Unpinned(parse(given), "1.31.1", "1.31.4").YAML())}, string(parse(want).YAML()))
 	}
 }
 
@@ -99,7 +99,7 @@ func TestGatewayIsCarriedOnlyIfItsImageCanBe(t *testing.T) {
 		w.rendered = CarriedGateways(w.input())
 		var images []string
 		for _, object := range slices.DeleteFunc(slices.Clone(w.rendered), func(o *unstructured.Unstructured) bool { return o.GetKind() != "Deployment" }) {
-			images = append(images, convert(object, &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image)
+			images = append(images, step.Convert(object, &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image)
 		}
 		expect(t, images, want...)
 		if want == nil {

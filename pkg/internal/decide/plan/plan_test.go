@@ -49,10 +49,10 @@ func TestStepTakesOneWaveForEachRun(t *testing.T) {
 	waves, _ := ParseWaves("stock,50%")
 	var remaining []int
 	var moved []string
-	for p := (&Plan{Remaining: 1}); p.Remaining > 0; {
+	for p := (&step.Plan{Remaining: 1}); p.Remaining > 0; {
 		p = w.run(w.forward(ForwardOptions{Waves: waves, Step: true}))
 		remaining = append(remaining, p.Remaining)
-		for _, move := range Actions[Move](p.Stages...) {
+		for _, move := range step.Actions[step.Move](p.Stages...) {
 			moved = append(moved, move.Name)
 		}
 	}
@@ -116,13 +116,13 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := shop(t)
-			c.add(w.Builder)
+			c.Add(w.Builder)
 			p := w.forward(c.options)
 			var outcomes []string
 			for _, stage := range p.Stages {
-				for _, step := range stage.Steps {
-					if step.Object != nil && step.Object.Name == "x" {
-						outcomes = append(outcomes, step.Action+": "+step.Warning)
+				for _, added := range stage.Steps {
+					if added.Object != nil && added.Object.Name == "x" {
+						outcomes = append(outcomes, added.Action+": "+added.Warning)
 					}
 				}
 			}

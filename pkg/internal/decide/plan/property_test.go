@@ -68,8 +68,8 @@ func drawMesh(t *testing.T, rt *rapid.T) (build func() *world, namespaces []stri
 	}
 	build = func() *world {
 		b := meshtest.Cluster(t)
-		for _, step := range steps {
-			step(b)
+		for _, added := range steps {
+			added(b)
 		}
 		w := newWorld(t, b, from)
 		w.failer = rt
@@ -119,9 +119,9 @@ func watch(w *world) {
 		return revisions
 	}
 	before := injected()
-	w.afterStep = func(step Step) {
+	w.afterStep = func(added step.Step) {
 		if diff := cmp.Diff(before, injected()); diff != "" {
-			w.Fatalf("injection changed with %s %v (-before +after):\n%s", step.Action, step.Object, diff)
+			w.Fatalf("injection changed with %s %v (-before +after):\n%s", added.Action, added.Object, diff)
 		}
 	}
 }
@@ -133,7 +133,7 @@ func TestRollbackUndoesAnyCommandsCutAnywhere(t *testing.T) {
 		before := w.state()
 		watch(w)
 		for range rapid.IntRange(1, 3).Draw(rt, "commands") {
-			var p *Plan
+			var p *step.Plan
 			switch pick(rt, "command", "forward", "forward", "forward", "partial", "wave") {
 			case "forward":
 				p = w.forward(drawOptions(rt, namespaces))
@@ -209,10 +209,10 @@ func TestGatewaysChangeOwnerOnlyInTheirOwnStage(t *testing.T) {
 			return owners
 		}
 		before := owners()
-		w.afterStep = func(step Step) {
+		w.afterStep = func(added step.Step) {
 			for gateway, owner := range owners() {
-				if owner != before[gateway] && *step.Object != gateway {
-					rt.Fatalf("%s %s moved %s to %q", step.Action, step.Object, gateway, owner)
+				if owner != before[gateway] && *added.Object != gateway {
+					rt.Fatalf("%s %s moved %s to %q", added.Action, added.Object, gateway, owner)
 				}
 				before[gateway] = owner
 			}

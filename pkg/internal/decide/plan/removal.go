@@ -10,42 +10,67 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // Finalize plans the removal of the old revision. The caller has seen that nothing depends on it.
-func Finalize(in Input) *Plan {
+func Finalize(in Input) *step.Plan {
 	p := newPlanner(in)
 	tag := p.Mesh.Tag(mesh.Default)
-	proof := Prove{Revision: p.to, Probes: p.probes(p.routing, p.to)}
+	proof := Verify(in, p.to)
 	proves := "revision " + p.to + " injects pods"
 	if tag != nil && tag.Validator != nil {
 		proof.ValidateIn = p.Mesh.IstioNamespace
 		proves += " and validates config"
 	} else {
-		p.note("The mesh has no default validator, so Istio config without a revision label is not validated, now or afterwards.")
+		p.note("The mesh has no default validator, so Istio config without a revision label is not validated, " +
+			"now or afterwards.")
 	}
 	if p.isInstalled(p.from) {
-		before := p.stage("Check")
-		before.add("check", api.Object{}, "nothing depends on "+p.from, CheckUnused{p.from})
-		before.add("check", api.Object{}, proves, proof)
+		p.stage("Check").Add("check", api.Object{}, proves, proof)
 		p.syncHelm()
-		remove := p.stage("Remove revision " + p.from)
-		remove.Phase = api.PhaseFinalizing
+		remove := p.stageOf(step.Removing, "Remove revision "+p.from)
+		remove.Add("check", api.Object{}, "nothing depends on "+p.from, step.CheckUnused{Revision: p.from})
 		p.uninstall(remove, p.from)
 		p.note("After this there is no way back to %s.", p.from)
 	}
-	p.prepare = p.stage("Return the last borrowed labels")
+	p.prepare = p.stage("Return the last temporary labels")
 	for _, g := range p.Mesh.Gateways {
 		if g.Owner == p.to {
-			p.moveKubeGateway(p.prepare, g, heading{revision: p.to})
+			p.moveKubeGateway(p.prepare, g, destination{revision: p.to})
 		}
 	}
-	p.dropUnusedOwnTags(p.prepare)
-	after := p.stage("Check again")
-	after.Phase = api.PhaseFinalizing
-	after.check("check", proves, proof)
+	p.dropUnusedTempTags()
+	p.dropMarks()
+	p.stage("Check again").Steps = []step.Step{step.Check("check", proves, proof)}
 	return p.finish()
+}
+
+// Remains lists what is in the cluster of a revision that should be gone.
+func Remains(in Input, name string) (objects []api.Object) {
+	p := newPlanner(in)
+	if revision := p.Mesh.Revision(name); revision != nil {
+		objects = append(objects, revision.Ref())
+	}
+	for _, webhook := range p.Mesh.Webhooks() {
+		if webhook.Own && webhook.Revisions[0] == name {
+			objects = append(objects, webhook.Ref)
+		}
+	}
+	for _, object := range p.removable(name) {
+		objects = record.With(objects, step.RefOf(object).Object)
+	}
+	return objects
+}
+
+// HoldsOnly reports whether Helm has a release for the revision, with no workload in it but its istiod.
+func HoldsOnly(in Input, revision *mesh.Revision) bool {
+	r := newPlanner(in).revisionRelease(revision.Name)
+	return r != nil && !slices.ContainsFunc(in.Mesh.Workloads, func(w *mesh.Workload) bool {
+		return w.Object != nil && w.Ref != revision.Ref() && mesh.ReleaseOf(w.Object) == r.ReleaseName
+	})
 }
 
 // removable returns the revision's objects. Tags, and the parts of a gateway or node agent that still runs, are never among them.
@@ -68,7 +93,7 @@ func (p *planner) isInstalled(revision string) bool {
 	return p.revisionRelease(revision) != nil || len(p.removable(revision)) > 0
 }
 
-func (p *planner) uninstall(stage *Stage, revision string) {
+func (p *planner) uninstall(stage *step.Stage, revision string) {
 	if p.uninstallRelease(stage, revision) {
 		return
 	}
@@ -76,7 +101,7 @@ func (p *planner) uninstall(stage *Stage, revision string) {
 	// Webhooks go first: without their istiod they would reject requests.
 	rank := func(o *unstructured.Unstructured) int {
 		switch {
-		case TargetOf(o).Group == snapshot.MutatingWebhooks.Group:
+		case step.RefOf(o).Group == snapshot.MutatingWebhooks.Group:
 			return 0
 		case o.GetKind() == snapshot.Deployments.Kind:
 			return 1
@@ -84,48 +109,47 @@ func (p *planner) uninstall(stage *Stage, revision string) {
 		return 2
 	}
 	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), TargetOf(a).Compare(TargetOf(b).Object))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), step.RefOf(a).Compare(step.RefOf(b).Object))
 	})
-	var action Uninstall
+	var action step.Uninstall
 	var shown []api.Object
 	for _, object := range objects {
-		target := TargetOf(object)
-		action.Objects, shown = append(action.Objects, Delete{Target: target, UID: object.GetUID()}), append(shown, target.Object)
+		target := step.RefOf(object)
+		action.Objects, shown = append(action.Objects, step.Delete{Ref: target, UID: object.GetUID()}), append(shown, target.Object)
 		p.assume(target, nil)
 	}
-	stage.add("uninstall", api.Object{}, "delete the objects of revision "+revision, action).Objects = shown
+	stage.Add("uninstall", api.Object{}, "delete the objects of revision "+revision, action).Objects = shown
 }
 
-// probes returns one pod for each webhook through which the revision injects. Real templates are
-// preferred, as they are known to pass the namespace's other admission rules.
-func (p *planner) probes(routing *mesh.Routing, revision string) []Probe {
-	var probes []Probe
+// Verify returns the proof of a revision, with one pod for each webhook through which it injects.
+// Real templates are preferred, as they are known to pass the namespace's other admission rules.
+func Verify(in Input, revision string) step.VerifyRevision {
+	proof := step.VerifyRevision{Revision: revision}
 	covered := map[string]bool{}
 	try := func(namespace string, template *corev1.PodTemplateSpec) {
-		if injection := routing.Inject(namespace, template); injection.Revision == revision && !covered[injection.Tag] {
+		injection := in.Mesh.Routing.Inject(namespace, template)
+		if injection.Revision == revision && !covered[injection.Tag] && !in.Mesh.Terminating(namespace) {
 			covered[injection.Tag] = true
-			probes = append(probes, Probe{namespace, template})
+			proof.Probes = append(proof.Probes, step.Probe{
+				Workload: namespaceRef(namespace).Object, Namespace: namespace, Template: template, Revision: revision,
+			})
 		}
 	}
-	for _, w := range p.Mesh.Workloads {
+	for _, w := range in.Mesh.Workloads {
 		if w.Role == mesh.RoleApp && w.Ref.Kind == snapshot.Deployments.Kind && w.ReadyPods() > 0 {
 			try(w.Ref.Namespace, w.Template)
 		}
 	}
-	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "registry.k8s.io/pause"}}}}
+	template := &corev1.PodTemplateSpec{}
+	template.Spec.Containers = []corev1.Container{{Name: "probe", Image: "registry.k8s.io/pause"}}
 	template.Labels = map[string]string{mesh.RevisionLabel: revision, mesh.InjectLabel: "true"}
-	for _, namespace := range slices.Concat([]string{p.Mesh.IstioNamespace}, p.namespaceNames()) {
-		if len(probes) == 0 {
-			try(namespace, template)
+	if len(proof.Probes) == 0 {
+		try(in.Mesh.IstioNamespace, template)
+	}
+	for _, namespace := range snapshot.Namespaces.In(in.Mesh.Snapshot) {
+		if len(proof.Probes) == 0 {
+			try(namespace.Name, template)
 		}
 	}
-	return probes
-}
-
-func (p *planner) namespaceNames() []string {
-	var names []string
-	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
-		names = append(names, namespace.Name)
-	}
-	return names
+	return proof
 }

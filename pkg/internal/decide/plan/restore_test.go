@@ -22,11 +22,11 @@ func TestHalfRestored(t *testing.T) {
 		saved, live []string
 		want        bool
 	}{
-		"cut between the two writes": {[]string{"istio-operator"}, []string{"istio-operator", FieldManager}, true},
+		"cut between the two writes": {[]string{"istio-operator"}, []string{"istio-operator", step.FieldManager}, true},
 		"handed back":                {[]string{"istio-operator"}, []string{"istio-operator"}, false},
 		"edited by someone since":    {[]string{"istio-operator"}, []string{"istio-operator", "kubectl-edit"}, false},
-		"the plugin's before":        {[]string{FieldManager}, []string{FieldManager}, false},
-		"nobody to hand back to":     {nil, []string{FieldManager}, false},
+		"the plugin's before":        {[]string{step.FieldManager}, []string{step.FieldManager}, false},
+		"nobody to hand back to":     {nil, []string{step.FieldManager}, false},
 	} {
 		p := &planner{Input: Input{Installed: []*unstructured.Unstructured{managedBy(test.live)}}}
 		if got := p.halfRestored(managedBy(test.saved)); got != test.want {

@@ -9,14 +9,19 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// RollbackOptions shape the way back. Without namespaces or a wave, everything goes back.
+// RollbackOptions shape the way back. Without namespaces, a wave or tags, everything goes back.
 type RollbackOptions struct {
 	// Namespaces go back and are held there.
 	Namespaces []string
 	// Wave goes back without being held, so that the next run tries it again.
-	Wave         *Wave
+	Wave *step.Wave
+	// Tags are the parts of tags that go back, with nothing else.
+	Tags []step.Ref
+	// KeepPods takes back only what decides where a new pod goes.
+	KeepPods     bool
 	KeepRevision bool
 	Evict        bool
 	// Saved holds the gateway objects as they were.
@@ -24,34 +29,36 @@ type RollbackOptions struct {
 }
 
 // Whole reports whether all of the mesh goes back.
-func (o RollbackOptions) Whole() bool { return len(o.Namespaces) == 0 && o.Wave == nil }
+func (o RollbackOptions) Whole() bool {
+	return len(o.Namespaces) == 0 && o.Wave == nil && len(o.Tags) == 0
+}
 
 func (o RollbackOptions) covers(workload api.Object) bool {
-	if o.Wave != nil {
-		return slices.ContainsFunc(o.Wave.Members, func(m Member) bool { return m.Object == workload })
-	}
-	return o.Whole() || slices.Contains(o.Namespaces, workload.Namespace)
+	return o.Whole() || o.Wave.Has(workload) || slices.Contains(o.Namespaces, workload.Namespace)
 }
 
 // Rollback plans the way back to the old revision, which must be in the mesh.
-func Rollback(in Input, options RollbackOptions) (*Plan, error) {
+func Rollback(in Input, options RollbackOptions) (*step.Plan, error) {
 	p := newPlanner(in)
 	if err := p.checkNamespaces(options.Namespaces, true); err != nil {
 		return nil, err
 	}
 	check := p.stage("Check the way back")
-	p.prepare = p.stage("Prepare")
-	if options.Whole() {
-		p.plan.Held = nil
-		p.revertRouting()
-	} else {
+	p.back, p.prepare = true, p.stage("Prepare")
+	switch {
+	case options.Whole():
+		p.revertTags(func(step.Ref) bool { return true })
+		p.revertNamespaces()
+	case len(options.Tags) > 0:
+		p.revertTags(func(target step.Ref) bool { return slices.Contains(options.Tags, target) })
+	default:
 		p.plan.Held = slices.Compact(slices.Sorted(slices.Values(slices.Concat(in.Record.Held, options.Namespaces))))
 		p.holdBack(options)
 	}
-	h := heading{revision: p.from, borrow: !options.Whole(), evict: options.Evict}
+	h := destination{revision: p.from, useTempTag: !options.Whole(), evict: options.Evict, keepPods: options.KeepPods}
 	p.returnGateways(options, h)
 	for _, w := range slices.Backward(p.nodeAgents()) {
-		if options.covers(w.Ref) && len(options.Namespaces) == 0 {
+		if options.covers(w.Ref) && len(options.Namespaces) == 0 && !options.KeepPods {
 			p.returnNodeAgent(p.stage("Put back "+w.Ref.String()), w, options.Saved)
 		}
 	}
@@ -62,49 +69,47 @@ func Rollback(in Input, options RollbackOptions) (*Plan, error) {
 		}
 	}
 	p.syncHelm()
-	tidy := p.stage("Remove the plugin's tags")
-	p.dropUnusedOwnTags(tidy)
-	p.dropDefaultGuard(tidy)
-	if len(Actions[Move](p.plan.Stages...)) > 0 {
-		check.add("check", api.Object{}, "revision "+p.from+" can still inject a pod", Prove{Revision: p.from, Probes: p.probes(p.Mesh.Routing, p.from)})
+	p.dropDefaultGuard(p.dropUnusedTempTags())
+	if step.Has[step.Move](p.plan.Stages...) {
+		check.Add("check", api.Object{}, "revision "+p.from+" can still inject a pod", Verify(in, p.from))
 	}
-	if options.Whole() {
-		p.removeNewRevision(options.KeepRevision)
-		for _, stage := range p.plan.Stages[1:] {
-			stage.Phase = api.PhaseRollingBack
+	if options.Whole() && !options.KeepPods {
+		if p.plan.Held = nil; len(p.plan.LeftBehind) == 0 {
+			p.dropMarks()
 		}
+		p.removeNewRevision(options.KeepRevision)
 	}
 	return p.finish(), nil
 }
 
-// revertRouting undoes the edits to tags and namespaces. Tags come first, so that a namespace
-// never passes through the new revision on its way back.
-func (p *planner) revertRouting() {
-	tags := p.stage("Put the tags back")
+// revertTags comes before the namespaces, so that none passes through the new revision on its way back.
+func (p *planner) revertTags(chosen func(step.Ref) bool) {
+	stage := p.stage("Put the tags back")
 	for _, edited := range slices.Backward(p.Record.Edited) {
-		if object := p.current(edited.Target); edited.Group == snapshot.MutatingWebhooks.Group || object != nil && object.GetLabels()[mesh.TagLabel] != "" {
-			p.revert(tags, edited.Target)
+		if IsTagPart(edited.Object) && chosen(edited.Ref) {
+			p.revert(stage, edited.Ref)
 		}
 	}
-	for _, target := range p.Record.Created {
-		if target == p.tagTarget(mesh.Default) {
-			for _, object := range p.tagObjects(mesh.Default) {
-				p.delete(tags, object, "the upgrade created this tag")
-			}
+	if created := p.tagRef(mesh.Default); slices.Contains(p.Record.Created, created) && chosen(created) {
+		for _, object := range p.tagObjects(mesh.Default) {
+			p.delete(stage, object, "the upgrade created this tag")
 		}
 	}
-	p.dropAddedTagServices(tags)
-	namespaces := p.stage("Put the namespace labels back")
+	p.dropAddedTagServices(stage)
+}
+
+func (p *planner) revertNamespaces() {
+	stage := p.stage("Put the namespace labels back")
 	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
-		a := p.namespaceAnchor(namespace.Name)
+		a := p.namespaceSite(namespace.Name)
 		if edit, description := p.relabel(a, p.original(a)); edit != nil {
-			namespaces.add("label", a.Object, description, *edit)
+			stage.Add("label", a.Object, description, *edit)
 		}
 	}
 }
 
 // revert gives an object's edited fields their original values.
-func (p *planner) revert(stage *Stage, target Target) {
+func (p *planner) revert(stage *step.Stage, target step.Ref) {
 	if p.current(target) == nil || p.drifted(target) {
 		return
 	}
@@ -117,26 +122,28 @@ func (p *planner) revert(stage *Stage, target Target) {
 		description = "tag " + tag + ": " + p.to + " -> " + p.from
 	}
 	if edit := p.change(target, wants...); edit != nil {
-		stage.add("patch", target.Object, description, *edit)
+		stage.Add("patch", target.Object, description, *edit)
 	}
 }
 
 // holdBack leads some namespaces to the old revision, through the hold tag where their own has moved.
 func (p *planner) holdBack(options RollbackOptions) {
-	namespaces := options.Namespaces
+	namespaces := slices.Clone(options.Namespaces)
 	for _, w := range p.Mesh.Workloads {
-		if _, ownLabels := p.templateAnchor(w); options.Wave != nil && options.covers(w.Ref) && w.Injected() && !ownLabels {
+		if _, ownLabels := p.templateSite(w); options.Wave != nil && options.covers(w.Ref) && w.Injected() && !ownLabels {
 			namespaces = append(namespaces, w.Ref.Namespace)
 		}
 	}
 	if options.Wave != nil {
 		namespaces = append(namespaces, options.Wave.Namespaces...)
 	}
-	p.pinGateways()
-	p.pins = slices.DeleteFunc(p.pins, func(pin pin) bool { return options.covers(gatewayRef(pin.gateway)) })
+	p.holdGateways()
+	p.holds = slices.DeleteFunc(p.holds, func(hold hold) bool { return options.covers(gatewayRef(hold.gateway)) })
 	stage := p.stage("Point the namespaces at " + p.from)
 	for _, name := range namespaces {
-		p.steerNamespace(stage, name, p.from, true)
+		if !p.Mesh.Terminating(name) {
+			p.pointNamespaceAt(stage, name, p.from, true)
+		}
 	}
 }
 
@@ -149,18 +156,18 @@ func gatewayRef(g *mesh.KubeGateway) api.Object {
 }
 
 // returnGateways comes before the other workloads, because a broken gateway is the wider outage.
-func (p *planner) returnGateways(options RollbackOptions, h heading) {
+func (p *planner) returnGateways(options RollbackOptions, h destination) {
 	for _, w := range p.Mesh.Workloads {
 		switch {
 		case !options.covers(w.Ref):
-		case w.Role == mesh.RoleComponentGateway:
+		case w.Role == mesh.RoleComponentGateway && !options.KeepPods:
 			p.restoreComponent(p.stage("Put back "+w.Ref.String()), w, options.Saved)
 		case w.Role == mesh.RoleInjectedGateway && p.concerns(w):
 			p.moveInjected(p.stage("Put back "+w.Ref.String()), w, h)
 		}
 	}
 	for _, g := range p.Mesh.Gateways {
-		a := p.gatewayAnchor(g)
+		a := p.gatewaySite(g)
 		if options.covers(gatewayRef(g)) && p.involves(cmp.Or(g.Owner, a.resolve(p.original(a)).revision)) {
 			if g.Owner == p.to && a.resolve(a.now()).revision == p.from {
 				p.note("Gateway API gateways that follow a tag or a namespace roll back together, the moment that does.")
@@ -179,8 +186,8 @@ func (p *planner) removeNewRevision(keep bool) {
 		p.note("Revision %s stays installed until nothing is left behind.", p.to)
 	default:
 		if p.isInstalled(p.to) {
-			stage := p.stage("Remove revision " + p.to)
-			stage.check("check", "nothing depends on "+p.to+" any more", CheckUnused{p.to})
+			stage := p.stageOf(step.Removing, "Remove revision "+p.to)
+			stage.Steps = append(stage.Steps, step.Check("check", "nothing depends on "+p.to+" any more", step.CheckUnused{Revision: p.to}))
 			p.uninstall(stage, p.to)
 		}
 	}

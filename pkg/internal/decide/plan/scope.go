@@ -18,6 +18,8 @@ type Scope struct {
 	Exclude []string
 	// ExcludeLabels does the same for the namespaces that it matches, and skips matching workloads. It may be nil.
 	ExcludeLabels labels.Selector
+	// KeptWaves is set where the waves are an earlier run's. They then release no hold, and may name what is gone.
+	KeptWaves bool
 }
 
 // Whole reports whether the scope is not narrowed to some namespaces or tags.
@@ -38,7 +40,10 @@ type selection struct {
 }
 
 func (p *planner) choose(scope Scope, waves Waves) (selection, error) {
-	named := slices.Concat(scope.Namespaces, waves.namespaces())
+	named := scope.Namespaces
+	if !scope.KeptWaves {
+		named = slices.Concat(named, waves.namespaces())
+	}
 	if err := p.checkNamespaces(named, true); err != nil {
 		return selection{}, err
 	}
@@ -65,6 +70,9 @@ func (p *planner) choose(scope Scope, waves Waves) (selection, error) {
 }
 
 func (p *planner) checkNamespaces(names []string, mustBeMeshed bool) error {
+	if p.Again {
+		return nil
+	}
 	for _, name := range names {
 		if snapshot.Namespaces.Get(p.Mesh.Snapshot, "", name) == nil {
 			return fmt.Errorf("namespace %q does not exist; kubectl meshupgrade status lists those of the mesh", name)
@@ -93,20 +101,20 @@ func (s selection) covers(namespace, tag string) bool {
 }
 
 func (p *planner) coversNamespace(s selection, name string) bool {
-	a := p.namespaceAnchor(name)
+	a := p.namespaceSite(name)
 	return s.covers(name, a.resolve(p.original(a)).tag)
 }
 
 func (p *planner) coversWorkload(s selection, w *mesh.Workload) bool {
-	if a, ownLabels := p.templateAnchor(w); ownLabels {
+	if a, ownLabels := p.templateSite(w); ownLabels {
 		return s.covers(w.Ref.Namespace, a.resolve(p.original(a)).tag)
 	}
 	return p.coversNamespace(s, w.Ref.Namespace)
 }
 
 func (p *planner) coversGateway(s selection, g *mesh.KubeGateway) bool {
-	a := p.gatewayAnchor(g)
-	defer p.pretend(g.Namespace, p.original(p.namespaceAnchor(g.Namespace)))()
+	a := p.gatewaySite(g)
+	defer p.pretend(g.Namespace, p.original(p.namespaceSite(g.Namespace)))()
 	return s.covers(g.Namespace, a.resolve(p.original(a)).tag)
 }
 

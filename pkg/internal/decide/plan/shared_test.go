@@ -32,14 +32,14 @@ func TestCarriedGatewaysChangeOnlyImageAndRevision(t *testing.T) {
 	for _, object := range CarriedGateways(in) {
 		objects = append(objects, object.GetKind()+" "+revisionOf(object)+" "+object.GetLabels()["operator.istio.io/version"]+object.GetResourceVersion())
 		if object.GetKind() == snapshot.Deployments.Kind {
-			template := convert(object, &appsv1.Deployment{}).Spec.Template
+			template := step.Convert(object, &appsv1.Deployment{}).Spec.Template
 			proxy := template.Spec.Containers[0]
 			expect(t, []string{proxy.Image, proxy.Env[0].Value, proxy.Env[1].Value, template.Spec.Volumes[0].ConfigMap.Name, template.Annotations[mesh.RevisionLabel]},
 				"mirror.example:5000/proxyv2:1.32.0-distroless", "istiod-1-32-0.istio-system.svc:15012", old, "istio-"+target, target)
 		}
 	}
 	expect(t, slices.Sorted(slices.Values(objects)), "Deployment 1-32-0 1.32.0", "Service 1-32-0 1.32.0")
-	if ValueOf(in.Installed) != ValueOf(w.installed()) {
+	if step.ValueOf(in.Installed) != step.ValueOf(w.installed()) {
 		t.Error("the live objects were changed")
 	}
 }
@@ -71,12 +71,12 @@ func TestRecoveredSettingsKeepTheCNIFolders(t *testing.T) {
 
 func TestOrderOfNodeAgents(t *testing.T) {
 	w := ambientShop(t)
-	awaited := func(p *Plan) []string {
+	awaited := func(p *step.Plan) []string {
 		var names []string
 		for _, stage := range p.Stages {
-			for _, move := range Actions[Move](stage) {
+			for _, move := range step.Actions[step.Move](stage) {
 				if move.Namespace == meshtest.IstioNamespace {
-					names = append(names, move.Name+strings.Repeat(", gate", len(Actions[Gate](stage))))
+					names = append(names, move.Name+strings.Repeat(", gate", len(step.Actions[step.Gate](stage))))
 				}
 			}
 		}
@@ -108,10 +108,10 @@ func TestUnlabelledGatewayNeverHasTwoOwners(t *testing.T) {
 			w := withoutRevision(t, tagged)
 			before := w.state()
 			label := func() string { return w.Mesh().Gateways[0].Labels[mesh.RevisionLabel] }
-			w.afterStep = func(step Step) {
+			w.afterStep = func(added step.Step) {
 				m := w.Mesh()
 				if label()+m.Routing.NamespaceLabels("apps").Name() == "" && m.Routing.Resolve(mesh.Default) == target && m.Revision(mesh.Default) != nil {
-					t.Errorf("tagged %t, %s: both istiods claim the Gateway after %s %s", tagged, strategy, step.Action, step.Object)
+					t.Errorf("tagged %t, %s: both istiods claim the Gateway after %s %s", tagged, strategy, added.Action, added.Object)
 				}
 			}
 			w.run(w.forward(ForwardOptions{Strategy: strategy}))
@@ -144,9 +144,9 @@ func TestGatewaysAreHeldAndThenMovedOneByOne(t *testing.T) {
 		gatewayMove, []string{"delete " + holdTag})...)
 	var warned []string
 	for _, stage := range p.Stages {
-		for _, step := range stage.Steps {
-			if strings.Contains(step.Warning, "so they restart") {
-				warned = append(warned, step.Object.Name)
+		for _, added := range stage.Steps {
+			if strings.Contains(added.Warning, "so they restart") {
+				warned = append(warned, added.Object.Name)
 			}
 		}
 	}

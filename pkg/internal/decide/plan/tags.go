@@ -10,9 +10,10 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-var revisionLabelPath = Path{"metadata", "labels", mesh.RevisionLabel}
+var revisionLabelPath = step.Path{"metadata", "labels", mesh.RevisionLabel}
 
 // tagsLeft returns the user's tags that are not yet wholly on the new revision, default last.
 func (p *planner) tagsLeft() []string {
@@ -34,29 +35,29 @@ func (p *planner) tagsLeft() []string {
 }
 
 // moveTag retargets a tag's objects in place, so that there is no moment without it.
-func (p *planner) moveTag(stage *Stage, name string) {
+func (p *planner) moveTag(stage *step.Stage, name string) {
 	if name == mesh.Default {
 		p.takeOverDefaultInjector(stage)
 	}
 	if tag := p.Mesh.Tag(name); tag != nil {
 		for _, edit := range p.retarget(tag) {
-			stage.add("patch", edit.Object, fmt.Sprintf("tag %s: %s -> %s", name, p.from, p.to), edit)
+			stage.Add("patch", edit.Object, fmt.Sprintf("tag %s: %s -> %s", name, p.from, p.to), edit)
 		}
 	}
-	p.keepPins("")
+	p.keepHolds("")
 }
 
-func (p *planner) retarget(tag *mesh.Tag) []Edit {
-	var edits []Edit
+func (p *planner) retarget(tag *mesh.Tag) []step.Edit {
+	var edits []step.Edit
 	point := func(r *snapshot.Resource, object metav1.Object, wants ...want) {
-		if target := targetIn(r, object); !p.drifted(target) {
-			if edit := p.change(target, append(wants, want{revisionLabelPath, ValueOf(p.to)})...); edit != nil {
+		if target := step.RefIn(r, object); !p.drifted(target) {
+			if edit := p.change(target, append(wants, want{revisionLabelPath, step.ValueOf(p.to)})...); edit != nil {
 				edits = append(edits, *edit)
 			}
 		}
 	}
 	if service, istiod := tag.Service, p.Mesh.Revision(p.to).Service; service != nil && istiod != nil && service.Labels[mesh.RevisionLabel] == p.from {
-		point(snapshot.Services.Resource, service, want{Path{"spec", "selector"}, ValueOf(istiod.Spec.Selector)})
+		point(snapshot.Services.Resource, service, want{step.Path{"spec", "selector"}, step.ValueOf(istiod.Spec.Selector)})
 	}
 	if injector := tag.Injector; injector != nil && injector.Labels[mesh.RevisionLabel] == p.from {
 		var wants []want
@@ -80,28 +81,30 @@ func (p *planner) redirect(entry string, client admissionv1.WebhookClientConfig)
 	if client.Service == nil || client.Service.Name != mesh.Suffixed("istiod", p.from) {
 		return nil
 	}
-	return []want{{Path{"webhooks", entry, "clientConfig", "service", "name"}, ValueOf(mesh.Suffixed("istiod", p.to))}}
+	return []want{{step.Path{"webhooks", entry, "clientConfig", "service", "name"}, step.ValueOf(mesh.Suffixed("istiod", p.to))}}
 }
 
-// parked is the selector with which istioctl switches off an injector that the default tag replaces.
-var parked = &metav1.LabelSelector{MatchLabels: map[string]string{"istio.io/deactivated": "never-match"}}
+// deactivated is the selector with which istioctl switches off an injector that the default tag replaces.
+var deactivated = &metav1.LabelSelector{MatchLabels: map[string]string{"istio.io/deactivated": "never-match"}}
 
-// activeDefaultInjector returns the injector of an old install without a revision, unless it is parked.
+// activeDefaultInjector returns the injector of an old install without a revision, unless it is deactivated.
 func (p *planner) activeDefaultInjector() *admissionv1.MutatingWebhookConfiguration {
 	old := p.Mesh.Revision(p.from)
-	if p.from != mesh.Default || old == nil || old.Injector == nil || isParked(old.Injector) {
+	if p.from != mesh.Default || old == nil || old.Injector == nil || isDeactivated(old.Injector) {
 		return nil
 	}
 	return old.Injector
 }
 
-func isParked(injector *admissionv1.MutatingWebhookConfiguration) bool {
-	return !slices.ContainsFunc(injector.Webhooks, func(w admissionv1.MutatingWebhook) bool { return ValueOf(w.NamespaceSelector) != ValueOf(parked) })
+func isDeactivated(injector *admissionv1.MutatingWebhookConfiguration) bool {
+	return !slices.ContainsFunc(injector.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+		return step.ValueOf(w.NamespaceSelector) != step.ValueOf(deactivated)
+	})
 }
 
-// takeOverDefaultInjector gives the old injector's selectors to a default tag before parking it.
+// takeOverDefaultInjector gives the old injector's selectors to a default tag before deactivating it.
 // For a moment both are called, which is harmless; the other order would start pods without a proxy.
-func (p *planner) takeOverDefaultInjector(stage *Stage) {
+func (p *planner) takeOverDefaultInjector(stage *step.Stage) {
 	injector := p.activeDefaultInjector()
 	if injector == nil {
 		return
@@ -112,11 +115,11 @@ func (p *planner) takeOverDefaultInjector(stage *Stage) {
 			entry.ClientConfig = p.injectorEntry(p.to).ClientConfig
 			webhook.Webhooks = append(webhook.Webhooks, entry)
 		}
-		if p.gitOwner(targetIn(snapshot.MutatingWebhooks.Resource, injector)) == "" {
+		if p.gitOwner(step.RefIn(snapshot.MutatingWebhooks.Resource, injector)) == "" {
 			p.create(stage, webhook, "tag default -> "+p.to, true)
 		} else {
-			// The tag comes with the commit that parks the injector, or the two would overlap until then.
-			target := p.tagTarget(mesh.Default)
+			// The tag comes with the commit that deactivates the injector, or the two would overlap until then.
+			target := p.tagRef(mesh.Default)
 			p.assume(target, webhook)
 			defer p.assume(target, nil)
 		}
@@ -124,29 +127,28 @@ func (p *planner) takeOverDefaultInjector(stage *Stage) {
 	var wants []want
 	for _, entry := range injector.Webhooks {
 		wants = append(wants,
-			want{Path{"webhooks", entry.Name, "namespaceSelector"}, ValueOf(parked)},
-			want{Path{"webhooks", entry.Name, "objectSelector"}, ValueOf(parked)})
+			want{step.Path{"webhooks", entry.Name, "namespaceSelector"}, step.ValueOf(deactivated)},
+			want{step.Path{"webhooks", entry.Name, "objectSelector"}, step.ValueOf(deactivated)})
 	}
-	if edit := p.change(targetIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
-		stage.add("patch", edit.Object, "park the old injector, which the default tag replaces", *edit)
-		p.rememberOriginal(*edit)
+	if edit := p.change(step.RefIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
+		stage.Add("patch", edit.Object, "deactivate the old injector, which the default tag replaces", *edit)
 		if old := p.revisionRelease(p.from); old != nil {
-			p.note("Until finalize, do not run helm upgrade on %s: it would revive the parked injector, and two would then compete for each pod.", old.Name)
+			p.note("Until finalize, do not run helm upgrade on %s: it would revive the deactivated injector, and two would then compete for each pod.", old.Name)
 		}
 	}
 }
 
-func (p *planner) tagTarget(name string) Target {
+func (p *planner) tagRef(name string) step.Ref {
 	name = "istio-revision-tag-" + name
 	if p.Mesh.IstioNamespace != "istio-system" {
 		name += "-" + p.Mesh.IstioNamespace
 	}
-	return Target{admissionv1.GroupName, api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: name}}
+	return step.Ref{Group: admissionv1.GroupName, Object: api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: name}}
 }
 
 func (p *planner) newTag(name, revision string) *admissionv1.MutatingWebhookConfiguration {
 	return &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{
-		Name:   p.tagTarget(name).Name,
+		Name:   p.tagRef(name).Name,
 		Labels: map[string]string{"app": "sidecar-injector", mesh.TagLabel: name, mesh.RevisionLabel: revision},
 	}}
 }
@@ -155,8 +157,8 @@ func (p *planner) injectorEntry(revision string) admissionv1.MutatingWebhook {
 	return *p.Mesh.Revision(revision).Injector.Webhooks[0].DeepCopy()
 }
 
-// ownTag returns the plugin's tag for a revision, and has it created before anything moves.
-func (p *planner) ownTag(revision string) string {
+// tempTag returns the plugin's tag for a revision, and has it created before anything moves.
+func (p *planner) tempTag(revision string) string {
 	name := mesh.HoldTag
 	if revision == p.to {
 		name = mesh.CanaryTag
@@ -182,15 +184,17 @@ func (p *planner) ownTag(revision string) string {
 	return name
 }
 
-// dropUnusedOwnTags deletes the plugin's tags that no label names any more.
-func (p *planner) dropUnusedOwnTags(stage *Stage) {
-	stage.tidies = true
+// dropUnusedTempTags deletes the plugin's tags that no label names any more.
+func (p *planner) dropUnusedTempTags() *step.Stage {
+	stage := p.stageOf(step.DroppingTags, "Remove the plugin's tags")
 	named := map[string]bool{}
 	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
-		named[p.routing.NamespaceLabels(namespace.Name).Name()] = true
+		if namespace.DeletionTimestamp == nil {
+			named[p.routing.NamespaceLabels(namespace.Name).Name()] = true
+		}
 	}
 	for _, g := range p.Mesh.Gateways {
-		named[p.gatewayAnchor(g).now().Name()] = true
+		named[p.gatewaySite(g).now().Name()] = true
 	}
 	for _, w := range p.Mesh.Workloads {
 		if w.Injected() {
@@ -199,7 +203,8 @@ func (p *planner) dropUnusedOwnTags(stage *Stage) {
 	}
 	for _, name := range []string{mesh.CanaryTag, mesh.HoldTag} {
 		if !named[name] {
-			p.delete(stage, p.tagTarget(name), "nothing uses tag "+name+" any more")
+			p.delete(stage, p.tagRef(name), "nothing uses tag "+name+" any more")
 		}
 	}
+	return stage
 }

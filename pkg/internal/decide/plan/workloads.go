@@ -11,16 +11,19 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// heading says where workloads are taken, and by what means.
-type heading struct {
+// destination says where workloads are taken, and by what means.
+type destination struct {
 	revision string
-	// borrow lets a pod template be pointed at the plugin's own tag.
-	borrow bool
-	evict  bool
-	// provisional means that tags have yet to move, so a workload that cannot move now is looked at again.
-	provisional bool
+	// useTempTag lets a pod template be pointed at the plugin's own tag.
+	useTempTag bool
+	evict      bool
+	// keepPods leaves running pods alone, unless their own labels must change.
+	keepPods bool
+	// beforeTagMove means that tags have yet to move, so a workload that cannot move now is looked at again.
+	beforeTagMove bool
 }
 
 // concerns reports whether an injected workload has, or would get, a proxy of either revision.
@@ -29,90 +32,90 @@ func (p *planner) concerns(w *mesh.Workload) bool {
 }
 
 // moveInjected decides the outcome of a workload that takes its proxy from an injector.
-func (p *planner) moveInjected(stage *Stage, w *mesh.Workload, h heading) {
-	if p.settled[w.Ref] {
+func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destination) {
+	if p.decided[w.Ref] || p.Mesh.Terminating(w.Ref.Namespace) {
 		return
 	}
-	stale := w.Runs(p.other(h.revision))
+	stale := w.Runs(p.other(h.revision)) && !h.keepPods
 	method, obstacle := p.method(w, h)
-	a, ownLabels := p.templateAnchor(w)
+	a, ownLabels := p.templateSite(w)
 	if ownLabels && evictionIsFutile(w, a, h) {
-		method, obstacle = ByItself, w.RestartObstacle()
+		method, obstacle = step.ByItself, w.RestartObstacle()
 		obstacle.Reason += ", and a replaced pod would come back with its old revision label"
 		obstacle.Fix = "let its controller roll out the current template"
 	}
 	if stale && obstacle != nil {
 		p.leave(w.Ref, obstacle.Reason, obstacle.Fix)
 	}
-	var edit *Edit
+	var edit *step.Edit
 	var relabelled string
-	// A template with an obstacle is still steered, so that the pods which a person replaces land right.
+	// A template with an obstacle is still relabelled, so that the pods which a person replaces land right.
 	if ownLabels && frozenTemplate(w) == "" && p.pinnedImageObstacle(w, h) == nil {
-		edit, relabelled = p.steer(a, h.revision, h.borrow)
+		edit, relabelled = p.pointAt(a, h.revision, h.useTempTag)
 	}
 	if gets := p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision; gets != h.revision {
-		if !h.provisional && (stale || ownLabels && gets == p.other(h.revision)) {
+		if !h.beforeTagMove && (stale || ownLabels && gets == p.other(h.revision)) {
 			p.leaveMisrouted(w, gets, h.revision, ownLabels)
 		}
 		return
 	}
-	if h.provisional && ownLabels && !stale && edit == nil && !a.now().Equal(p.home(a, h.revision)) {
+	if h.beforeTagMove && ownLabels && !stale && edit == nil && !a.now().Equal(p.finalLabels(a, h.revision)) {
 		return // It gets its own label back once its tag has moved.
 	}
-	p.settled[w.Ref] = true
+	p.decided[w.Ref] = true
 	idle := w.Replicas == 0 && !stale
-	var chart *Helm
-	// While it borrows a tag of the plugin's, a release would put its own label back.
-	if w.IsGateway() && (!ownLabels || a.now().Equal(p.home(a, h.revision))) {
+	var chart *step.Helm
+	// While it follows a tag of the plugin's, a release would put its own label back.
+	if w.IsGateway() && (!h.keepPods || edit != nil) && (!ownLabels || a.now().Equal(p.finalLabels(a, h.revision))) {
 		chart = p.chartMove(w, h.revision)
 	}
 	switch {
 	case chart != nil && obstacle == nil:
-		move := Move{Revision: h.revision, Method: method, Helm: chart, Edit: edit, Rehearsal: w.Sample(p.template(w))}
-		p.move(stage, w, move, chart.describe(p.Record.To))
-	case edit != nil && (idle || obstacle != nil && method != ByEviction):
-		stage.add("label", w.Ref, "pod template: "+relabelled, *edit)
+		move := step.Move{Revision: h.revision, Method: method, Helm: chart, Edit: edit, DryRun: w.Sample(p.template(w))}
+		p.move(stage, w, move, describeHelm(chart, p.Record.To))
+	case edit != nil && (idle || obstacle != nil && method != step.ByEviction):
+		stage.Add("label", w.Ref, "pod template: "+relabelled, *edit)
 	case edit != nil:
-		if method == ByRestart {
-			method = ByItself
+		if method == step.ByRestart {
+			method = step.ByItself
 		}
-		p.move(stage, w, Move{Revision: h.revision, Method: method, Rolls: true, Edit: edit, Rehearsal: w.Sample(p.template(w))}, "pod template: "+relabelled)
+		p.move(stage, w, step.Move{Revision: h.revision, Method: method, Rolls: true, Edit: edit, DryRun: w.Sample(p.template(w))}, "pod template: "+relabelled)
 	case stale && obstacle == nil:
-		p.move(stage, w, Move{Revision: h.revision, Method: method, Rehearsal: w.Sample(p.template(w))}, "to get a proxy of "+h.revision)
+		p.move(stage, w, step.Move{Revision: h.revision, Method: method, DryRun: w.Sample(p.template(w))}, "to get a proxy of "+h.revision)
 	case p.awaitsGate(w, h.revision):
-		p.move(stage, w, Move{Revision: h.revision}, "it had begun to move to "+h.revision)
+		p.move(stage, w, step.Move{Revision: h.revision}, "it had begun to move to "+h.revision)
 	case idle && w.Injection.Revision != h.revision:
 		p.noteIdle(w, h.revision)
 	}
 }
 
 // method says how a workload's pods can be replaced, or what prevents it.
-func (p *planner) method(w *mesh.Workload, h heading) (Method, *mesh.Obstacle) {
+func (p *planner) method(w *mesh.Workload, h destination) (step.Method, *mesh.Obstacle) {
 	if obstacle := p.pinnedImageObstacle(w, h); obstacle != nil {
-		return ByItself, obstacle
+		return step.ByItself, obstacle
 	}
 	obstacle := w.RestartObstacle()
 	switch {
 	case obstacle == nil:
-		return ByRestart, nil
+		return step.ByRestart, nil
 	case !obstacle.Evictable:
-		return ByItself, obstacle
+		return step.ByItself, obstacle
 	case h.evict || slices.Contains(p.Record.Evicted, w.Ref):
-		return ByEviction, nil
+		return step.ByEviction, nil
 	}
-	return ByItself, &mesh.Obstacle{Reason: obstacle.Reason, Fix: obstacle.Fix + "; or pass --evict"}
+	return step.ByItself, &mesh.Obstacle{Reason: obstacle.Reason, Fix: obstacle.Fix + "; or pass --evict"}
 }
 
 // evictionIsFutile reports whether a pod's successor would be made from labels that do not lead to the revision.
-func evictionIsFutile(w *mesh.Workload, a anchor, h heading) bool {
+func evictionIsFutile(w *mesh.Workload, a labelSite, h destination) bool {
 	return w.HoldsTemplate() && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
 		route := a.resolve(revisionLabelOf(pod.Labels))
-		tagWillMove := h.provisional && route.tag != ""
+		tagWillMove := h.beforeTagMove && route.tag != ""
 		return mesh.RevisionOf(pod) != h.revision && route.revision != h.revision && !tagWillMove
 	})
 }
 
-func (p *planner) pinnedImageObstacle(w *mesh.Workload, h heading) *mesh.Obstacle {
+func (p *planner) pinnedImageObstacle(w *mesh.Workload, h destination) *mesh.Obstacle {
 	image := w.PinnedImage()
 	if image == "" || h.revision != p.to || release.OfImage(image).Compare(p.Mesh.Revision(p.to).Version) == 0 {
 		return nil
@@ -143,70 +146,84 @@ func (p *planner) noteIdle(w *mesh.Workload, revision string) {
 	}
 }
 
-// openMember returns the workload's entry in a wave that was cut short, or nil.
-func (p *planner) openMember(w *mesh.Workload) *Member {
-	if p.Record.Wave != nil {
-		if i := slices.IndexFunc(p.Record.Wave.Members, func(m Member) bool { return m.Object == w.Ref }); i >= 0 {
-			return &p.Record.Wave.Members[i]
-		}
-	}
-	return nil
-}
-
-// awaitsGate reports whether a workload reached the new revision in a wave that was never judged.
+// awaitsGate reports whether a workload has reached the new revision without being judged.
 func (p *planner) awaitsGate(w *mesh.Workload, revision string) bool {
-	return revision == p.to && w.Replicas > 0 && p.openMember(w) != nil && !w.Runs(p.from)
+	return revision == p.to && !w.Runs(p.from) && p.Record.Owes(w) != nil
 }
 
-// move adds a step that ends with the workload on a revision, and makes it a member of the stage's wave.
-func (p *planner) move(stage *Stage, w *mesh.Workload, move Move, description string) *Step {
-	member := Member{Object: w.Ref, Unhealthy: w.ReadyPods() < w.Replicas}
-	if move.Revision == p.from && stage != p.prepare {
-		// On the way back, being unready may be the upgrade's doing.
-		member.Unhealthy = slices.Contains(p.Record.Unhealthy, w.Ref)
-		move.Unblock = stuckPods(w, p.to)
-	} else if open := p.openMember(w); open != nil {
-		member = *open
+// member returns a workload with its baseline, which is taken now unless it has begun to move.
+func (p *planner) member(w *mesh.Workload) step.Member {
+	if earlier := p.Record.Owes(w); earlier != nil {
+		return *earlier
 	}
-	move.Target, move.Replicas, move.Unhealthy = workloadTarget(w), w.Replicas, member.Unhealthy
+	return step.Member{Object: w.Ref, Baseline: step.BaselineOf(w)}
+}
+
+// aim completes a move from how its workload is now.
+func (p *planner) aim(move *step.Move, w *mesh.Workload, back bool) {
+	move.Ref, move.Replicas, move.Baseline = workloadRef(w), w.Replicas, p.member(w).Baseline
 	if w.Object != nil {
 		move.Generation, move.ByFlux = w.Object.GetGeneration(), mesh.AppliedByFlux(w.Object)
 	}
+	if back {
+		// On the way back, being unready may be the upgrade's doing.
+		unhealthy := slices.Contains(p.Record.Unhealthy, w.Ref)
+		move.Baseline = step.Baseline{Unhealthy: unhealthy, Stuck: unhealthy}
+	}
+	switch {
+	case move.DryRun == nil:
+	case w.FreesPlace(), move.Method == step.ByEviction, back && (move.Edit != nil || move.Helm != nil):
+		move.WithoutQuota = new(move.Method)
+	case back:
+		move.WithoutQuota = new(step.ByEviction)
+	}
+}
+
+// move adds a step that ends with the workload on a revision, and makes it a member of the stage's wave.
+func (p *planner) move(stage *step.Stage, w *mesh.Workload, move step.Move, description string) *step.Step {
+	back := move.Revision != p.to && p.back && stage != p.prepare
+	if p.aim(&move, w, back); back {
+		move.Unblock = stuckPods(w, p.to)
+	}
+	if move.WithoutQuota != nil && *move.WithoutQuota != move.Method {
+		p.note("Where a quota leaves no room for one more pod, a workload's pods are evicted one at a time instead, " +
+			"within their disruption budget.")
+	}
 	if stage.Wave != nil {
-		stage.Wave.Members = append(stage.Wave.Members, member)
+		stage.Wave.Members = append(stage.Wave.Members, p.member(w))
 	}
 	verb := "restart"
 	switch {
 	case move.Helm != nil:
 		verb = "helm"
-	case move.Method == ByEviction:
+	case move.Method == step.ByEviction:
 		verb = "evict"
-	case move.Method == ByItself && move.Edit == nil:
+	case move.Method == step.ByItself && move.Edit == nil:
 		verb = "wait"
 	}
-	step := stage.add(verb, w.Ref, description, move)
-	switch downtime := w.Downtime(move.Method == ByEviction); {
+	added := stage.Add(verb, w.Ref, description, move)
+	switch downtime := w.Downtime(move.Method == step.ByEviction); {
 	case len(move.Unblock) > 0:
-		step.Warning = "its unready pods are deleted, or the StatefulSet would wait for them forever"
+		added.Warning = "its unready pods are deleted, or the StatefulSet would wait for them forever"
 		for _, pod := range move.Unblock {
-			step.Objects = append(step.Objects, pod.Object)
+			added.Objects = append(added.Objects, pod.Object)
 		}
-	case member.Unhealthy:
-		step.Warning = "already unhealthy, which will not count against the upgrade"
+	case move.Baseline.Unhealthy:
+		added.Warning = "already unhealthy, so it is held to the ready pods that it had"
 	case downtime != "" && verb != "wait":
-		step.Warning = "downtime: " + downtime
+		added.Warning = "downtime: " + downtime
 	}
-	return step
+	return added
 }
 
-func stuckPods(w *mesh.Workload, revision string) []Delete {
+func stuckPods(w *mesh.Workload, revision string) []step.Delete {
 	if _, ordered := w.Object.(*appsv1.StatefulSet); !ordered {
 		return nil
 	}
-	var stuck []Delete
+	var stuck []step.Delete
 	for _, pod := range w.Pods {
 		if mesh.RevisionOf(pod) == revision && !mesh.Ready(pod) && pod.DeletionTimestamp == nil {
-			stuck = append(stuck, Delete{Target: targetIn(snapshot.Pods.Resource, pod), UID: pod.UID})
+			stuck = append(stuck, step.Delete{Ref: step.RefIn(snapshot.Pods.Resource, pod), UID: pod.UID})
 		}
 	}
 	return stuck

@@ -28,18 +28,18 @@ type failer interface {
 type world struct {
 	failer
 	*meshtest.Builder
-	record   *Record
+	record   *record.Record
 	saved    []*unstructured.Unstructured
 	rendered []*unstructured.Unstructured
 	// afterStep, if set, looks at the cluster between any two writes.
-	afterStep func(Step)
+	afterStep func(step.Step)
 	// writeAnyway stands for --waive gitops-owned.
 	writeAnyway func(api.Object) bool
 }
 
 // newWorld installs the new revision beside from.
 func newWorld(t *testing.T, b *meshtest.Builder, from string) *world {
-	w := &world{failer: t, Builder: b.Revision(target, meshtest.NewVersion), record: &Record{
+	w := &world{failer: t, Builder: b.Revision(target, meshtest.NewVersion), record: &record.Record{
 		Phase: api.PhaseCanary, Upgrade: api.Upgrade{From: meshtest.OldVersion, To: meshtest.NewVersion, FromRevision: from, ToRevision: target},
 	}}
 	rendering := &world{Builder: meshtest.Cluster(t).Revision(target, meshtest.NewVersion).IngressGateway(target)}
@@ -61,18 +61,18 @@ func (w *world) installed() []*unstructured.Unstructured {
 }
 
 func loose(r *snapshot.Resource, object metav1.Object) *unstructured.Unstructured {
-	u := &unstructured.Unstructured{Object: contentOf(object)}
+	u := &unstructured.Unstructured{Object: step.ContentOf(object)}
 	u.SetGroupVersionKind(schema.GroupVersionKind{Group: r.Group, Version: "v1", Kind: r.Kind})
 	return u
 }
 
 // input passes the record through JSON, as every command gets it from the journal.
 func (w *world) input() Input {
-	w.record = convert(w.record, &Record{})
+	w.record = step.Convert(w.record, &record.Record{})
 	return Input{Mesh: w.Mesh(), Record: w.record, Installed: w.installed(), WriteAnyway: w.writeAnyway}
 }
 
-func (w *world) forward(options ForwardOptions) *Plan {
+func (w *world) forward(options ForwardOptions) *step.Plan {
 	w.Helper()
 	options.Shared = w.rendered
 	p, err := Forward(w.input(), options)
@@ -82,7 +82,7 @@ func (w *world) forward(options ForwardOptions) *Plan {
 	return p
 }
 
-func (w *world) rollback(options RollbackOptions) *Plan {
+func (w *world) rollback(options RollbackOptions) *step.Plan {
 	w.Helper()
 	options.Saved = w.saved
 	p, err := Rollback(w.input(), options)
@@ -92,43 +92,43 @@ func (w *world) rollback(options RollbackOptions) *Plan {
 	return p
 }
 
-func (w *world) run(p *Plan) *Plan {
+func (w *world) run(p *step.Plan) *step.Plan {
 	w.runUpTo(p, -1)
 	return p
 }
 
 // runUpTo stops, as a crash would, after that many steps.
-func (w *world) runUpTo(p *Plan, steps int) {
+func (w *world) runUpTo(p *step.Plan, steps int) {
 	w.record.Held = p.Held
 	w.record.Forget(p.Forget)
 	w.record.Remember(p.Proposed...)
 	for _, stage := range p.Stages {
 		w.record.Begin(stage)
-		for _, step := range stage.Steps {
+		for _, added := range stage.Steps {
 			if steps--; steps == -1 {
 				return
 			}
-			w.do(step.Do)
+			w.do(added.Do)
 			if w.afterStep != nil {
-				w.afterStep(step)
+				w.afterStep(added)
 			}
 		}
 	}
 }
 
-func (w *world) do(action Action) {
+func (w *world) do(action step.Action) {
 	switch a := action.(type) {
 	case Edit:
 		r := snapshot.Lookup(a.Group, a.Kind)
-		content := contentOf(w.Snapshot().Find(r, a.Namespace, a.Name))
+		content := step.ContentOf(w.Snapshot().Find(r, a.Namespace, a.Name))
 		if _, err := a.ApplyTo(content); err != nil {
 			w.Fatalf("editing %s: %v", a.Object, err)
 		}
-		w.Put(r, convert(content, r.New()))
+		w.Put(r, step.Convert(content, r.New()))
 	case Create:
 		w.put(a.Object)
 	case Replace:
-		r := snapshot.Lookup(TargetOf(a.Object).Group, a.Object.GetKind())
+		r := snapshot.Lookup(step.RefOf(a.Object).Group, a.Object.GetKind())
 		w.saved = append(w.saved, loose(r, w.Snapshot().Find(r, a.Object.GetNamespace(), a.Object.GetName())))
 		w.put(a.Object)
 	case Restore:
@@ -151,14 +151,14 @@ func (w *world) do(action Action) {
 }
 
 func (w *world) put(object *unstructured.Unstructured) {
-	r := snapshot.Lookup(TargetOf(object).Group, object.GetKind())
+	r := snapshot.Lookup(step.RefOf(object).Group, object.GetKind())
 	typed := object.DeepCopy()
 	delete(typed.Object, "apiVersion")
 	delete(typed.Object, "kind")
-	w.Put(r, convert(typed.Object, r.New()))
+	w.Put(r, step.Convert(typed.Object, r.New()))
 }
 
-func (w *world) move(move Move) {
+func (w *world) move(move step.Move) {
 	if move.Edit != nil {
 		w.do(*move.Edit)
 	}
@@ -201,14 +201,14 @@ func (w *world) state() map[string]string {
 }
 
 // writes lists a plan's steps, without its checks.
-func writes(p *Plan) []string {
+func writes(p *step.Plan) []string {
 	var lines []string
 	for _, stage := range p.Stages {
-		for _, step := range stage.Steps {
-			if step.Object != nil {
-				lines = append(lines, fmt.Sprintf("%s %s", step.Action, step.Object))
-			} else if step.Action != "check" {
-				lines = append(lines, step.Action)
+		for _, added := range stage.Steps {
+			if added.Object != nil {
+				lines = append(lines, fmt.Sprintf("%s %s", added.Action, added.Object))
+			} else if added.Action != "check" {
+				lines = append(lines, added.Action)
 			}
 		}
 	}

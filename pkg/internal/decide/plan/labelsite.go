@@ -12,13 +12,14 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// anchor is a place where labels choose a revision: a namespace, a pod template or a Gateway.
-type anchor struct {
-	Target
+// labelSite is a place where labels choose a revision: a namespace, a pod template or a Gateway.
+type labelSite struct {
+	step.Ref
 	// labels is the path of the labels within the object.
-	labels Path
+	labels step.Path
 	// now returns the labels as the planned steps leave them.
 	now func() mesh.InjectionLabels
 	// resolve says where the given labels would lead.
@@ -28,15 +29,15 @@ type anchor struct {
 // route is a revision, and the tag that leads to it if one does.
 type route struct{ revision, tag string }
 
-var objectLabels = Path{"metadata", "labels"}
+var objectLabels = step.Path{"metadata", "labels"}
 
-func namespaceTarget(name string) Target {
-	return Target{Object: api.Object{Kind: snapshot.Namespaces.Kind, Name: name}}
+func namespaceRef(name string) step.Ref {
+	return step.Ref{Object: api.Object{Kind: snapshot.Namespaces.Kind, Name: name}}
 }
 
-func (p *planner) namespaceAnchor(name string) anchor {
-	return anchor{
-		Target: namespaceTarget(name), labels: objectLabels,
+func (p *planner) namespaceSite(name string) labelSite {
+	return labelSite{
+		Ref: namespaceRef(name), labels: objectLabels,
 		now: func() mesh.InjectionLabels { return p.routing.NamespaceLabels(name) },
 		resolve: func(labels mesh.InjectionLabels) route {
 			defer p.pretend(name, labels)()
@@ -61,11 +62,11 @@ func routeVia(revision, tag string) route {
 	return route{revision, tag}
 }
 
-// templateAnchor is false where the workload's namespace chooses for it.
-func (p *planner) templateAnchor(w *mesh.Workload) (anchor, bool) {
+// templateSite is false where the workload's namespace chooses for it.
+func (p *planner) templateSite(w *mesh.Workload) (labelSite, bool) {
 	namespace := w.Ref.Namespace
-	a := anchor{
-		Target: workloadTarget(w), labels: Path{"spec", "template", "metadata", "labels"},
+	a := labelSite{
+		Ref: workloadRef(w), labels: step.Path{"spec", "template", "metadata", "labels"},
 		now: func() mesh.InjectionLabels { return revisionLabelOf(p.template(w).Labels) },
 		resolve: func(labels mesh.InjectionLabels) route {
 			template := *p.template(w)
@@ -75,7 +76,7 @@ func (p *planner) templateAnchor(w *mesh.Workload) (anchor, bool) {
 		},
 	}
 	if _, cron := w.Object.(*batchv1.CronJob); cron {
-		a.labels = slices.Concat(Path{"spec", "jobTemplate"}, a.labels)
+		a.labels = slices.Concat(step.Path{"spec", "jobTemplate"}, a.labels)
 	}
 	unlabelled := p.routing.NamespaceLabels(namespace) == mesh.InjectionLabels{}
 	return a, unlabelled && (a.now().Rev != nil || p.routing.NamespaceInjector(namespace).Revision == "")
@@ -93,10 +94,10 @@ func frozenTemplate(w *mesh.Workload) string {
 	return ""
 }
 
-func (p *planner) gatewayAnchor(g *mesh.KubeGateway) anchor {
-	target := targetIn(snapshot.KubeGateways.Resource, g.Gateway)
-	return anchor{
-		Target: target, labels: objectLabels,
+func (p *planner) gatewaySite(g *mesh.KubeGateway) labelSite {
+	target := step.RefIn(snapshot.KubeGateways.Resource, g.Gateway)
+	return labelSite{
+		Ref: target, labels: objectLabels,
 		now: func() mesh.InjectionLabels { return revisionLabelOf(p.current(target).GetLabels()) },
 		resolve: func(labels mesh.InjectionLabels) route {
 			name := cmp.Or(labels.Name(), p.routing.NamespaceLabels(g.Namespace).Name(), mesh.Default)
@@ -115,27 +116,27 @@ func (p *planner) gatewayAnchor(g *mesh.KubeGateway) anchor {
 
 func (p *planner) defaultRevisionRuns() bool {
 	revision := p.Mesh.Revision(mesh.Default)
-	return revision != nil && p.current(targetIn(snapshot.Deployments.Resource, revision.Deployment)) != nil
+	return revision != nil && p.current(step.RefIn(snapshot.Deployments.Resource, revision.Deployment)) != nil
 }
 
 func revisionLabelOf(labels map[string]string) mesh.InjectionLabels {
 	return mesh.InjectionLabels{Rev: mesh.LabelsOf(labels).Rev}
 }
 
-func workloadTarget(w *mesh.Workload) Target { return Target{w.Group, w.Ref} }
+func workloadRef(w *mesh.Workload) step.Ref { return step.Ref{Group: w.Group, Object: w.Ref} }
 
 // template returns a workload's pod template as the planned steps leave it.
 func (p *planner) template(w *mesh.Workload) *corev1.PodTemplateSpec {
-	if object := p.changed[workloadTarget(w)]; object != nil {
+	if object := p.changed[workloadRef(w)]; object != nil {
 		return mesh.NewWorkload(object).Template
 	}
 	return w.Template
 }
 
-// original returns the labels that an anchor had before the upgrade.
-func (p *planner) original(a anchor) mesh.InjectionLabels {
+// original returns the labels that a site had before the upgrade.
+func (p *planner) original(a labelSite) mesh.InjectionLabels {
 	labels := a.now()
-	for _, field := range p.edited[a.Target].Fields {
+	for _, field := range p.edited[a.Ref].Fields {
 		var value *string
 		if field.Original != "" && json.Unmarshal([]byte(field.Original), &value) != nil {
 			continue
@@ -150,8 +151,8 @@ func (p *planner) original(a anchor) mesh.InjectionLabels {
 	return labels
 }
 
-// home returns the labels that an anchor should end with on a revision: its own, with only a literal name replaced.
-func (p *planner) home(a anchor, revision string) mesh.InjectionLabels {
+// finalLabels returns the labels that a site should end with on a revision: its own, with only a literal name replaced.
+func (p *planner) finalLabels(a labelSite, revision string) mesh.InjectionLabels {
 	labels := p.original(a)
 	if revision == p.to && labels.Name() == p.from && p.from != mesh.Default {
 		labels.Rev = &p.to
@@ -160,65 +161,49 @@ func (p *planner) home(a anchor, revision string) mesh.InjectionLabels {
 }
 
 // relabel plans nothing itself: it returns the edit and its description, for the caller to place.
-func (p *planner) relabel(a anchor, labels mesh.InjectionLabels) (*Edit, string) {
+func (p *planner) relabel(a labelSite, labels mesh.InjectionLabels) (*step.Edit, string) {
 	before := a.now()
-	if before.Equal(labels) || p.drifted(a.Target) {
+	if before.Equal(labels) || p.drifted(a.Ref) {
 		return nil, ""
 	}
-	wants := []want{{a.path(mesh.RevisionLabel), ValueOf(labels.Rev)}}
+	wants := []want{{a.path(mesh.RevisionLabel), step.ValueOf(labels.Rev)}}
 	if a.Kind == snapshot.Namespaces.Kind {
-		wants = append(wants, want{a.path(mesh.InjectionLabel), ValueOf(labels.Injection)})
+		wants = append(wants, want{a.path(mesh.InjectionLabel), step.ValueOf(labels.Injection)})
 	}
-	edit := p.change(a.Target, wants...)
-	if edit != nil {
-		p.rememberOriginal(*edit)
-	}
-	return edit, fmt.Sprintf("%s -> %s", before, labels)
+	return p.change(a.Ref, wants...), fmt.Sprintf("%s -> %s", before, labels)
 }
 
-// rememberOriginal lets later stages of this plan find the labels that this edit replaces.
-func (p *planner) rememberOriginal(edit Edit) {
-	edited := Edited{Target: edit.Target, Fields: slices.Clone(p.edited[edit.Target].Fields)}
-	for i := range edited.Fields {
-		edited.Fields[i].Written = slices.Clone(edited.Fields[i].Written)
+// pointAt returns the edit that leads a site to a revision. It prefers the site's own labels, and
+// falls back on the plugin's tag for that revision if useTempTag is set.
+func (p *planner) pointAt(a labelSite, revision string, useTempTag bool) (*step.Edit, string) {
+	if final := p.finalLabels(a, revision); a.resolve(final).revision == revision {
+		return p.relabel(a, final)
 	}
-	for _, field := range edit.Fields {
-		edited.remember(field)
-	}
-	p.edited[edit.Target] = edited
-}
-
-// steer returns the edit that leads an anchor to a revision. It prefers the anchor's own labels, and
-// falls back on the plugin's tag for that revision if borrow is set.
-func (p *planner) steer(a anchor, revision string, borrow bool) (*Edit, string) {
-	if home := p.home(a, revision); a.resolve(home).revision == revision {
-		return p.relabel(a, home)
-	}
-	if !borrow || a.resolve(a.now()).revision == revision || p.drifted(a.Target) {
+	if !useTempTag || a.resolve(a.now()).revision == revision || p.drifted(a.Ref) {
 		return nil, ""
 	}
-	return p.borrow(a, revision)
+	return p.useTempTag(a, revision)
 }
 
-// borrow names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
-func (p *planner) borrow(a anchor, revision string) (*Edit, string) {
-	if p.fights(Edit{Target: a.Target, Fields: []Field{{Before: ValueOf(a.now().Rev), After: ValueOf(mesh.HoldTag)}}}) {
+// useTempTag names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
+func (p *planner) useTempTag(a labelSite, revision string) (*step.Edit, string) {
+	if p.gitWouldRevert(step.Edit{Ref: a.Ref, Fields: []step.Field{{Before: step.ValueOf(a.now().Rev), After: step.ValueOf(mesh.HoldTag)}}}) {
 		return p.relabel(a, mesh.Naming(revision))
 	}
-	return p.relabel(a, mesh.Naming(p.ownTag(revision)))
+	return p.relabel(a, mesh.Naming(p.tempTag(revision)))
 }
 
-func (a anchor) path(label string) Path { return slices.Concat(a.labels, Path{label}) }
+func (a labelSite) path(label string) step.Path { return slices.Concat(a.labels, step.Path{label}) }
 
-// steerNamespace plans the relabelling that leads a namespace's new pods to a revision.
-func (p *planner) steerNamespace(stage *Stage, name, revision string, borrow bool) {
-	a := p.namespaceAnchor(name)
+// pointNamespaceAt plans the relabelling that leads a namespace's new pods to a revision.
+func (p *planner) pointNamespaceAt(stage *step.Stage, name, revision string, useTempTag bool) {
+	a := p.namespaceSite(name)
 	if !p.involves(a.resolve(a.now()).revision) && !p.involves(a.resolve(p.original(a)).revision) {
 		return
 	}
-	if edit, description := p.steer(a, revision, borrow && !p.labelWouldCapture(name, revision)); edit != nil {
-		stage.add("label", a.Object, description, *edit)
-		p.keepPins(name)
+	if edit, description := p.pointAt(a, revision, useTempTag && !p.labelWouldCapture(name, revision)); edit != nil {
+		stage.Add("label", a.Object, description, *edit)
+		p.keepHolds(name)
 	}
 }
 
