@@ -1,0 +1,163 @@
+package upgrade
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// Goal is an intent with every part known.
+type Goal struct {
+	Intent
+	Cell Cell
+	// Record and Private are the journal as it is to be saved first. A rollback and finalize only read the latter.
+	Record       *record.Record
+	Private      *record.Private
+	savesPrivate bool
+	// Questions must be answered before Decide.
+	Questions Questions
+	// Notes go before the plan's own.
+	Notes []string
+
+	settings settings.Settings
+	// whatIf is set while those are not what the new revision runs.
+	whatIf bool
+	// shared is what istioctl's gateways and node agents are rendered from. With carry, gateways are not.
+	shared *overlay.Overlay
+	carry  bool
+	moving
+}
+
+// Admit looks an intent up in the table, and works out the upgrade from the flags, the journal and the mesh.
+func Admit(w World, intent Intent) (Goal, *Verdict) {
+	current := w.Current()
+	g := Goal{Intent: intent, Cell: RowOf(phaseOf(current)).Cells[intent.Verb], Record: current}
+	if verdict := refuseManagedMesh(w.Mesh, current); verdict != nil {
+		return g, verdict
+	}
+	if g.Verb == Canary && phaseOf(current) == api.PhaseFinalized && g.continues(current) {
+		g.Cell = same
+	}
+	if !g.Cell.Runs() {
+		return g, refuse(g.Verb, g.Cell, current)
+	}
+	if w.Record == nil && current != nil {
+		current.Helm = g.helmReleases(w.Mesh, current.FromRevision, current.ToRevision)
+		g.Notes = append(g.Notes, "The journal is lost, so the way back was read from the objects' own annotations.")
+	}
+	if g.forward() {
+		return g, g.admitMove(w)
+	}
+	if g.Target = g.within(current); g.Verb == Finalize {
+		g.Questions.UsersOf = current.FromRevision
+	}
+	if w.Unread != nil {
+		return g, fail(w.Unread)
+	}
+	return g, nil
+}
+
+func (g *Goal) admitMove(w World) *Verdict {
+	fresh := !g.Record.Active()
+	if !fresh && !g.continues(g.Record) {
+		return failf("an upgrade from %s to %s (revision %s) is under way; finish it, or run: %s rollback",
+			g.Record.From, g.Record.To, g.Record.ToRevision, Plugin)
+	}
+	if fresh {
+		w.Private = record.Private{}
+	} else {
+		g.Target = g.within(g.Record)
+	}
+	var err error
+	if g.Target, err = g.resolve(w.Mesh); err != nil {
+		return fail(err)
+	}
+	if verdict := g.refuseOthersInstall(w.Mesh); verdict != nil {
+		return verdict
+	}
+	if fresh {
+		g.Record = g.newRecord(w.Mesh)
+	}
+	g.Record.Charts = cmp.Or(g.Charts, g.Record.Charts)
+	g.putQuestions(w.Mesh)
+	private := w.Private
+	if err = w.Unread; err == nil {
+		err = g.settle(w, &private)
+	}
+	if err == nil {
+		err = g.keepOptions(&private)
+	}
+	if err != nil {
+		return fail(err)
+	}
+	g.Private, g.savesPrivate = &private, fresh || step.ValueOf(private) != step.ValueOf(w.Private)
+	return nil
+}
+
+// newRecord begins an upgrade. The history of earlier ones is kept.
+func (g *Goal) newRecord(m *mesh.Mesh) *record.Record {
+	r := &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling, Adopted: m.Revision(g.Revision) != nil}
+	if r.Helm = g.helmReleases(m, g.FromRevision, g.Revision); g.Record != nil {
+		r.History = g.Record.History
+	}
+	return r
+}
+
+// helmReleases names the releases of an upgrade, or returns nil unless Helm installed the old revision outside Git.
+func (g *Goal) helmReleases(m *mesh.Mesh, from, to string) *record.HelmReleases {
+	source := m.Revision(from)
+	if source.Installer != mesh.InstallerHelm || g.gitOwner(source) != "" {
+		return nil
+	}
+	old := mesh.ReleaseOf(source.Deployment)
+	releases := &record.HelmReleases{Base: m.BaseRelease(), From: old, To: old}
+	releases.To.Name = strings.TrimSuffix(old.Name, "-"+from) + "-" + to
+	if installed := m.Revision(to); installed != nil {
+		releases.To = mesh.ReleaseOf(installed.Deployment)
+	}
+	return releases
+}
+
+// putQuestions puts those that the precheck needs answered.
+func (g *Goal) putQuestions(m *mesh.Mesh) {
+	source := m.Revision(g.FromRevision)
+	g.Questions = Questions{
+		From: g.From, To: g.To, Helm: source != nil && source.Installer == mesh.InstallerHelm,
+		Istioctl: g.forward() || !g.SkipIstioctl, Precheck: !g.SkipIstioctl, Kinds: rules.Needs(g.From, g.To),
+	}
+	if g.Record != nil {
+		g.Questions.Charts = g.Record.Charts
+	}
+}
+
+// waives reports whether the flags or the journal waive a rule for an object.
+func (g *Goal) waives(rule string, object api.Object) bool {
+	texts := g.Waivers
+	if g.Record.Active() {
+		texts = slices.Concat(g.Record.Waivers, texts)
+	}
+	waivers, err := rules.ParseWaivers(texts)
+	return err == nil && waivers.Waives(rule, object)
+}
+
+// input gives the planners what they start from.
+func (g *Goal) input(w World) plan.Input {
+	in := plan.Input{Mesh: w.Mesh, Record: g.Record, Releases: w.Releases}
+	in.WriteAnyway = func(object api.Object) bool { return g.waives(precheck.GitOpsOwned, object) }
+	for _, object := range w.Installed {
+		if name := object.GetLabels()[mesh.RevisionLabel]; name == g.FromRevision || name == g.Revision {
+			in.Installed = append(in.Installed, object)
+		}
+	}
+	return in
+}

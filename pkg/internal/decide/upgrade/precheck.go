@@ -1,0 +1,201 @@
+package upgrade
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+)
+
+// UnknownPreviews is the waiver that accepts the workloads which could not be previewed.
+const UnknownPreviews = "proxy-diff:unknown"
+
+// Inspect is Admit for the precheck command, which writes nothing, and so does without what it cannot read.
+func Inspect(w World, target Target) (g Goal, err error) {
+	g.Target = target
+	var in settings.Sources
+	if current := w.Current(); current.Active() && g.continues(current) {
+		g.Record, g.Target = current, g.within(current)
+	}
+	if g.Target, err = g.resolve(w.Mesh); err != nil {
+		return g, err
+	}
+	g.putQuestions(w.Mesh)
+	if in = g.sources(w); g.Record != nil {
+		in.Saved, in.SavedRecovered = w.Private.Overlay, g.Record.Recovered
+		if w.Unread != nil && in.Saved == "" {
+			g.Notes = append(g.Notes, "judging without the overlay given to canary: "+w.Unread.Error())
+		}
+	}
+	if !in.Any() && in.Saved == "" {
+		return g, nil
+	}
+	if g.settings, err = settings.Resolve(in); err != nil && g.settings.All != nil {
+		g.Notes = append(g.Notes, "judging the overlay without the old revision's settings: "+cmp.Or(w.Unread, err).Error())
+		err = nil
+	}
+	// Only settings that differ from those installed ask what another canary would do.
+	if installed := g.Record != nil && g.Record.Phase != api.PhaseInstalling; !installed ||
+		g.Any() && string(g.settings.Own.YAML()) != in.Saved {
+		g.whatIf = true
+	}
+	return g, err
+}
+
+// Precheck applies the rules. Once the new revision is installed, they judge what it runs.
+func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.PrecheckReport, error) {
+	waivers, err := rules.ParseWaivers(g.Waivers)
+	if err == nil && g.Record != nil {
+		var stored precheck.Waivers
+		stored, err = rules.ParseWaivers(g.Record.Waivers)
+		waivers = waivers.With(stored, g.Record.Covered)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if facts.Kinds != nil {
+		m.Snapshot.Take(facts.Kinds, g.Questions.Kinds)
+	}
+	switch check := facts.Istioctl; {
+	case !g.Questions.Precheck:
+	case check == nil:
+		extra = append(extra, precheck.IstioctlSkipped("istioctl "+g.To.String()+" is not at hand"))
+	default:
+		messages := slices.Clone(check.Messages)
+		if m.Revision(g.Revision) != nil {
+			// The install is behind us, and each plan checks the rights that it needs.
+			messages = slices.DeleteFunc(messages, precheck.IstioctlMessage.LacksInstallRight)
+		}
+		if extra = append(extra, precheck.IstioctlFindings(messages)...); check.Err != nil {
+			extra = append(extra, precheck.IstioctlFailed(check.Err))
+		}
+	}
+	return rules.Run(precheck.Input{
+		Mesh: m, From: m.Revision(g.FromRevision), FromVersion: g.From, To: g.To, ToRevision: g.Revision,
+		Overlay: g.settings.All, Recovered: g.settings.Recovered, Installed: !g.whatIf, Extra: extra, Waivers: waivers,
+	}), nil
+}
+
+// NextAfter returns the step that a precheck's verdict calls for.
+func (g *Goal) NextAfter(m *mesh.Mesh, verdict api.Verdict) string {
+	again, vendor := Plugin+" precheck --to "+g.To.String(), ""
+	if source := m.Revision(g.FromRevision); source != nil {
+		vendor = source.Installer.VendorStep()
+	}
+	switch {
+	case verdict == api.VerdictBlocked:
+		return "fix the blockers, then run: " + again
+	case g.Record != nil:
+		return Next(g.Record)
+	case verdict == api.VerdictUnknown && vendor != "":
+		return "settle what could not be seen with whoever runs the control plane; then " + vendor
+	case vendor != "":
+		return vendor
+	case verdict == api.VerdictUnknown:
+		return "make the unseen objects readable, then run: " + again
+	case g.Any():
+		return "with the same overlay, run: " + Plugin + " canary --to " + g.To.String()
+	}
+	return Plugin + " canary --to " + g.To.String()
+}
+
+// gateOnPrecheck returns a verdict if a finding blocks what the command is about to do.
+func (g *Goal) gateOnPrecheck(m *mesh.Mesh, facts Facts) (*api.PrecheckReport, *Verdict) {
+	report, err := g.Precheck(withoutUnfinishedInstall(m, g.Record), facts)
+	if err != nil {
+		return nil, fail(err)
+	}
+	stage := api.BlocksMove
+	if g.Verb == Canary && g.Whole() {
+		stage = api.BlocksInstall
+	}
+	outcome := precheck.Gate(report, stage)
+	if outcome == "" {
+		return report, nil
+	}
+	summary := "The precheck stops this " + string(g.Verb) + "."
+	if m.Revision(g.Revision) == nil && precheck.Gate(report, api.BlocksInstall) == "" {
+		summary += " Only the move is stopped: canary without --namespaces and --tags can install the control plane."
+	}
+	return report, &Verdict{
+		Outcome: outcome, Summary: summary, Next: "fix or --waive the findings, then run the same command again",
+	}
+}
+
+// cover stores this run's waivers, for the objects that it has shown them to waive and no others.
+func (g *Goal) cover(report *api.PrecheckReport) {
+	r := g.Record
+	r.Waivers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Waivers, g.Waivers))))
+	if report == nil || len(r.Waivers) == 0 {
+		return
+	}
+	if r.Covered == nil {
+		r.Covered = map[string][]api.Object{}
+	}
+	for _, finding := range report.Findings {
+		if finding.Waived && len(finding.Objects) > 0 {
+			r.Covered[finding.Rule] = record.With(r.Covered[finding.Rule], finding.Objects...)
+		}
+	}
+}
+
+// JudgePreview returns the exit code that a proxy diff calls for, and sets its Next. The record may be nil.
+func JudgePreview(report *api.ProxyDiffReport, failOn api.Risk, given []string, r *record.Record) int {
+	accepted := slices.Contains(given, UnknownPreviews)
+	if r != nil && slices.Contains(r.Waivers, UnknownPreviews) {
+		accepted = accepted || r.Covered == nil || !slices.ContainsFunc(report.Unknown, func(p api.Problem) bool {
+			return !slices.Contains(r.Covered[UnknownPreviews], p.Object)
+		})
+	}
+	code := proxydiff.ExitCode(report, failOn)
+	switch {
+	case code == api.ExitBlocked:
+		report.Next = "fix the causes, or accept a change with --waive proxy-diff:ID"
+	case code == api.ExitNeedsPerson && accepted:
+		code = api.ExitOK
+	case code == api.ExitNeedsPerson:
+		report.Next = "see to what was not previewed, or accept it with --waive " + UnknownPreviews
+	}
+	return code
+}
+
+// configOf digests all that decides what the two istiods send, so that a run can tell whether its last judgement holds.
+func configOf(m *mesh.Mesh) string {
+	digest := sha256.New()
+	note := func(o metav1.Object, version any) {
+		fmt.Fprintln(digest, o.GetUID(), o.GetName(), o.GetLabels(), version)
+	}
+	for _, kind := range snapshot.Usual() {
+		config := strings.HasSuffix(kind.Group, ".istio.io") || kind.Group == snapshot.KubeGateways.Group
+		for _, object := range m.Snapshot.Objects(kind) {
+			// The plugin's own labels on a Gateway change nothing that is sent.
+			if kind == snapshot.KubeGateways.Resource {
+				fmt.Fprintln(digest, object.GetUID(), object.GetGeneration())
+			} else if config {
+				note(object, object.GetGeneration())
+			}
+		}
+	}
+	for _, revision := range m.Revisions {
+		note(revision.Deployment, revision.Deployment.Generation)
+		for _, configMap := range []*corev1.ConfigMap{revision.MeshConfigMap, revision.InjectorConfigMap} {
+			if configMap != nil {
+				note(configMap, configMap.Data)
+			}
+		}
+	}
+	return string(digest.Sum(nil))
+}

@@ -1,0 +1,48 @@
+package upgrade
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+)
+
+// Status describes the mesh, and the upgrade that it is in.
+func Status(w World) *api.StatusReport {
+	m, r, report := w.Mesh, w.Current(), w.Mesh.Status()
+	report.Next = Next(r)
+	if r != nil {
+		report.Phase, report.Upgrade, report.History = r.Phase, r.Upgrade, r.History
+		report.Waivers, report.Wave = r.Waivers, waveStatus(m, r)
+	}
+	switch followers := slices.Concat(m.Followers(mesh.CanaryTag), m.Followers(mesh.HoldTag)); {
+	case !r.Active() && len(followers) > 0:
+		report.Next = fmt.Sprintf("%s follows a tag of the plugin's, and nothing tells its earlier label; "+
+			"give it the %s label that it should keep", followers[0], mesh.RevisionLabel)
+	case report.Phase == api.PhasePromoted && len(m.Dependents(r.FromRevision, "")) > 0:
+		report.Next = "something still uses " + r.FromRevision + "; to see what, run: " + Plugin + " promote --dry-run"
+	case w.Record == nil && r != nil:
+		report.Unseen = append(report.Unseen, "the journal, which is lost; the upgrade was read from its objects")
+	}
+	return report
+}
+
+func waveStatus(m *mesh.Mesh, r *record.Record) *api.WaveStatus {
+	if r.Wave == nil {
+		return nil
+	}
+	wave := &api.WaveStatus{SoakEnds: r.Wave.SoakEnds, Workloads: []api.WaveWorkload{}}
+	for _, member := range r.Wave.Members {
+		if w := m.Workload(member.Object); w != nil {
+			wave.Workloads = append(wave.Workloads, api.WaveWorkload{
+				Object: w.Ref, Moved: w.Progress(r.ToRevision).Ready, Replicas: w.Replicas, Failed: member.Failed,
+			})
+			if member.Failed != "" {
+				wave.Failed = record.With(wave.Failed, member.Failed)
+			}
+		}
+	}
+	return wave
+}

@@ -1,0 +1,91 @@
+package upgrade
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+)
+
+const oldestMinor = 14
+
+// Target is the upgrade that the operator asks for. What is left out comes from the journal or the cluster.
+type Target struct {
+	From, To               release.Version
+	FromRevision, Revision string
+	settings.Given
+	Waivers      []string
+	SkipIstioctl bool
+}
+
+func (t Target) sides() api.Upgrade {
+	return api.Upgrade{From: t.From.String(), To: t.To.String(), FromRevision: t.FromRevision, ToRevision: t.Revision}
+}
+
+// continues reports whether the target names nothing but the upgrade in the record.
+func (t Target) continues(r *record.Record) bool {
+	return (!t.To.Known() || t.To.Admits(t.within(r).To)) && cmp.Or(t.Revision, r.ToRevision) == r.ToRevision &&
+		cmp.Or(t.FromRevision, r.FromRevision) == r.FromRevision
+}
+
+// within fills in a target from the upgrade that is under way.
+func (t Target) within(r *record.Record) Target {
+	t.To, _ = release.Parse(r.To) // It was checked when the journal was read.
+	t.FromRevision, t.Revision = r.FromRevision, r.ToRevision
+	return t
+}
+
+// resolve finds the revision to upgrade from, and refuses what is no upgrade.
+func (t Target) resolve(m *mesh.Mesh) (Target, error) {
+	if !t.To.Known() {
+		return t, fmt.Errorf("no upgrade is under way, so name the version to go to, as in --to %s",
+			release.Embedded().Newest())
+	}
+	named := t.Revision != ""
+	t.Revision = cmp.Or(t.Revision, t.To.Revision())
+	if len(m.Revisions) == 0 {
+		return t, t.checkWithoutIstiod(m)
+	}
+	source, err := m.Source(t.FromRevision, t.From, t.Revision)
+	if err != nil {
+		return t, err
+	}
+	t.FromRevision = source.Name
+	if !t.From.Known() || t.From.Admits(source.Version) {
+		t.From = source.Version
+	}
+	switch {
+	case !t.From.Known():
+		err = fmt.Errorf("the image of %s does not tell its version; give it with --from", source.Ref())
+	case !t.From.AtLeast(oldestMinor, 0):
+		err = fmt.Errorf("Istio %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From, oldestMinor)
+	case t.To.Compare(t.From) < 0 && !t.To.Admits(t.From):
+		err = fmt.Errorf("%s to %s is a downgrade, which Istio does not support; to undo an unfinished upgrade, run: "+
+			"%s rollback", t.From, t.To, Plugin)
+	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
+		err = fmt.Errorf("revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision",
+			source.Name, t.From)
+	}
+	return t, err
+}
+
+// checkWithoutIstiod lets --from stand in for a control plane that files lack.
+func (t Target) checkWithoutIstiod(m *mesh.Mesh) error {
+	switch anywhere, err := mesh.Build(m.Snapshot, ""); {
+	case err != nil || len(anywhere.Revisions) > 0:
+		return m.RequireIstio()
+	case !t.From.Known():
+		return errors.New("the files hold no istiod Deployment to tell the running Istio version; " +
+			"give it with --from, or add the Deployment")
+	case !t.From.AtLeast(oldestMinor, 0):
+		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From, oldestMinor)
+	case t.To.Compare(t.From) <= 0 && (!t.To.AnyPatch || t.From.AnyPatch || !t.To.Admits(t.From)):
+		return fmt.Errorf("%s to %s is no upgrade; pass a newer version to --to", t.From, t.To)
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package upgrade is the state machine that decides every upgrade. It does no I/O.
+//
+// Admit says whether a command may run, Decide plans it, and Run says, one request at a time, what to do next.
+package upgrade
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// Intent is what the operator asks for.
+type Intent struct {
+	Verb Verb
+	Target
+	// Scope's namespaces are also those of a partial rollback.
+	plan.Scope
+	Options record.Options
+	// Prometheus is nil where the flag was not given. These three can hold credentials.
+	Prometheus *string
+	Queries    []string
+	Script     string
+
+	Step, NodeAgents, Evict, KeepRevision, DryRun bool
+	Charts                                        string
+	// Command is how the journal's history names this run. It must hold no credential.
+	Command string
+
+	// recovery is set for the rollback with which a run answers a failure.
+	recovery *plan.RollbackOptions
+}
+
+func (i Intent) forward() bool { return i.Verb == Canary || i.Verb == Promote }
+
+// Needs says how much a look must see beside the mesh and the journal.
+type Needs struct {
+	// Config adds all that the precheck and the preview read.
+	Config bool
+	// Installers adds Installed, Releases and Private.
+	Installers bool
+}
+
+// World is the cluster at one moment.
+type World struct {
+	Mesh *mesh.Mesh
+	// Record is nil where the cluster has no journal.
+	Record  *record.Record
+	Private record.Private
+	// Installed holds the objects that istioctl owns, and Releases those of Helm that concern the mesh.
+	Installed []*unstructured.Unstructured
+	Releases  settings.Releases
+	// Unread says why those could not be read.
+	Unread error
+}
+
+// Current returns the stored record, or else the one that the mesh's objects tell of.
+func (w World) Current() *record.Record {
+	if w.Record != nil {
+		return w.Record.Clone()
+	}
+	return record.Rebuild(w.Mesh)
+}
+
+// Questions are those for istioctl, helm and istiod, which only make sense once the upgrade is known.
+type Questions struct {
+	From, To release.Version
+	Charts   string
+	// Helm is set where Helm installed the mesh.
+	Helm bool
+	// Version asks for the patch that --to left out.
+	Version bool
+	// Istioctl has the target's looked for, and Precheck has its own check run.
+	Istioctl, Precheck bool
+	// Kinds are those that only this upgrade's rules read.
+	Kinds []*snapshot.Resource
+	// Install and Shared are to be rendered.
+	Install *step.Install
+	Shared  *settings.Request
+	// UsersOf names a revision whose istiod is asked who is connected.
+	UsersOf string
+}
+
+// Facts are the answers.
+type Facts struct {
+	Version  release.Version
+	Istioctl *IstioctlCheck
+	Kinds    *snapshot.Snapshot
+	// Unrendered is set where the installer turned the settings down, for which the precheck may know a better reason.
+	Rendered, Shared []*unstructured.Unstructured
+	Unrendered       error
+	Users            Users
+}
+
+// IstioctlCheck is what istioctl's own precheck said.
+type IstioctlCheck struct {
+	Messages []precheck.IstioctlMessage
+	Err      error
+}
+
+// Users is what one cluster can tell about a revision's users outside it.
+type Users struct {
+	// Proxies are connected, as pod.namespace. Unread says why that is not known.
+	Proxies []string
+	Unread  error
+	// RemoteSecret names a Secret that joins the mesh to another cluster.
+	RemoteSecret string
+}
+
+// Verdict is how a command ends.
+type Verdict struct {
+	Outcome       api.Outcome
+	Summary, Next string
+	Problems      []api.Problem
+	// Err is set with the outcome failed.
+	Err error
+}
+
+const runAgain = "see to those, then run the same command again"
+
+func fail(err error) *Verdict { return &Verdict{Outcome: api.OutcomeFailed, Err: err} }
+
+func failf(format string, args ...any) *Verdict { return fail(fmt.Errorf(format, args...)) }
+
+func needsPerson(summary string, problems ...api.Problem) *Verdict {
+	return &Verdict{Outcome: api.OutcomeNeedsPerson, Summary: summary, Next: runAgain, Problems: problems}
+}
+
+func blocked(summary string, problems ...api.Problem) *Verdict {
+	return &Verdict{Outcome: api.OutcomeBlocked, Summary: summary, Next: runAgain, Problems: problems}
+}
+
+func (v *Verdict) then(next string) *Verdict {
+	v.Next = next
+	return v
+}
