@@ -5,7 +5,7 @@ import "time"
 // Phase is where an upgrade stands.
 type Phase string
 
-// The phases. Those that end in -ing mean that a command is running, or stopped before its end.
+// The phases. Those that end in -ing mean that a command is running, or has more to do.
 const (
 	PhaseNone        Phase = "none"
 	PhaseInstalling  Phase = "installing"
@@ -106,6 +106,8 @@ type WaveStatus struct {
 	Workloads []WaveWorkload `json:"workloads"`
 	// SoakEnds is set once its gates have begun to watch.
 	SoakEnds time.Time `json:"soakEnds,omitzero"`
+	// Failed names the gates that it has failed, and must still pass.
+	Failed []string `json:"failed,omitempty"`
 }
 
 // WaveWorkload counts a workload's pods that are ready on the new revision.
@@ -113,6 +115,8 @@ type WaveWorkload struct {
 	Object
 	Moved    int `json:"moved"`
 	Replicas int `json:"replicas"`
+	// Failed names the gate that failed its wave.
+	Failed string `json:"failed,omitempty"`
 }
 
 // HistoryEntry records who ran what, and when. Outcome is empty if the command did not reach its end.

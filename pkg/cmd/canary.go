@@ -1,12 +1,9 @@
 package cmd
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 )
 
 func (a *cli) canaryCommand() *cobra.Command {
@@ -23,13 +20,13 @@ unless --namespaces or --tags names it. Run it again to move more.`,
   kubectl meshupgrade canary --namespaces staging`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.options(cmd, a.In)
+			command, err := flags.command(cmd, a.In)
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *app.Session) (*api.RunReport, error) { return s.Canary(ctx, options) })
+			return a.runWrite(cmd, &flags.write, command)
 		},
 	}
-	flags.bind(cmd.Flags(), "100%")
+	flags.bind(cmd.Flags(), upgrade.Canary)
 	return cmd
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -63,7 +63,7 @@ that completes kubectl. The others complete the program under its own name, kube
 		"color":      fixed("auto", "always", "never"),
 		"strategy":   fixed("auto", "relabel", "tags"),
 		"on-failure": fixed("rollback-wave", "rollback-all", "halt"),
-		"skip-gates": fixed(gate.GateConnected, gate.GateTraffic),
+		"skip-gates": fixed(upgrade.Skippable...),
 	}
 	for _, cmd := range append(root.Commands(), root) {
 		register := func(flag *pflag.Flag) {

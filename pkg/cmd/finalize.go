@@ -1,13 +1,6 @@
 package cmd
 
-import (
-	"context"
-
-	"github.com/spf13/cobra"
-
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-)
+import "github.com/spf13/cobra"
 
 func (a *cli) finalizeCommand() *cobra.Command {
 	var flags writeFlags
@@ -21,13 +14,11 @@ func (a *cli) finalizeCommand() *cobra.Command {
   kubectl meshupgrade finalize`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.options(cmd)
+			command, err := flags.command(cmd)
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags, func(ctx context.Context, s *app.Session) (*api.RunReport, error) {
-				return s.Finalize(ctx, options)
-			})
+			return a.runWrite(cmd, &flags, command)
 		},
 	}
 	flags.bind(cmd.Flags())

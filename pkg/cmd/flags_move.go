@@ -3,71 +3,72 @@ package cmd
 import (
 	"fmt"
 	"io"
+	"maps"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // moveFlags are those of canary and promote.
 type moveFlags struct {
-	write                                       writeFlags
-	target                                      targetFlags
-	scope                                       plan.Scope
-	waves, strategy, onFailure, excludeSelector string
-	preview                                     xds.Options
-	step, nodeAgents                            bool
+	write  writeFlags
+	target targetFlags
+	// options holds the value of each flag that an unfinished run keeps, given or not.
+	options                     record.Options
+	prometheus, excludeSelector string
 }
 
-func (f *moveFlags) bind(flags *pflag.FlagSet, waves string) {
+func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
 	f.write.bind(flags)
 	f.target.bind(flags)
-	bindGates(flags, &f.write.Health)
-	bindUseTokens(flags, &f.preview)
-	flags.StringSliceVar(&f.scope.Namespaces, "namespaces", nil, "Move only these namespaces")
-	flags.StringSliceVar(&f.scope.Tags, "tags", nil, "Move only these tags, and what follows them")
-	flags.StringSliceVar(&f.scope.Exclude, "exclude-namespaces", nil, "Hold these namespaces on the old revision until they are named")
-	flags.StringVar(&f.excludeSelector, "exclude-selector", "", "Hold the namespaces, and skip the workloads, whose labels match")
-	flags.StringVar(&f.waves, "waves", waves, "Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
-	flags.StringVar(&f.strategy, "strategy", string(plan.StrategyAuto), "What moves first: relabel (namespaces), tags, or auto")
-	flags.StringVar(&f.onFailure, "on-failure", string(app.RollbackWave), "After a failed gate: rollback-wave, rollback-all or halt")
+	f.options = upgrade.Defaults(verb)
+	f.options.Soak = &f.write.soak
+	f.bindGates(flags)
+	bindUseTokens(flags, &f.write.IO.Preview)
+	o, scope := f.options, &f.write.Scope
+	flags.StringSliceVar(&scope.Namespaces, "namespaces", nil, "Move only these namespaces")
+	flags.StringSliceVar(&scope.Tags, "tags", nil, "Move only these tags, and what follows them")
+	flags.StringSliceVar(&scope.Exclude, "exclude-namespaces", nil,
+		"Hold these namespaces on the old revision until they are named")
+	flags.StringVar(&f.excludeSelector, "exclude-selector", "",
+		"Hold the namespaces, and skip the workloads, whose labels match")
+	flags.StringVar(o.Waves, "waves", *o.Waves,
+		"Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
+	flags.StringVar(o.Strategy, "strategy", *o.Strategy, "What moves first: relabel (namespaces), tags, or auto")
+	flags.StringVar(o.OnFailure, "on-failure", *o.OnFailure, "After a failed gate: rollback-wave, rollback-all or halt")
 }
 
-func (f *moveFlags) options(cmd *cobra.Command, stdin io.Reader) (options app.MoveOptions, err error) {
-	options = app.MoveOptions{Scope: f.scope, Step: f.step, NodeAgents: f.nodeAgents, Preview: f.preview}
-	if options.WriteOptions, err = f.write.options(cmd); err != nil {
-		return options, err
+func (f *moveFlags) command(cmd *cobra.Command, stdin io.Reader) (command app.Command, err error) {
+	if command, err = f.write.command(cmd); err != nil {
+		return command, err
 	}
-	if err := checkGates(cmd.Flags(), options.Health); err != nil {
-		return options, err
+	if err := f.checkGates(cmd.Flags()); err != nil {
+		return command, err
 	}
-	if options.Target, err = f.target.target(stdin); err != nil {
-		return options, err
+	given := *step.Convert(f.options, &map[string]step.Value{})
+	maps.DeleteFunc(given, func(name string, _ step.Value) bool { return !cmd.Flags().Changed(name) })
+	if err := upgrade.CheckOptions(*step.Convert(given, &command.Options)); err != nil {
+		return command, err
 	}
-	options.Waive = options.Waivers
-	if options.Waves, err = plan.ParseWaves(f.waves); err != nil {
-		return options, fmt.Errorf("--waves: %w", err)
+	if cmd.Flags().Changed("prometheus") {
+		command.Prometheus = &f.prometheus
 	}
-	if options.Strategy, err = plan.ParseStrategy(f.strategy); err != nil {
-		return options, fmt.Errorf("--strategy: %w", err)
+	if command.Target, err = f.target.target(stdin); err != nil || f.excludeSelector == "" {
+		return command, err
 	}
-	if options.OnFailure, err = app.ParseOnFailure(f.onFailure); err != nil {
-		return options, fmt.Errorf("--on-failure: %w", err)
+	if command.ExcludeLabels, err = labels.Parse(f.excludeSelector); err != nil {
+		return command, fmt.Errorf("--exclude-selector: %w; write it as for kubectl -l, such as tier=database", err)
 	}
-	if f.excludeSelector != "" {
-		if options.ExcludeLabels, err = labels.Parse(f.excludeSelector); err != nil {
-			return options, fmt.Errorf("--exclude-selector: %w; write it as for kubectl -l, such as tier=database", err)
-		}
-	}
-	return options, nil
+	return command, nil
 }
-
-const defaultWaves = "10%,50%,100%"
 
 func bindNodeAgents(flags *pflag.FlagSet, f *moveFlags) {
-	flags.BoolVar(&f.nodeAgents, "node-agents", false, "Also upgrade istio-cni and ztunnel; upgrading ztunnel resets open connections")
+	flags.BoolVar(&f.write.NodeAgents, "node-agents", false,
+		"Also upgrade istio-cni and ztunnel; upgrading ztunnel resets open connections")
 }

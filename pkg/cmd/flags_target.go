@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -32,8 +32,8 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
 }
 
-func (f *targetFlags) target(stdin io.Reader) (target app.Target, err error) {
-	target = app.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
+func (f *targetFlags) target(stdin io.Reader) (target upgrade.Target, err error) {
+	target = upgrade.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
 		return target, err
 	}
@@ -52,8 +52,9 @@ func (f *targetFlags) target(stdin io.Reader) (target app.Target, err error) {
 	}
 	if len(files) == 0 {
 		target.Sets = f.sets
+		return target, overlay.CheckSets(f.sets)
 	}
-	target.Overlay, err = overlay.Parse(files, f.sets)
+	target.File, err = overlay.Parse(files, f.sets)
 	return target, err
 }
 

@@ -11,14 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
 
 // writeFlags are on every command that writes, so that a runbook can pass one set to all.
 type writeFlags struct {
-	app.WriteOptions
+	app.Command
+	soak    metav1.Duration
 	yes     bool
 	waivers waiverFlags
 }
@@ -26,48 +29,48 @@ type writeFlags struct {
 func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Show the plan, and write nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before writing; this waives nothing")
-	flags.DurationVar(&f.Timeout, "timeout", 10*time.Minute, "Longest time for each wait")
-	flags.DurationVar(&f.Health.Soak, "soak", time.Minute, "How long the gates watch each wave; 0s checks once")
-	flags.IntVar(&f.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
+	flags.DurationVar(&f.IO.Timeout, "timeout", 10*time.Minute, "Longest time that a wait may go without progress")
+	flags.DurationVar(&f.soak.Duration, "soak", upgrade.Defaults(upgrade.Promote).Soak.Duration, "How long the gates watch each wave; 0s checks once")
+	flags.IntVar(&f.IO.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
-	bindIstioctl(flags, &f.Istioctl)
+	bindIstioctl(flags, &f.IO.Istioctl)
 	flags.StringVar(&f.Charts, "charts", "", "Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
 }
 
-func bindIstioctl(flags *pflag.FlagSet, source *app.IstioctlSource) {
+func bindIstioctl(flags *pflag.FlagSet, source *live.IstioctlSource) {
 	flags.StringVar(&source.Path, "istioctl", "", "Path of the target version's istioctl; found when absent")
 	flags.BoolVar(&source.Download, "download-istioctl", false, "Download istioctl without asking, if it is not found")
 	flags.StringVar(&source.Mirror, "istioctl-mirror", "", "Address to download istioctl from, in place of Istio's releases")
 }
 
-// options checks the flags that need no cluster.
-func (f *writeFlags) options(cmd *cobra.Command) (app.WriteOptions, error) {
+// command checks the flags that need no cluster.
+func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 	switch flags := cmd.Flags(); {
 	case flags.Changed("namespace"):
 		hint := "it always acts on the whole mesh"
 		if flags.Lookup("namespaces") != nil {
 			hint = "to act on some namespaces only, use --namespaces"
 		}
-		return f.WriteOptions, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace", cmd.Name(), hint)
-	case f.Timeout <= 0:
-		return f.WriteOptions, errors.New("--timeout must be above zero, as in --timeout 10m")
-	case f.Health.Soak < 0:
-		return f.WriteOptions, errors.New("--soak cannot be negative; use 0s to check once")
-	case f.MaxConcurrent < 1:
-		return f.WriteOptions, errors.New("--max-concurrent must be 1 or more")
+		return f.Command, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace", cmd.Name(), hint)
+	case f.IO.Timeout <= 0:
+		return f.Command, errors.New("--timeout must be above zero, as in --timeout 10m")
+	case f.soak.Duration < 0:
+		return f.Command, errors.New("--soak cannot be negative; use 0s to check once")
+	case f.IO.MaxConcurrent < 1:
+		return f.Command, errors.New("--max-concurrent must be 1 or more")
 	}
-	if path := f.Istioctl.Path; path != "" {
+	if path := f.IO.Istioctl.Path; path != "" {
 		if _, err := exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
-			return f.WriteOptions, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
+			return f.Command, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
 		}
 	}
 	if err := rejectEmptyLists(cmd.Flags(), "namespaces", "tags"); err != nil {
-		return f.WriteOptions, err
+		return f.Command, err
 	}
-	f.Command = commandForHistory(cmd)
+	f.Verb, f.Intent.Command = upgrade.Verb(cmd.Name()), commandForHistory(cmd)
 	var err error
-	f.Waive, err = f.waivers.waivers(cmd.InOrStdin())
-	return f.WriteOptions, err
+	f.Waivers, err = f.waivers.waivers(cmd.InOrStdin())
+	return f.Command, err
 }
 
 // rejectEmptyLists keeps --namespaces "$UNSET" from widening a command to the whole mesh.
@@ -103,7 +106,7 @@ func commandForHistory(cmd *cobra.Command) string {
 }
 
 // runWrite connects, runs a writing command and prints how it ended.
-func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Context, *app.Session) (*api.RunReport, error)) error {
+func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, command app.Command) error {
 	if !f.yes && !f.DryRun && !isTerminal(a.In) {
 		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, or --dry-run to see the plan", cmd.Name())
 	}
@@ -116,7 +119,7 @@ func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, run func(context.Conte
 		session.Confirm = func(context.Context, string) (bool, error) { return true, nil }
 		session.AgreeToDownload = nil
 	}
-	result, err := run(cmd.Context(), session)
+	result, err := session.Write(cmd.Context(), command)
 	if err != nil {
 		return err
 	}

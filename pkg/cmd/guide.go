@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
 
@@ -21,7 +22,7 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
   kubectl meshupgrade guide --to 1.32.0 -f istio.yaml`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.options(cmd, a.In)
+			options, err := flags.command(cmd, a.In)
 			switch {
 			case err != nil:
 				return err
@@ -34,12 +35,12 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 			if err != nil {
 				return err
 			}
-			g := &guide.Guide{Session: session, Options: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd)}
+			g := &guide.Guide{Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd)}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
 		},
 	}
-	flags.bind(cmd.Flags(), defaultWaves)
+	flags.bind(cmd.Flags(), upgrade.Promote)
 	bindNodeAgents(cmd.Flags(), &flags)
 	for _, name := range []string{"namespaces", "tags", "yes"} {
 		cmd.Flags().Lookup(name).Hidden = true

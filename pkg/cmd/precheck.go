@@ -6,14 +6,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
 
 func (a *cli) precheckCommand() *cobra.Command {
 	var flags targetFlags
 	var offline offlineFlags
-	var istioctl app.IstioctlSource
+	var istioctl live.IstioctlSource
 	var failOn string
 	cmd := &cobra.Command{
 		Use:   "precheck --to VERSION",

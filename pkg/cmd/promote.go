@@ -1,12 +1,9 @@
 package cmd
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 )
 
 func (a *cli) promoteCommand() *cobra.Command {
@@ -23,15 +20,15 @@ The old revision stays installed, so rollback still works.`,
   kubectl meshupgrade promote --waves 10%,50%,100% --step`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.options(cmd, a.In)
+			command, err := flags.command(cmd, a.In)
 			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags.write, func(ctx context.Context, s *app.Session) (*api.RunReport, error) { return s.Promote(ctx, options) })
+			return a.runWrite(cmd, &flags.write, command)
 		},
 	}
-	flags.bind(cmd.Flags(), defaultWaves)
-	cmd.Flags().BoolVar(&flags.step, "step", false, "Stop after one wave")
+	flags.bind(cmd.Flags(), upgrade.Promote)
+	cmd.Flags().BoolVar(&flags.write.Step, "step", false, "Stop after one wave")
 	bindNodeAgents(cmd.Flags(), &flags)
 	return cmd
 }

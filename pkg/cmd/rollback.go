@@ -1,17 +1,9 @@
 package cmd
 
-import (
-	"context"
-
-	"github.com/spf13/cobra"
-
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-)
+import "github.com/spf13/cobra"
 
 func (a *cli) rollbackCommand() *cobra.Command {
 	var flags writeFlags
-	var options app.RollbackOptions
 	cmd := &cobra.Command{
 		Use:   "rollback",
 		Short: "Put tags, labels, gateways and workloads back, and remove the new revision",
@@ -23,18 +15,17 @@ It works from any machine, also after a crash, until finalize has run.`,
   # Take one namespace back, and hold it there
   kubectl meshupgrade rollback --namespaces shop`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.WriteOptions, err = flags.options(cmd); err != nil {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			command, err := flags.command(cmd)
+			if err != nil {
 				return err
 			}
-			return a.runWrite(cmd, &flags, func(ctx context.Context, s *app.Session) (*api.RunReport, error) {
-				return s.Rollback(ctx, options)
-			})
+			return a.runWrite(cmd, &flags, command)
 		},
 	}
 	flags.bind(cmd.Flags())
 	flags.waivers.bind(cmd.Flags())
-	cmd.Flags().StringSliceVar(&options.Namespaces, "namespaces", nil, "Take back only these namespaces, and hold them on the old revision")
-	cmd.Flags().BoolVar(&options.KeepRevision, "keep-revision", false, "Leave the new control plane installed")
+	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil, "Take back only these namespaces, and hold them on the old revision")
+	cmd.Flags().BoolVar(&flags.KeepRevision, "keep-revision", false, "Leave the new control plane installed")
 	return cmd
 }

@@ -116,7 +116,8 @@ func (a *cli) session() (*app.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace, Report: a.printer.Event, ShowPlan: a.printer.Plan}
+	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace}
+	session.Report, session.ShowPlan = a.printer.Event, a.printer.Plan
 	if isTerminal(a.In) {
 		session.AgreeToDownload = a.confirm
 	}

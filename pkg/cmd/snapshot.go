@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 )
@@ -61,7 +62,7 @@ func (f *offlineFlags) bind(flags *pflag.FlagSet) {
 }
 
 // runPrecheck judges the files if there are any, and otherwise the cluster.
-func (a *cli) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl app.IstioctlSource) (*api.PrecheckReport, error) {
+func (a *cli) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl live.IstioctlSource) (*api.PrecheckReport, error) {
 	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
 	switch {
 	case len(offline.paths) == 0 && offline.kubeVersion != "":

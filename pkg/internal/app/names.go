@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -20,7 +21,7 @@ func (s *Session) NamespaceNames(ctx context.Context) (names []string, err error
 
 // RevisionNames lists the installed revisions and their tags, for completion. It reads no pods.
 func (s *Session) RevisionNames(ctx context.Context) (revisions, tags []string, err error) {
-	m, err := s.read(ctx, []*snapshot.Resource{snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource})
+	m, err := s.driver(live.Options{}).Read(ctx, []*snapshot.Resource{snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -2,10 +2,10 @@ package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -26,7 +26,7 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 }
 
 // PrecheckOffline is Precheck for objects that were read from files.
-func PrecheckOffline(seen *snapshot.Snapshot, istioNamespace string, target Target) (*api.PrecheckReport, error) {
+func PrecheckOffline(seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target) (*api.PrecheckReport, error) {
 	if !target.To.Known() {
 		return nil, fmt.Errorf("name the version to go to, as in --to %s", release.Embedded().Newest())
 	}
@@ -34,41 +34,20 @@ func PrecheckOffline(seen *snapshot.Snapshot, istioNamespace string, target Targ
 	if err != nil {
 		return nil, err
 	}
-	u, err := target.resolveOffline(m)
+	goal, err := upgrade.Inspect(upgrade.World{Mesh: m}, target)
 	if err != nil {
 		return nil, err
 	}
-	report, err := judge(m, u, nil)
+	goal.Questions.Precheck = false
+	report, err := goal.Precheck(m, upgrade.Facts{})
 	if err != nil {
 		return nil, err
 	}
-	switch report.Verdict {
+	switch report.Next = goal.NextAfter(m, report.Verdict); report.Verdict {
 	case api.VerdictBlocked:
 		report.Next = "fix the blockers, then run the same command on fresh files"
 	case api.VerdictUnknown:
-		report.Next = "add what was not seen, or save all of it with: " + plugin + " snapshot FILE"
+		report.Next = "add what was not seen, or save all of it with: " + upgrade.Plugin + " snapshot FILE"
 	}
 	return report, nil
-}
-
-// resolveOffline lets --from stand in for a control plane that the files lack.
-func (t Target) resolveOffline(m *mesh.Mesh) (upgrade, error) {
-	if len(m.Revisions) > 0 {
-		return t.resolve(m)
-	}
-	if anywhere, err := mesh.Build(m.Snapshot, ""); err != nil || len(anywhere.Revisions) > 0 {
-		return upgrade{}, m.RequireIstio()
-	}
-	switch {
-	case !t.From.Known():
-		return upgrade{}, errors.New("the files hold no istiod Deployment to tell the running Istio version; give it with --from, or add the Deployment")
-	case !t.From.AtLeast(oldestMinor, 0):
-		return upgrade{}, fmt.Errorf("--from %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From, oldestMinor)
-	case t.To.Compare(t.From) <= 0 && (!t.To.AnyPatch || t.From.AnyPatch || !t.To.Admits(t.From)):
-		return upgrade{}, fmt.Errorf("%s to %s is no upgrade; pass a newer version to --to", t.From, t.To)
-	}
-	if t.Revision == "" {
-		t.Revision = t.To.Revision()
-	}
-	return upgrade{Target: t}, nil
 }

@@ -1,24 +1,23 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
-
-// unknownID is waived like a change's id, and accepts the workloads that could not be previewed.
-const unknownID = "unknown"
 
 // DiffOptions are those of every kind of proxy-diff.
 type DiffOptions struct {
@@ -43,43 +42,22 @@ type Diff struct {
 	ExitCode int
 }
 
-// comparison gathers subjects, and judges them.
-type comparison struct {
-	*proxydiff.Comparison
-	waivers precheck.Waivers
-	failOn  api.Risk
+// compare takes the waivers of the record too, which may be nil.
+func (o DiffOptions) compare(m *mesh.Mesh, r *record.Record, from, to proxydiff.Side) (*proxydiff.Comparison, error) {
+	waivers, err := rules.ParseWaivers(slices.Concat(cmp.Or(r, &record.Record{}).Waivers, o.Waivers))
+	options := proxydiff.Options{Mesh: m, Old: from, New: to, Diffs: o.Diffs, Waived: waivers.WaivesChange}
+	return proxydiff.New(options), err
 }
 
-func (o DiffOptions) compare(m *mesh.Mesh, from, to proxydiff.Side) (*comparison, error) {
-	waivers, err := rules.ParseWaivers(o.Waivers)
-	if err != nil {
-		return nil, err
-	}
-	return &comparison{proxydiff.New(proxydiff.Options{Mesh: m, Old: from, New: to, Diffs: o.Diffs, Waived: waivers.WaivesChange}), waivers, o.FailOn}, nil
-}
-
-func (c *comparison) judge(cluster string) Diff {
+func (o DiffOptions) judge(c *proxydiff.Comparison, r *record.Record, cluster string) Diff {
 	report := c.Report()
 	report.Cluster = cluster
-	code := proxydiff.ExitCode(report, c.failOn)
-	switch {
-	case code == api.ExitBlocked:
-		report.Next = "fix the causes, or accept a change with --waive proxy-diff:ID"
-	case code == api.ExitNeedsPerson && c.waivers.WaivesChange(unknownID):
-		code = api.ExitOK
-	case code == api.ExitNeedsPerson:
-		report.Next = "see to what was not previewed, or accept it with --waive proxy-diff:" + unknownID
-	}
-	return Diff{report, code}
-}
-
-func sideOf(revision *mesh.Revision) proxydiff.Side {
-	return proxydiff.Side{Name: revision.Name, Revision: revision, Version: revision.Version}
+	return Diff{report, upgrade.JudgePreview(report, o.FailOn, o.Waivers, r)}
 }
 
 // ProxyDiff compares what two revisions would send to some workloads. It writes nothing.
 func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options DiffOptions) (Diff, error) {
-	m, record, err := s.readUpgrade(ctx)
+	m, current, err := s.readUpgrade(ctx)
 	if err != nil {
 		return Diff{}, err
 	}
@@ -87,18 +65,18 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 	if err != nil {
 		return Diff{}, err
 	}
+	sides := cmp.Or(current, &record.Record{}).Upgrade
 	request := xds.Request{Options: options.Options, Mesh: m, Report: s.Report}
-	if request.New, err = target.newRevision(m, record, workloads); err != nil {
+	if request.New, err = target.newRevision(m, sides, workloads); err != nil {
 		return Diff{}, err
 	}
-	if request.Old, err = target.oldRevision(m, record, workloads, request.New); err != nil {
+	if request.Old, err = target.oldRevision(m, sides, workloads, request.New); err != nil {
 		return Diff{}, err
 	}
 	if request.Workloads, err = s.between(request, workloads, target.Name != ""); err != nil {
 		return Diff{}, err
 	}
-	options.Waivers = mergeWaivers(record.Waivers, options.Waivers)
-	c, err := options.compare(m, sideOf(request.Old), sideOf(request.New))
+	c, err := options.compare(m, current, live.SideOf(request.Old), live.SideOf(request.New))
 	if err != nil {
 		return Diff{}, err
 	}
@@ -107,33 +85,29 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 			c.Unseen(problem.Object, problem.Reason, problem.Fix)
 		}
 	}
-	if err := xds.Preview(ctx, s.Cluster, request, c.Comparison); err != nil {
+	if err := xds.Preview(ctx, s.Cluster, request, c); err != nil {
 		return Diff{}, err
 	}
-	diff := c.judge(s.Cluster.Name)
-	if diff.ExitCode == api.ExitOK && record.Active() {
-		diff.Report.Next = nextCommand(record)
+	diff := options.judge(c, current, s.Cluster.Name)
+	if diff.ExitCode == api.ExitOK && current != nil {
+		diff.Report.Next = upgrade.Next(current)
 	}
 	return diff, nil
 }
 
-// readUpgrade returns an empty record unless an upgrade is under way and its journal may be read.
-func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *plan.Record, error) {
-	m, err := s.read(ctx, snapshot.Usual())
-	if err != nil {
+// readUpgrade returns no record unless an upgrade is under way and its journal may be read.
+func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *record.Record, error) {
+	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{Config: true})
+	if err != nil && (world.Mesh == nil || !apierrors.IsForbidden(err)) {
 		return nil, nil, err
 	}
-	if reason := m.Snapshot.Unseen(snapshot.Pods.Resource); reason != "" {
+	if reason := world.Mesh.Snapshot.Unseen(snapshot.Pods.Resource); reason != "" {
 		return nil, nil, fmt.Errorf("cannot look for proxies: %s; use an identity that may list pods in all namespaces", reason)
 	}
-	j, err := journal.Load(ctx, s.Cluster.Kube, m.IstioNamespace)
-	switch {
-	case err == nil && j.Record.Active():
-		return m, j.Record, nil
-	case err == nil || apierrors.IsForbidden(err):
-		return m, &plan.Record{Phase: api.PhaseFinalized}, nil
+	if current := world.Current(); current.Active() {
+		return world.Mesh, current, nil
 	}
-	return nil, nil, err
+	return world.Mesh, nil, nil
 }
 
 // between leaves out the workloads of a third revision, unless they were named, and says which have moved already.
@@ -150,7 +124,7 @@ func (s *Session) between(request xds.Request, workloads []*mesh.Workload, named
 		}
 	}
 	if len(kept) == 0 {
-		return nil, fmt.Errorf("none of these workloads uses revision %s or %s; see: %s status", request.Old.Name, request.New.Name, plugin)
+		return nil, fmt.Errorf("none of these workloads uses revision %s or %s; see: %s status", request.Old.Name, request.New.Name, upgrade.Plugin)
 	}
 	if others := len(workloads) - len(kept); others > 0 {
 		s.info("left out, as they use another revision: %d of %d workloads", others, len(workloads))

@@ -36,7 +36,7 @@ func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
 		sides[i].Name = dump.Name
 		sides[i].Version, _ = release.Parse(configs[i].Identity.Version) // Not every dump tells it.
 	}
-	c, err := options.compare(nil, sides[0], sides[1])
+	c, err := options.compare(nil, nil, sides[0], sides[1])
 	if err != nil {
 		return Diff{}, err
 	}
@@ -45,12 +45,12 @@ func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
 		workload = api.Object{Kind: snapshot.Pods.Kind, Namespace: id.Namespace, Name: id.Pod}
 	}
 	c.Add(options.subject(workload, configs))
-	return c.judge(""), nil
+	return options.judge(c, nil, ""), nil
 }
 
 // DiffPods compares what two live proxies have.
 func (s *Session) DiffPods(ctx context.Context, names [2]string, options DiffOptions) (Diff, error) {
-	m, record, err := s.readUpgrade(ctx)
+	m, current, err := s.readUpgrade(ctx)
 	if err != nil {
 		return Diff{}, err
 	}
@@ -76,15 +76,14 @@ func (s *Session) DiffPods(ctx context.Context, names [2]string, options DiffOpt
 			return Diff{}, err
 		}
 	}
-	options.Waivers = mergeWaivers(record.Waivers, options.Waivers)
-	c, err := options.compare(m, sides[0], sides[1])
+	c, err := options.compare(m, current, sides[0], sides[1])
 	if err != nil {
 		return Diff{}, err
 	}
 	subject := options.subject(refs[0], configs)
 	subject.Labels = snapshot.Pods.Get(m.Snapshot, refs[0].Namespace, refs[0].Name).Labels
 	c.Add(subject)
-	return c.judge(s.Cluster.Name), nil
+	return options.judge(c, current, s.Cluster.Name), nil
 }
 
 func (o DiffOptions) subject(workload api.Object, configs [2]*envoy.Config) proxydiff.Subject {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -51,7 +51,7 @@ func (t PreviewTarget) workloads(m *mesh.Mesh, namespace string) ([]*mesh.Worklo
 	case len(workloads) > 0:
 		return workloads, nil
 	case t.AllNamespaces:
-		return nil, fmt.Errorf("no workload of this cluster has a proxy; see: %s status", plugin)
+		return nil, fmt.Errorf("no workload of this cluster has a proxy; see: %s status", upgrade.Plugin)
 	}
 	return nil, fmt.Errorf("no workload in namespace %s has a proxy; name another with -n, or use -A", namespace)
 }
@@ -149,11 +149,11 @@ func inUse(m *mesh.Mesh, workloads []*mesh.Workload, except string) (used, unuse
 	return used, unused
 }
 
-func (t PreviewTarget) newRevision(m *mesh.Mesh, record *plan.Record, workloads []*mesh.Workload) (*mesh.Revision, error) {
+func (t PreviewTarget) newRevision(m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload) (*mesh.Revision, error) {
 	if len(m.Revisions) < 2 {
-		return nil, fmt.Errorf("there is no second revision to compare %s with; install one with: %s canary --to VERSION", revisionNames(m.Revisions), plugin)
+		return nil, fmt.Errorf("there is no second revision to compare %s with; install one with: %s canary --to VERSION", revisionNames(m.Revisions), upgrade.Plugin)
 	}
-	if name := cmp.Or(t.Revision, record.ToRevision); name != "" {
+	if name := cmp.Or(t.Revision, sides.ToRevision); name != "" {
 		return revisionNamed(m, "--revision", name)
 	}
 	used, candidates := inUse(m, workloads, "")
@@ -173,7 +173,7 @@ func (t PreviewTarget) newRevision(m *mesh.Mesh, record *plan.Record, workloads 
 	return candidates[0], nil
 }
 
-func (t PreviewTarget) oldRevision(m *mesh.Mesh, record *plan.Record, workloads []*mesh.Workload, to *mesh.Revision) (*mesh.Revision, error) {
+func (t PreviewTarget) oldRevision(m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload, to *mesh.Revision) (*mesh.Revision, error) {
 	if t.FromRevision != "" {
 		from, err := revisionNamed(m, "--from-revision", t.FromRevision)
 		if from == to {
@@ -188,7 +188,7 @@ func (t PreviewTarget) oldRevision(m *mesh.Mesh, record *plan.Record, workloads 
 	if len(candidates) == 1 {
 		return candidates[0], nil
 	}
-	if from := m.Revision(record.FromRevision); slices.Contains(candidates, from) {
+	if from := m.Revision(sides.FromRevision); slices.Contains(candidates, from) {
 		return from, nil
 	}
 	return nil, fmt.Errorf("cannot tell which revision is the old one; pass one of %s to --from-revision", revisionNames(candidates))

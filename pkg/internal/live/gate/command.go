@@ -3,46 +3,72 @@ package gate
 import (
 	"context"
 	"errors"
+	"os"
 	"os/exec"
-	"runtime"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 const outputKept = 1000
 
-// command runs the user's own command line. Names from the cluster reach it only as variables, never as part of that line.
-func (g *Gates) command(ctx context.Context, s *soak) api.GateCheck {
-	ctx, cancel := context.WithTimeout(ctx, g.Timeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, "sh", "-c", g.Command)
-	if runtime.GOOS == "windows" {
-		command = exec.CommandContext(ctx, "cmd", "/C", g.Command)
+// command runs the user's own command line. Names from the cluster reach it only as variables, never as part of it.
+func (s *soak) command(ctx context.Context, evidence *step.Evidence) {
+	object := api.Object{Kind: "Command", Name: "--gate-command"}
+	dir, err := os.MkdirTemp("", "meshupgrade-")
+	var kubeconfig string
+	if err == nil {
+		defer os.RemoveAll(dir)
+		kubeconfig, err = s.Cluster.WriteKubeconfig(dir)
 	}
-	var workloads []string
-	for _, member := range s.members {
+	if err != nil {
+		evidence.Unseen[step.GateCommand] = api.Problem{Object: object, Reason: err.Error()}
+		return
+	}
+	var namespaces, workloads []string
+	for _, member := range s.gate.Members {
+		namespaces = append(namespaces, member.Namespace)
 		workloads = append(workloads, member.Kind+"/"+member.Namespace+"/"+member.Name)
 	}
-	command.Env = append(command.Environ(), "MESHUPGRADE_REVISION="+s.Revision,
-		"MESHUPGRADE_NAMESPACES="+strings.Join(s.namespaces(), ","), "MESHUPGRADE_WORKLOADS="+strings.Join(workloads, ","))
+	slices.Sort(namespaces)
+	// The first file makes this cluster and identity the current ones. The user's own keep their other contexts.
+	kubeconfigs := append([]string{kubeconfig}, s.Cluster.Kubeconfigs...)
+	reason := runLine(ctx, s.gate.Gates.Command, s.Timeout,
+		"KUBECONFIG="+strings.Join(kubeconfigs, string(os.PathListSeparator)),
+		"MESHUPGRADE_CONTEXT="+s.Cluster.Name,
+		"MESHUPGRADE_REVISION="+s.gate.Revision,
+		"MESHUPGRADE_NAMESPACES="+strings.Join(slices.Compact(namespaces), ","),
+		"MESHUPGRADE_WORKLOADS="+strings.Join(workloads, ","))
+	if evidence.Alarms[step.GateCommand] = nil; reason != "" {
+		evidence.Alarms[step.GateCommand] = []api.Problem{{Object: object, Reason: reason}}
+	}
+}
+
+// runLine says why a command line failed, or returns "".
+func runLine(ctx context.Context, line string, timeout time.Duration, env ...string) string {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	command := shell(ctx, line)
 	var output tail
+	command.Env = append(command.Environ(), env...)
 	command.Stdout, command.Stderr, command.WaitDelay = &output, &output, time.Second
 	err := command.Run()
 	// ErrWaitDelay means that it succeeded, and left something running that holds its output.
 	if err == nil || errors.Is(err, exec.ErrWaitDelay) {
-		return api.GateCheck{Result: api.GatePassed, Summary: "the gate command succeeded"}
+		return ""
 	}
 	reason := err.Error()
 	if ctx.Err() != nil {
-		reason = "it did not end within " + g.Timeout.String()
+		reason = "it did not end within " + timeout.String()
 	}
-	if said := strings.Join(strings.Fields(strings.ToValidUTF8(string(output), "")), " "); said != "" {
-		reason += ": " + said
+	if said := strings.Fields(redact.Text(strings.ToValidUTF8(string(output), ""))); len(said) > 0 {
+		reason += ": " + strings.Join(said, " ")
 	}
-	return api.GateCheck{Result: api.GateFailed, Summary: "the gate command failed",
-		Problems: []api.Problem{{Object: api.Object{Kind: "Command", Name: "--gate-command"}, Reason: reason}}}
+	return reason
 }
 
 // tail keeps the end of what is written to it.

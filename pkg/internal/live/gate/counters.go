@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -12,8 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 const (
@@ -25,13 +27,19 @@ const (
 	podsScraped = 10
 )
 
-func (g *Gates) countAtProxies(ctx context.Context, members []plan.Member, revision string) (counts, error) {
-	found := counts{}
+// count may return some counts together with an error. Only Prometheus needs the window: a pod's counters begin with it.
+func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Member, serving map[api.Object][]*corev1.Pod,
+	window time.Duration,
+) (step.Counts, error) {
+	if gates.Prometheus != "" {
+		return countInPrometheus(ctx, gates.Prometheus, members, window)
+	}
+	found := step.Counts{}
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(scrapesAtOnce)
 	for _, member := range members {
-		pods := g.proxies(member.Object, revision)
+		pods := serving[member.Object]
 		for _, pod := range pods[:min(len(pods), podsScraped)] {
 			group.Go(func() error {
 				series, err := g.scrape(ctx, pod)
@@ -42,7 +50,7 @@ func (g *Gates) countAtProxies(ctx context.Context, members []plan.Member, revis
 					for _, pair := range metric.GetLabel() {
 						labels[pair.GetName()] = pair.GetValue()
 					}
-					found.add(member.Object, labels["reporter"], labels["response_code"], labels["grpc_response_status"], metric.GetUntyped().GetValue())
+					found.Add(member.Object, labels["reporter"], labels["response_code"], labels["grpc_response_status"], metric.GetUntyped().GetValue())
 				}
 				return err
 			})

@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 const (
@@ -24,26 +24,26 @@ const (
 )
 
 // CheckPrometheus fails unless Prometheus, if one is named, answers and takes the user's queries.
-func (o Options) CheckPrometheus(ctx context.Context) error {
-	if o.Prometheus == "" {
+func CheckPrometheus(ctx context.Context, o step.Gates) error {
+	if o.Prometheus == "" || !o.Runs(step.GateTraffic) && !o.Runs(step.GateQuery) {
 		return nil
 	}
 	if address, err := url.Parse(o.Prometheus); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return errors.New("--prometheus is not an address such as http://localhost:9090")
 	}
-	if _, err := o.ask(ctx, "vector(1)"); err != nil {
-		return fmt.Errorf("--prometheus: %w; check the address, or leave the flag out to read the proxies' own counters", err)
+	if _, err := ask(ctx, o.Prometheus, "vector(1)"); err != nil {
+		return fmt.Errorf("--prometheus: %w; check the address, or pass --prometheus none to read the proxies' own counters", err)
 	}
 	for i, query := range o.Queries {
-		if _, err := o.ask(ctx, expand(query, []plan.Member{{Object: api.Object{Namespace: "none", Name: "none"}}}, time.Minute)); err != nil {
+		if _, err := ask(ctx, o.Prometheus, expand(query, []step.Member{{Object: api.Object{Namespace: "none", Name: "none"}}}, time.Minute)); err != nil {
 			return fmt.Errorf("--prometheus-query number %d: %w", i+1, err)
 		}
 	}
 	return nil
 }
 
-func (o Options) ask(ctx context.Context, query string) (model.Vector, error) {
-	client, err := promapi.NewClient(promapi.Config{Address: o.Prometheus})
+func ask(ctx context.Context, address, query string) (model.Vector, error) {
+	client, err := promapi.NewClient(promapi.Config{Address: address})
 	if err != nil {
 		return nil, err
 	}
@@ -65,8 +65,8 @@ func (o Options) ask(ctx context.Context, query string) (model.Vector, error) {
 }
 
 // expand fills in $namespaces and $workloads, as regular expressions for a quoted matcher, and $window.
-func expand(query string, members []plan.Member, window time.Duration) string {
-	either := func(part func(plan.Member) string) string {
+func expand(query string, members []step.Member, window time.Duration) string {
+	either := func(part func(step.Member) string) string {
 		var names []string
 		for _, member := range members {
 			names = append(names, strings.ReplaceAll(regexp.QuoteMeta(part(member)), `\`, `\\`))
@@ -75,14 +75,14 @@ func expand(query string, members []plan.Member, window time.Duration) string {
 		return strings.Join(slices.Compact(names), "|")
 	}
 	return strings.NewReplacer(
-		"$namespaces", either(func(m plan.Member) string { return m.Namespace }),
-		"$workloads", either(func(m plan.Member) string { return m.Name }),
+		"$namespaces", either(func(m step.Member) string { return m.Namespace }),
+		"$workloads", either(func(m step.Member) string { return m.Name }),
 		"$window", fmt.Sprintf("%ds", max(1, int(window.Seconds()))),
 	).Replace(query)
 }
 
-func (o Options) countInPrometheus(ctx context.Context, members []plan.Member, window time.Duration) (counts, error) {
-	found, byName := counts{}, map[[2]model.LabelValue]api.Object{}
+func countInPrometheus(ctx context.Context, address string, members []step.Member, window time.Duration) (step.Counts, error) {
+	found, byName := step.Counts{}, map[[2]model.LabelValue]api.Object{}
 	for _, member := range members {
 		byName[[2]model.LabelValue{model.LabelValue(member.Namespace), model.LabelValue(member.Name)}] = member.Object
 	}
@@ -93,37 +93,31 @@ func (o Options) countInPrometheus(ctx context.Context, members []plan.Member, w
 		name, namespace := model.LabelName(reporter+"_workload"), model.LabelName(reporter+"_workload_namespace")
 		query := fmt.Sprintf(`sum by (%s, %s, response_code, grpc_response_status) (increase(%s{reporter=%q, %[2]s=~"$namespaces"}[$window]))`,
 			name, namespace, requestsMetric, reporter)
-		samples, err := o.ask(ctx, expand(query, members, window))
+		samples, err := ask(ctx, address, expand(query, members, window))
 		if err != nil {
 			return nil, err
 		}
 		for _, sample := range samples {
 			if workload, member := byName[[2]model.LabelValue{sample.Metric[namespace], sample.Metric[name]}]; member {
-				found.add(workload, reporter, string(sample.Metric["response_code"]), string(sample.Metric["grpc_response_status"]), float64(sample.Value))
+				found.Add(workload, reporter, string(sample.Metric["response_code"]), string(sample.Metric["grpc_response_status"]), float64(sample.Value))
 			}
 		}
 	}
 	return found, nil
 }
 
-func prometheusUnknown(err error) api.GateCheck {
-	return api.GateCheck{Result: api.GateUnknown, Summary: "Prometheus could not be asked: " + err.Error()}
-}
-
 // query reads each of the user's queries like an alert: any series in its answer fails the wave.
-func (g *Gates) query(ctx context.Context, s *soak) api.GateCheck {
-	var problems []api.Problem
-	for i, query := range g.Queries {
-		samples, err := g.ask(ctx, expand(query, s.members, time.Since(s.began)))
+func (s *soak) query(ctx context.Context, evidence *step.Evidence) {
+	var fired []api.Problem
+	for i, query := range s.gate.Gates.Queries {
+		object := api.Object{Kind: "Query", Name: fmt.Sprint(i + 1)}
+		samples, err := ask(ctx, s.gate.Gates.Prometheus, expand(query, s.gate.Members, time.Since(s.began)))
 		if err != nil {
-			return prometheusUnknown(err)
+			evidence.Unseen[step.GateQuery] = api.Problem{Object: object, Reason: "Prometheus could not be asked: " + err.Error()}
 		}
 		for _, sample := range samples[:min(len(samples), seriesShown)] {
-			problems = append(problems, api.Problem{Object: api.Object{Kind: "Query", Name: fmt.Sprint(i + 1)}, Reason: fmt.Sprintf("%s is %s", sample.Metric, sample.Value)})
+			fired = append(fired, api.Problem{Object: object, Reason: fmt.Sprintf("%s is %s", sample.Metric, sample.Value)})
 		}
 	}
-	if len(problems) > 0 {
-		return api.GateCheck{Result: api.GateFailed, Summary: "a Prometheus query fired", Problems: problems}
-	}
-	return api.GateCheck{Result: api.GatePassed, Summary: "no Prometheus query fired"}
+	evidence.Alarms[step.GateQuery] = fired
 }

@@ -122,7 +122,7 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h.Charts, h.Version = source, minor
 			istiod := mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}
-			objects, err := h.template(t.Context(), plan.Helm{ReleaseName: istiod, Chart: "istiod"})
+			objects, err := h.template(t.Context(), step.Helm{ReleaseName: istiod, Chart: "istiod"})
 			must(t, err)
 			must(t, checkControlPlane(objects, "istio-system", exact))
 			if h.Version != exact {

@@ -9,40 +9,30 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// Helm is a helm program, tied to one cluster and identity, and to the charts of one Istio version.
+// Helm is a helm program, tied to one cluster and identity, and to one source of charts.
 type Helm struct {
-	Charts   string
-	Version  release.Version
-	Releases plan.HelmReleases
-	// Resuming is set where the last run was cut short, so that a release left pending is its doing.
-	Resuming bool
-
-	path       string
-	serverSide bool
-	cluster    *kube.Client
+	charts, path string
+	serverSide   bool
+	cluster      *kube.Client
 }
 
 // FindHelm finds Helm 3 or 4 on PATH.
-func FindHelm(ctx context.Context, c *kube.Client) (*Helm, error) {
+func FindHelm(ctx context.Context, c *kube.Client, charts string) (*Helm, error) {
 	path, err := exec.LookPath("helm")
 	if err != nil {
 		return nil, errors.New("Helm installed this mesh, but there is no helm on PATH; install Helm 3 or 4")
 	}
-	h := &Helm{path: path, cluster: c}
+	h := &Helm{charts: charts, path: path, cluster: c}
 	output, err := h.run(ctx, nil, "version", "--short")
 	if err != nil {
 		return nil, err
@@ -65,89 +55,39 @@ func (h *Helm) run(ctx context.Context, values *overlay.Overlay, args ...string)
 	return runProgram(ctx, h.cluster, program{name: name, path: h.path, args: args, stdin: values.YAML(), apart: apart})
 }
 
-// chart returns the arguments that name a chart, having checked that it is of the wanted version, which is then exact.
-func (h *Helm) chart(ctx context.Context, name string) ([]string, error) {
-	args, err := locate(h.Charts, name, h.Version)
+// chart returns the arguments that name a chart, and its exact version, having checked that it is a wanted one.
+func (h *Helm) chart(ctx context.Context, name string, want release.Version) ([]string, release.Version, error) {
+	args, err := locate(h.charts, name, want)
 	if err != nil {
-		return nil, err
+		return nil, want, err
 	}
 	output, err := h.run(ctx, nil, append([]string{"show", "chart"}, args...)...)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nSay with --charts where the charts of Istio %s are", err, h.Version)
+		return nil, want, fmt.Errorf("%w\nSay with --charts where the charts of Istio %s are", err, want)
 	}
 	var chart chartMetadata
 	_ = yaml.Unmarshal(output, &chart) // Without a version it fails below.
 	found, err := release.Parse(chart.Version)
-	if err != nil || !h.Version.Admits(found) {
-		return nil, fmt.Errorf("chart %s in %s has version %q, not %s; pass --charts with the target's charts", name, h.Charts, chart.Version, h.Version)
+	if err != nil || !want.Admits(found) {
+		return nil, want, fmt.Errorf("chart %s in %s has version %q, not %s; pass --charts with the target's charts",
+			name, h.charts, chart.Version, want)
 	}
-	h.Version = found
-	return locate(h.Charts, name, found)
+	args, err = locate(h.charts, name, found)
+	return args, found, err
 }
 
 // ExactVersion returns the version of the istiod chart that would be installed.
-func (h *Helm) ExactVersion(ctx context.Context) (release.Version, error) {
-	_, err := h.chart(ctx, "istiod")
-	return h.Version, err
+func (h *Helm) ExactVersion(ctx context.Context, want release.Version) (release.Version, error) {
+	_, found, err := h.chart(ctx, "istiod", want)
+	return found, err
 }
 
-// installs returns the upgrades that install a revision: the base chart for its CRDs, unless that is as new already, and istiod.
-func (h *Helm) installs(ctx context.Context, request Request) ([]plan.Helm, error) {
-	if request.Overlay.IsOperator() {
-		return nil, errors.New("the overlay is an IstioOperator, but Helm installed this mesh; pass Helm values with -f, or none to carry the old ones over")
-	}
-	taken, err := ReadRelease(ctx, h.cluster, h.Releases.To)
+func (h *Helm) template(ctx context.Context, change step.Helm) ([]*unstructured.Unstructured, error) {
+	chart, _, err := h.chart(ctx, change.Chart, change.Version)
 	if err != nil {
 		return nil, err
 	}
-	if taken != nil && (taken.Chart != "istiod" || taken.Text("revision") != request.Revision) {
-		return nil, fmt.Errorf("%s exists, and is not revision %s; choose another name with --revision", taken.Ref(), request.Revision)
-	}
-	values := request.Overlay.With(request.Revision, "revision").With([]string{}, "revisionTags")
-	steps := []plan.Helm{{ReleaseName: h.Releases.To, Op: plan.HelmUpgrade, Chart: "istiod", Values: values}}
-	if h.Releases.Base.Name == "" {
-		return steps, nil
-	}
-	base, err := ReadRelease(ctx, h.cluster, h.Releases.Base)
-	if err != nil || base == nil || base.Chart != "base" || base.Version.Compare(h.Version) >= 0 {
-		return steps, err
-	}
-	values, err = h.baseValues(ctx, base)
-	return slices.Insert(steps, 0, plan.Helm{ReleaseName: base.ReleaseName, Op: plan.HelmUpgrade, Chart: "base", Values: values}), err
-}
-
-// baseValues leave the default validator where it is, also if it was moved behind Helm's back.
-func (h *Helm) baseValues(ctx context.Context, base *plan.HelmRelease) (*overlay.Overlay, error) {
-	values := base.Carried(h.Version.String())
-	validator, err := h.cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, mesh.DefaultValidator, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return values, nil
-	case err != nil:
-		return nil, fmt.Errorf("reading the default validator: %w", err)
-	}
-	if now := mesh.ValidatorRevision(validator); now != "" && base.DefaultRevision() != "" && now != base.DefaultRevision() {
-		values = values.With(now, "defaultRevision")
-	}
-	return values, nil
-}
-
-// Planned returns the releases as Install will leave them, for planning what follows it in the same run.
-func (h *Helm) Planned(ctx context.Context, request Request) ([]*plan.HelmRelease, error) {
-	steps, err := h.installs(ctx, request)
-	var releases []*plan.HelmRelease
-	for _, step := range steps {
-		releases = append(releases, &plan.HelmRelease{ReleaseName: step.ReleaseName, Chart: step.Chart, Version: h.Version, Values: step.Values})
-	}
-	return releases, err
-}
-
-func (h *Helm) template(ctx context.Context, step plan.Helm) ([]*unstructured.Unstructured, error) {
-	chart, err := h.chart(ctx, step.Chart)
-	if err != nil {
-		return nil, err
-	}
-	output, err := h.run(ctx, step.Values, slices.Concat([]string{"template", step.Name}, chart, []string{"--namespace=" + step.Namespace, "--include-crds"})...)
+	output, err := h.run(ctx, change.Values, slices.Concat([]string{"template", change.Name}, chart, []string{"--namespace=" + change.Namespace, "--include-crds"})...)
 	if err != nil {
 		return nil, err
 	}
@@ -155,34 +95,33 @@ func (h *Helm) template(ctx context.Context, step plan.Helm) ([]*unstructured.Un
 }
 
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
-func (h *Helm) Render(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
-	steps, err := h.installs(ctx, request)
+func (h *Helm) Render(ctx context.Context, install step.Install, namespace string) (all []*unstructured.Unstructured, err error) {
+	taken, err := readRelease(ctx, h.cluster, install.Helm[len(install.Helm)-1].ReleaseName)
 	if err != nil {
 		return nil, err
+	} else if taken != nil && (taken.Chart != "istiod" || taken.Values.Text("revision") != install.Revision) {
+		return nil, fmt.Errorf("%s exists, and is not revision %s; choose another name with --revision",
+			taken.Ref(), install.Revision)
 	}
-	var all, istiod []*unstructured.Unstructured
-	for _, step := range steps {
-		if istiod, err = h.template(ctx, step); err != nil {
+	var istiod []*unstructured.Unstructured
+	for _, change := range install.Helm {
+		if istiod, err = h.template(ctx, change); err != nil {
 			return nil, err
 		}
 		all = append(all, istiod...)
 	}
-	return all, checkControlPlane(istiod, request.IstioNamespace, h.Version)
+	return all, checkControlPlane(istiod, namespace, install.Version)
 }
 
 // Install upgrades the CRDs, and installs istiod as a release of its own. The caller waits for it to be ready.
-func (h *Helm) Install(ctx context.Context, request Request, _ time.Duration) error {
-	steps, err := h.installs(ctx, request)
-	if err != nil {
-		return err
-	}
-	for _, step := range steps {
-		if step.Chart == "base" && !h.Version.AtLeast(24, 0) {
-			if err := h.applyCRDs(ctx, step); err != nil {
+func (h *Helm) Install(ctx context.Context, install step.Install) error {
+	for _, change := range install.Helm {
+		if change.Chart == "base" && !install.Version.AtLeast(24, 0) {
+			if err := h.applyCRDs(ctx, change); err != nil {
 				return err
 			}
 		}
-		if err := h.Do(ctx, step); err != nil {
+		if err := h.Do(ctx, change); err != nil {
 			return err
 		}
 	}
@@ -190,7 +129,7 @@ func (h *Helm) Install(ctx context.Context, request Request, _ time.Duration) er
 }
 
 // applyCRDs is for the charts before 1.24, whose CRDs Helm installs but never upgrades.
-func (h *Helm) applyCRDs(ctx context.Context, base plan.Helm) error {
+func (h *Helm) applyCRDs(ctx context.Context, base step.Helm) error {
 	objects, err := h.template(ctx, base)
 	for _, object := range objects {
 		if err == nil && object.GetKind() == "CustomResourceDefinition" {
@@ -201,32 +140,32 @@ func (h *Helm) applyCRDs(ctx context.Context, base plan.Helm) error {
 }
 
 // Do carries out one change to a release.
-func (h *Helm) Do(ctx context.Context, step plan.Helm) error {
-	args := []string{"--namespace=" + step.Namespace}
-	if step.Op == plan.HelmUninstall {
-		_, err := h.run(ctx, nil, append([]string{"uninstall", step.Name}, args...)...)
-		return err
-	}
-	if err := h.clearPending(ctx, step.ReleaseName); err != nil {
+func (h *Helm) Do(ctx context.Context, change step.Helm) error {
+	args := []string{"--namespace=" + change.Namespace}
+	if change.Op == step.HelmUninstall {
+		_, err := h.run(ctx, nil, append([]string{"uninstall", change.Name}, args...)...)
 		return err
 	}
 	// No record may be pruned, as rollback needs the one from before the upgrade.
 	args = append(args, "--history-max=0")
-	record, err := deployedRecord(ctx, h.cluster, step.ReleaseName)
+	record, pending, err := records(ctx, h.cluster, change.ReleaseName)
 	if err != nil {
 		return err
+	} else if pending != nil {
+		return fmt.Errorf("another Helm run is changing %s, or died doing so; wait for it, or see: helm history %s -n %s",
+			change.Ref(), change.Name, change.Namespace)
 	}
 	args = append(args, h.applyFlags(record)...)
-	if step.Op == plan.HelmRollback {
-		_, err := h.run(ctx, nil, append([]string{"rollback", step.Name, strconv.Itoa(step.Number)}, args...)...)
+	if change.Op == step.HelmRollback {
+		_, err := h.run(ctx, nil, append([]string{"rollback", change.Name, strconv.Itoa(change.Number)}, args...)...)
 		return err
 	}
-	chart, cleanUp, err := h.chartFor(ctx, step, record)
+	chart, cleanUp, err := h.chartFor(ctx, change, record)
 	if err != nil {
 		return err
 	}
 	defer cleanUp()
-	_, err = h.run(ctx, step.Values, slices.Concat([]string{"upgrade", step.Name}, chart, args, []string{"--install", "--reset-values"})...)
+	_, err = h.run(ctx, change.Values, slices.Concat([]string{"upgrade", change.Name}, chart, args, []string{"--install", "--reset-values"})...)
 	return err
 }
 
@@ -243,13 +182,13 @@ func (h *Helm) applyFlags(record *helmRecord) []string {
 }
 
 // chartFor takes the chart from the release's own record where the step names none.
-func (h *Helm) chartFor(ctx context.Context, step plan.Helm, record *helmRecord) (args []string, cleanUp func(), err error) {
-	if step.Chart != "" {
-		args, err = h.chart(ctx, step.Chart)
+func (h *Helm) chartFor(ctx context.Context, change step.Helm, record *helmRecord) (args []string, cleanUp func(), err error) {
+	if change.Chart != "" {
+		args, _, err = h.chart(ctx, change.Chart, change.Version)
 		return args, func() {}, err
 	}
 	if record == nil {
-		return nil, nil, fmt.Errorf("Helm has no record of %s", step.Ref())
+		return nil, nil, fmt.Errorf("Helm has no record of %s", change.Ref())
 	}
 	dir, err := os.MkdirTemp("", "meshupgrade-chart-")
 	if err != nil {
@@ -263,29 +202,16 @@ func (h *Helm) chartFor(ctx context.Context, step plan.Helm, record *helmRecord)
 	return []string{dir}, cleanUp, nil
 }
 
-// clearPending drops the record of a Helm run that was killed with the plugin, as Helm would refuse to go on.
-func (h *Helm) clearPending(ctx context.Context, name mesh.ReleaseName) error {
-	secrets, err := history(ctx, h.cluster, name)
-	if err != nil || len(secrets) == 0 || !strings.HasPrefix(secrets[0].Labels["status"], "pending-") {
-		return err
-	}
-	if !h.Resuming {
-		return fmt.Errorf("another Helm run is changing %s, or died doing so; wait for it, or see: helm history %s -n %s", name.Ref(), name.Name, name.Namespace)
-	}
-	pending := secrets[0]
-	return h.cluster.Kube.CoreV1().Secrets(pending.Namespace).Delete(ctx, pending.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pending.UID))})
-}
-
 // CheckCharts fails if a chart that one of the steps needs is missing, or of another version.
-func (h *Helm) CheckCharts(ctx context.Context, steps []plan.Helm) error {
+func (h *Helm) CheckCharts(ctx context.Context, steps []step.Helm) error {
 	checked := map[string]bool{"": true}
-	for _, step := range steps {
-		if !checked[step.Chart] {
-			if _, err := h.chart(ctx, step.Chart); err != nil {
+	for _, change := range steps {
+		if !checked[change.Chart] {
+			if _, _, err := h.chart(ctx, change.Chart, change.Version); err != nil {
 				return err
 			}
 		}
-		checked[step.Chart] = true
+		checked[change.Chart] = true
 	}
 	return nil
 }

@@ -3,26 +3,28 @@ package installer
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 // helmRecord is what Helm 3 and 4 keep in a Secret for each number of a release.
@@ -39,6 +41,11 @@ type helmRecord struct {
 	Manifest string          `json:"manifest"`
 	// ApplyMethod is "ssa" for server-side apply. Helm 3 records none.
 	ApplyMethod string `json:"apply_method"`
+	Info        struct {
+		Description string `json:"description"`
+	} `json:"info"`
+
+	secret *corev1.Secret
 }
 
 type chartFile struct {
@@ -72,49 +79,83 @@ func history(ctx context.Context, c *kube.Client, name mesh.ReleaseName) ([]core
 	return list.Items, nil
 }
 
-// deployedRecord falls back on the newest record where none was ever deployed. It is nil if there is no such release.
-func deployedRecord(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (*helmRecord, error) {
+// records returns a release's deployed record, or its newest if none was ever deployed, and one that a run has yet to end.
+// Both are nil if there is no such release.
+func records(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (deployed, pending *helmRecord, err error) {
 	secrets, err := history(ctx, c, name)
 	if err != nil || len(secrets) == 0 || secrets[0].Labels["status"] == "uninstalled" {
-		return nil, err
+		return nil, nil, err
 	}
-	secret := secrets[max(0, slices.IndexFunc(secrets, func(s corev1.Secret) bool { return s.Labels["status"] == "deployed" }))]
-	record := &helmRecord{}
-	if text, err := unpack(secret.Data["release"]); err != nil || json.Unmarshal(text, record) != nil {
-		return nil, fmt.Errorf("Secret %s/%s is not a Helm release record; check it with: helm status %s -n %[1]s", secret.Namespace, secret.Name, name.Name)
+	i := slices.IndexFunc(secrets, func(s corev1.Secret) bool { return s.Labels["status"] == "deployed" })
+	if deployed, err = unpack(&secrets[max(0, i)]); err == nil && strings.HasPrefix(secrets[0].Labels["status"], "pending-") {
+		pending, err = unpack(&secrets[0])
+	}
+	return deployed, pending, err
+}
+
+func unpack(secret *corev1.Secret) (*helmRecord, error) {
+	record := &helmRecord{secret: secret}
+	text, err := decode.Gunzip(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])), maxRecord)
+	if err != nil || json.Unmarshal(text, record) != nil {
+		return nil, fmt.Errorf("Secret %s/%s is not a Helm release record; check it with: helm status %s -n %[1]s",
+			secret.Namespace, secret.Name, secret.Labels["name"])
 	}
 	return record, nil
 }
 
-// unpack reads to the end, where the checksum is.
-func unpack(data []byte) ([]byte, error) {
-	unzipped, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data)))
+// ReadReleases returns each of the named releases that Helm has a record of, once.
+func ReadReleases(ctx context.Context, c *kube.Client, names []mesh.ReleaseName) (releases settings.Releases, err error) {
+	for i, name := range names {
+		if name.Name == "" || slices.Contains(names[:i], name) {
+			continue
+		}
+		if r, err := readRelease(ctx, c, name); err != nil {
+			return nil, err
+		} else if r != nil {
+			releases = append(releases, r)
+		}
+	}
+	return releases, nil
+}
+
+func readRelease(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (*settings.Release, error) {
+	deployed, pending, err := records(ctx, c, name)
+	if deployed == nil || err != nil {
+		return nil, err
+	}
+	r, err := deployed.release(name)
+	// The base chart is never uninstalled, and its CRDs are slow to parse.
+	if err == nil && r.Chart == "istiod" {
+		r.Objects, err = parseManifest([]byte(deployed.Manifest))
+	}
+	if err != nil || pending == nil {
+		return r, err
+	}
+	wanted, err := pending.release(name)
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(unzipped, maxRecord))
+	run := step.Helm{ReleaseName: name, Version: wanted.Version, Values: wanted.Values}
+	if _, err := fmt.Sscanf(pending.Info.Description, "Rollback to %d", &run.Number); err == nil {
+		run.Op = step.HelmRollback
+	}
+	secret := api.Object{Kind: "Secret", Namespace: name.Namespace, Name: pending.secret.Name}
+	r.Pending = &settings.Pending{Run: run.Run(), Secret: step.Delete{Ref: step.Ref{Object: secret}, UID: pending.secret.UID}}
+	return r, nil
 }
 
-// ReadRelease returns a release as it was last deployed, or nil if Helm has no record of it.
-func ReadRelease(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (*plan.HelmRelease, error) {
-	record, err := deployedRecord(ctx, c, name)
-	if record == nil {
-		return nil, err
-	}
+func (r *helmRecord) release(name mesh.ReleaseName) (*settings.Release, error) {
 	var chart chartMetadata
-	if json.Unmarshal(record.Chart.Metadata, &chart) != nil || chart.Name == "" {
-		return nil, fmt.Errorf("the record of %s names no chart; check it with: helm status %s -n %s", name.Ref(), name.Name, name.Namespace)
+	if json.Unmarshal(r.Chart.Metadata, &chart) != nil || chart.Name == "" {
+		return nil, fmt.Errorf("the record of %s names no chart; check it with: helm status %s -n %s",
+			name.Ref(), name.Name, name.Namespace)
 	}
-	r := &plan.HelmRelease{ReleaseName: name, Chart: chart.Name, Number: record.Number}
-	r.Version, _ = release.Parse(chart.Version) // Another product's chart may be numbered any way.
-	if r.Values, err = overlay.OfRelease(record.Values); err != nil {
+	values, err := overlay.OfRelease(r.Values)
+	if err != nil {
 		return nil, fmt.Errorf("the record of %s: %w", name.Ref(), err)
 	}
-	// The base chart is never uninstalled, and its CRDs are slow to parse.
-	if chart.Name == "istiod" {
-		r.Objects, err = parseManifest([]byte(record.Manifest))
-	}
-	return r, err
+	version, _ := release.Parse(chart.Version) // Another product's chart may be numbered any way.
+	return &settings.Release{ReleaseName: name, Chart: chart.Name, Version: version, Number: r.Number, Values: values}, nil
 }
 
 // writeChart unpacks the chart that a release was installed from, so that its values can change without its version.

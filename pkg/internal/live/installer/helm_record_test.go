@@ -147,7 +147,7 @@ func TestPendingRecordIsClearedOnlyOnResume(t *testing.T) {
 }
 
 func TestInstallLeavesTheValidatorAndOtherReleasesAlone(t *testing.T) {
-	h := &Helm{Version: release.Version{Major: 1, Minor: 32}, Releases: plan.HelmReleases{Base: mesh.ReleaseName{Namespace: "mesh", Name: "base"}, To: edge}}
+	h := &Helm{Version: release.Version{Major: 1, Minor: 32}, Releases: step.HelmReleases{Base: mesh.ReleaseName{Namespace: "mesh", Name: "base"}, To: edge}}
 	h.cluster = holding(t, secretOf("base", 1, "deployed", recordOf(1, "base", `{"defaultRevision":"gone"}`)))
 	planned, err := h.Planned(t.Context(), Request{Revision: "new"})
 	must(t, err)

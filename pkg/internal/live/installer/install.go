@@ -13,59 +13,44 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// Installer installs a control plane, and nothing that revisions share but the CRDs.
-type Installer interface {
-	Render(context.Context, Request) ([]*unstructured.Unstructured, error)
-	Install(context.Context, Request, time.Duration) error
-}
-
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
-func (i *Istioctl) Render(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
-	cut, err := request.controlPlane()
+func (i *Istioctl) Render(ctx context.Context, install step.Install, namespace string) ([]*unstructured.Unstructured, error) {
+	objects, err := i.generate(ctx, install.Overlay)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := i.generate(ctx, cut)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkControlPlane(objects, request.IstioNamespace, i.Version); err != nil {
-		return nil, err
-	}
-	return objects, nil
+	return objects, checkControlPlane(objects, namespace, i.Version)
 }
 
 // Install applies what Render returns, and waits up to timeout for istiod to be ready.
-func (i *Istioctl) Install(ctx context.Context, request Request, timeout time.Duration) error {
-	cut, err := request.controlPlane()
-	if err != nil {
-		return err
-	}
+func (i *Istioctl) Install(ctx context.Context, install step.Install, namespace string, timeout time.Duration) error {
 	// istioctl prunes all that carries the revision's labels and is not in the overlay.
-	existing, err := Installed(ctx, i.cluster, request.Revision, request.IstioNamespace)
+	existing, err := Installed(ctx, i.cluster, namespace)
 	if err != nil {
 		return err
 	}
 	for _, object := range existing {
-		if object.GetLabels()[mesh.ComponentLabel] != pilotComponent {
+		if labels := object.GetLabels(); labels[mesh.RevisionLabel] == install.Revision && labels[mesh.ComponentLabel] != pilotComponent {
 			return fmt.Errorf("%s already belongs to revision %s, and installing that control plane again could delete it; "+
-				"finish or roll back this upgrade, or choose another --revision", plan.TargetOf(object).Object, request.Revision)
+				"finish or roll back this upgrade, or choose another --revision", step.RefOf(object).Object, install.Revision)
 		}
 	}
-	_, err = i.runWith(ctx, cut, "install", "--skip-confirmation", "--readiness-timeout="+timeout.String(), "--istioNamespace="+request.IstioNamespace)
+	_, err = i.runWith(ctx, install.Overlay,
+		"install", "--skip-confirmation", "--readiness-timeout="+timeout.String(), "--istioNamespace="+namespace)
 	return err
 }
 
 // RenderShared returns the overlay's gateways and node agents for the revision, labelled as istioctl install would
 // label them. Applied as istio-operator, they are as if it had installed them.
-func (i *Istioctl) RenderShared(ctx context.Context, request Request) ([]*unstructured.Unstructured, error) {
-	whole, err := request.forRevision()
+func (i *Istioctl) RenderShared(ctx context.Context, request settings.Request) ([]*unstructured.Unstructured, error) {
+	whole, err := request.Whole()
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +64,7 @@ func (i *Istioctl) RenderShared(ctx context.Context, request Request) ([]*unstru
 		mesh.OwnerNamespaceLabel:    request.IstioNamespace,
 		mesh.RevisionLabel:          request.Revision,
 	}
-	if name := textAt(whole, "metadata", "name"); name != "" {
+	if name := whole.Text("metadata", "name"); name != "" {
 		owner["install.operator.istio.io/owning-resource"] = name
 	}
 	var shared []*unstructured.Unstructured
@@ -97,7 +82,7 @@ func (i *Istioctl) RenderShared(ctx context.Context, request Request) ([]*unstru
 
 // sharedComponent returns the component of an object that all revisions share, or "". The node agents' charts do not label it.
 func sharedComponent(object *unstructured.Unstructured) string {
-	if isGateway(object) {
+	if mesh.IsGatewayPart(object) {
 		return object.GetLabels()[mesh.ComponentLabel]
 	}
 	return map[string]string{"istio-cni": "Cni", "ztunnel": "Ztunnel"}[object.GetLabels()["app.kubernetes.io/name"]]
@@ -132,16 +117,12 @@ func parseManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
-func isGateway(object *unstructured.Unstructured) bool {
-	return strings.HasSuffix(object.GetLabels()[mesh.ComponentLabel], "Gateways")
-}
-
 func checkControlPlane(objects []*unstructured.Unstructured, namespace string, version release.Version) error {
 	var image string
 	for _, object := range objects {
-		ref := plan.TargetOf(object).Object
+		ref := step.RefOf(object).Object
 		switch {
-		case isGateway(object), ref.Kind == "DaemonSet", object.GetLabels()[mesh.TagLabel] != "":
+		case mesh.IsGatewayPart(object), ref.Kind == "DaemonSet", object.GetLabels()[mesh.TagLabel] != "":
 			return fmt.Errorf("the overlay would still install %s, which the running mesh shares; remove what turns it on from the overlay", ref)
 		// EnvoyFilters go to the mesh's root namespace, which can be another.
 		case ref.Namespace != "" && ref.Namespace != namespace && ref.Kind != "EnvoyFilter":

@@ -42,19 +42,19 @@ var uninstalledKinds = []schema.GroupKind{
 	{Kind: "ServiceAccount"},
 }
 
-// Installed returns what istioctl uninstall --revision would delete, in a safe order for deleting it.
+// Installed returns what istioctl uninstall would delete of any revision, in a safe order for deleting it.
 // Pods that go with their controller are left out, and Secrets come without their content.
-func Installed(ctx context.Context, c *kube.Client, revision, istioNamespace string) ([]*unstructured.Unstructured, error) {
-	owner, err := labels.ValidatedSelectorFromSet(labels.Set{mesh.RevisionLabel: revision, mesh.OwnerNamespaceLabel: istioNamespace})
+func Installed(ctx context.Context, c *kube.Client, istioNamespace string) ([]*unstructured.Unstructured, error) {
+	owner, err := labels.ValidatedSelectorFromSet(labels.Set{mesh.OwnerNamespaceLabel: istioNamespace})
 	if err != nil {
-		return nil, fmt.Errorf("looking for revision %q: %w", revision, err)
+		return nil, fmt.Errorf("looking for what istioctl installed in %q: %w", istioNamespace, err)
 	}
 	selector := fmt.Sprintf("%s,%s in (%s,IngressGateways,EgressGateways,Cni,Ztunnel)", owner, mesh.ComponentLabel, pilotComponent)
 	objects, err := c.List(ctx, uninstalledKinds, metav1.NamespaceAll, selector)
 	// Only in Istio's namespace, so that nobody needs the right to read every Secret of the cluster.
 	secrets, secretsErr := c.List(ctx, []schema.GroupKind{{Kind: "Secret"}}, istioNamespace, selector)
 	if err := cmp.Or(err, secretsErr); err != nil {
-		return nil, fmt.Errorf("looking for the objects of revision %s: %w", revision, err)
+		return nil, fmt.Errorf("looking for the objects that istioctl installed: %w", err)
 	}
 	for _, secret := range secrets {
 		delete(secret.Object, "data")

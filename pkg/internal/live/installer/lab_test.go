@@ -69,12 +69,12 @@ func TestOnLab(t *testing.T) {
 	must(t, istioctl.Install(ctx, r, 3*time.Minute))
 	for _, object := range rendered {
 		if object.GetKind() != "CustomResourceDefinition" {
-			_, err := c.Get(ctx, plan.TargetOf(object))
+			_, err := c.Get(ctx, step.RefOf(object))
 			must(t, err)
 		}
 	}
 	deployments, err := c.List(ctx, []schema.GroupKind{{Group: "apps", Kind: "Deployment"}}, "", "")
-	if err != nil || len(deployments) != 1 || plan.TargetOf(deployments[0]).String() != "Deployment mesh/istiod-next" {
+	if err != nil || len(deployments) != 1 || step.RefOf(deployments[0]).String() != "Deployment mesh/istiod-next" {
 		t.Fatalf("deployments = %v, %v", deployments, err)
 	}
 	if messages, err := istioctl.Precheck(ctx, release.Version{Major: 1, Minor: 31}, "mesh"); err != nil || len(messages) > 0 {
@@ -101,14 +101,14 @@ func TestOnLab(t *testing.T) {
 		must(t, err)
 		installed, err := Installed(ctx, c, r.Revision, r.IstioNamespace)
 		must(t, err)
-		want, got := map[plan.Target]map[string]string{}, map[plan.Target]map[string]string{}
+		want, got := map[step.Ref]map[string]string{}, map[step.Ref]map[string]string{}
 		for _, object := range installed {
 			if isGateway(object) {
-				want[plan.TargetOf(object)] = object.GetLabels()
+				want[step.RefOf(object)] = object.GetLabels()
 			}
 		}
 		for _, object := range gateways {
-			got[plan.TargetOf(object)] = object.GetLabels()
+			got[step.RefOf(object)] = object.GetLabels()
 			must(t, c.Apply(ctx, object, "istio-operator"))
 		}
 		if diff := cmp.Diff(want, got); diff != "" || len(got) == 0 {

@@ -21,20 +21,20 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func relabel(namespace string, before, after plan.Value) plan.Edit {
-	return plan.Edit{Target: plan.Target{Object: api.Object{Kind: "Namespace", Name: namespace}}, Fields: []plan.Field{
-		{Path: plan.Path{"metadata", "labels", "istio.io/rev"}, Before: before, After: after},
-		{Path: plan.Path{"metadata", "labels", "istio-injection"}, Before: `"enabled"`},
+func relabel(namespace string, before, after step.Value) step.Edit {
+	return step.Edit{Ref: step.Ref{Object: api.Object{Kind: "Namespace", Name: namespace}}, Fields: []step.Field{
+		{Path: step.Path{"metadata", "labels", "istio.io/rev"}, Before: before, After: after},
+		{Path: step.Path{"metadata", "labels", "istio-injection"}, Before: `"enabled"`},
 	}}
 }
 
 // largeRecord has names of the greatest length, which do not compress well.
-func largeRecord() *plan.Record {
-	edits := make([]plan.Edit, 5000)
+func largeRecord() *record.Record {
+	edits := make([]step.Edit, 5000)
 	for i := range edits {
 		edits[i] = relabel(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i)))[:63], "", `"meshupgrade-canary"`)
 	}
-	record := &plan.Record{Phase: api.PhasePromoting}
+	record := &record.Record{Phase: api.PhasePromoting}
 	record.Remember(edits...)
 	return record
 }
@@ -43,9 +43,9 @@ func TestRecordsSurviveEncoding(t *testing.T) {
 	must(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.SampledFrom([]int{0, maxReadable}).Draw(t, "size")
-		record := &plan.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", size)}
+		record := &record.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", size)}
 		for _, text := range rapid.SliceOf(rapid.String()).Draw(t, "texts") {
-			record.Remember(relabel(text, "", plan.ValueOf(text)))
+			record.Remember(relabel(text, "", step.ValueOf(text)))
 		}
 		content, err := encode(recordKey, record)
 		if err != nil {
@@ -55,7 +55,7 @@ func TestRecordsSurviveEncoding(t *testing.T) {
 		if readable := stored.Data[recordKey] != ""; readable != (record.Charts == "") {
 			t.Fatalf("readable = %v", readable)
 		}
-		got, err := decode[plan.Record](recordKey, entriesOf(stored))
+		got, err := decode[record.Record](recordKey, entriesOf(stored))
 		if diff := cmp.Diff(record, got); err != nil || diff != "" {
 			t.Fatalf("%v (-want +got):\n%s", err, diff)
 		}
@@ -70,7 +70,7 @@ func TestDecodeRefuses(t *testing.T) {
 		"record.json:":           {versionKey: []byte("1"), recordKey: []byte(`{"phase":`)},
 		"record.json.gz:":        {versionKey: []byte("1"), recordKey + packedSuffix: []byte("plain")},
 	} {
-		if _, err := decode[plan.Record](recordKey, stored); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := decode[record.Record](recordKey, stored); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want one with %q", err, want)
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // Name is that of the ConfigMap, the Secret and the Lease.
@@ -34,7 +34,7 @@ var (
 // Journal is the stored record of an upgrade. It is for one goroutine at a time.
 type Journal struct {
 	// Record is nil where no upgrade has been recorded.
-	Record *plan.Record
+	Record *record.Record
 
 	kube      kubernetes.Interface
 	namespace string
@@ -54,9 +54,9 @@ func Load(ctx context.Context, kube kubernetes.Interface, namespace string) (*Jo
 		return nil, fmt.Errorf("reading the upgrade's journal: %w", err)
 	}
 	j.saw(stored)
-	j.Record, err = decode[plan.Record](recordKey, entriesOf(stored))
-	if err == nil && j.Record.Phase == "" {
-		err = errors.New("it names no phase")
+	j.Record, err = decode[record.Record](recordKey, entriesOf(stored))
+	if err == nil {
+		err = j.Record.Check()
 	}
 	if err != nil {
 		return nil, j.refuse("ConfigMap", err)
@@ -66,9 +66,6 @@ func Load(ctx context.Context, kube kubernetes.Interface, namespace string) (*Jo
 
 // Save stores Record, or returns errChanged if someone else has stored another since Load.
 func (j *Journal) Save(ctx context.Context) error {
-	if j.Record == nil || j.Record.Phase == "" {
-		return errors.New("saving the upgrade's journal: the record has no phase")
-	}
 	content, err := encode(recordKey, j.Record)
 	if err == nil {
 		j.own = append(j.own, content)
@@ -95,7 +92,9 @@ func (j *Journal) swap(ctx context.Context, content entries) error {
 		j.saw(stored)
 		return nil
 	case exists && apierrors.IsNotFound(err):
-		return errChanged
+		// It was deleted under the lock, and this run holds the only copy of the way back.
+		j.header = newHeader(j.namespace)
+		return j.swap(ctx, content)
 	case !lostRace(err):
 		return err
 	}
@@ -103,7 +102,8 @@ func (j *Journal) swap(ctx context.Context, content entries) error {
 	live, readErr := configMaps.Get(ctx, Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(readErr):
-		return errChanged
+		j.header = newHeader(j.namespace)
+		return err
 	case readErr != nil:
 		return readErr
 	case !slices.ContainsFunc(j.own, entriesOf(live).equal):
@@ -121,14 +121,14 @@ func (j *Journal) saw(stored *corev1.ConfigMap) {
 }
 
 // Private reads the part of the record that can hold credentials. It is empty if none was saved.
-func (j *Journal) Private(ctx context.Context) (*plan.Private, error) {
+func (j *Journal) Private(ctx context.Context) (*record.Private, error) {
 	secret, err := j.kube.CoreV1().Secrets(j.namespace).Get(ctx, Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return &plan.Private{}, nil
+		return &record.Private{}, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the upgrade's journal: %w", err)
 	}
-	private, err := decode[plan.Private](privateKey, secret.Data)
+	private, err := decode[record.Private](privateKey, secret.Data)
 	if err != nil {
 		if !errors.Is(err, errNewer) {
 			err = errors.New("its content cannot be decoded") // A decoder's message can quote the content.
@@ -139,7 +139,7 @@ func (j *Journal) Private(ctx context.Context) (*plan.Private, error) {
 }
 
 // SavePrivate replaces the part of the record that can hold credentials.
-func (j *Journal) SavePrivate(ctx context.Context, private *plan.Private) error {
+func (j *Journal) SavePrivate(ctx context.Context, private *record.Private) error {
 	content, err := encode(privateKey, private)
 	if err == nil {
 		secrets, secret := j.kube.CoreV1().Secrets(j.namespace), &corev1.Secret{ObjectMeta: newHeader(j.namespace), Data: content}
@@ -171,8 +171,8 @@ func (j *Journal) refuse(kind string, err error) error {
 	if errors.Is(err, errNewer) {
 		return fmt.Errorf("%s cannot be used: %w; upgrade the plugin and run the command again", object, err)
 	}
-	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or give up the rollback that it records: kubectl delete %s %s -n %s",
-		object, err, strings.ToLower(kind), Name, j.namespace)
+	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or go on from what the mesh's own objects tell: "+
+		"kubectl delete %s %s -n %s", object, err, strings.ToLower(kind), Name, j.namespace)
 }
 
 func newHeader(namespace string) metav1.ObjectMeta {

@@ -117,7 +117,7 @@ func testSave(f *fixture) {
 		f.Fatalf("record = %v, want none", j.Record)
 	}
 	f.twice.Store(true)
-	for _, record := range []*plan.Record{{Phase: api.PhaseInstalling}, largeRecord(), {Phase: api.PhaseCanary}} {
+	for _, record := range []*record.Record{{Phase: api.PhaseInstalling}, largeRecord(), {Phase: api.PhaseCanary}} {
 		j.Record = record
 		must(f.T, j.Save(f.Context()))
 		if diff := cmp.Diff(record, f.load().Record); diff != "" {
@@ -134,7 +134,7 @@ func testSave(f *fixture) {
 	j.Record.Phase = api.PhasePromoted
 	must(f.T, j.Save(f.Context()))
 	for _, other := range []*Journal{stale, late} {
-		other.Record = &plan.Record{Phase: api.PhaseRolledBack}
+		other.Record = &record.Record{Phase: api.PhaseRolledBack}
 		if err := other.Save(f.Context()); !errors.Is(err, errChanged) || f.load().Record.Phase != api.PhasePromoted {
 			f.Errorf("error = %v, want errChanged and no write", err)
 		}
@@ -143,7 +143,7 @@ func testSave(f *fixture) {
 
 func testDamage(f *fixture) {
 	j := f.load()
-	j.Record = &plan.Record{Phase: api.PhaseCanary}
+	j.Record = &record.Record{Phase: api.PhaseCanary}
 	must(f.T, j.Save(f.Context()))
 	for want, data := range map[string]string{
 		"upgrade the plugin":       `{"formatVersion":"2"}`,
@@ -164,7 +164,7 @@ func testPrivate(f *fixture) {
 		if overlay == "" {
 			must(f.T, j.DeletePrivate(f.Context()))
 		} else {
-			must(f.T, j.SavePrivate(f.Context(), &plan.Private{Overlay: overlay}))
+			must(f.T, j.SavePrivate(f.Context(), &record.Private{Overlay: overlay}))
 		}
 		got, err := j.Private(f.Context())
 		must(f.T, err)

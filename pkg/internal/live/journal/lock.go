@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // runAnnotation tells apart two runs that give the same holder name.
@@ -39,17 +39,19 @@ var defaultTimings = timings{
 	renew: 2 * time.Second, poll: 500 * time.Millisecond,
 }
 
-// ErrLockLost is the cause with which the context of a held lock ends when the lock is gone.
-var ErrLockLost = errors.New("lost the lock on the upgrade, so nothing more was written; look at kubectl meshupgrade status, then run the command again")
-
-// HeldError means that another run has the lock.
-type HeldError struct {
-	// Holder is empty if that run has already let go again.
-	Holder string
+func heldBy(holder string) error {
+	return fmt.Errorf("%w by %s; wait until that command ends, then run this one again",
+		record.ErrLocked, cmp.Or(holder, "another run"))
 }
 
-func (e *HeldError) Error() string {
-	return fmt.Sprintf("the upgrade is locked by %s; wait until that command ends, then run this one again", cmp.Or(e.Holder, "another run"))
+// lost is the cause with which the context of a held lock ends. Why is nil if another run has taken it.
+func lost(why error) error {
+	because := ""
+	if why != nil {
+		because = " because the API server could not be reached (" + why.Error() + ")"
+	}
+	return fmt.Errorf("%w%s, so nothing more was written; look at kubectl meshupgrade status, then run the command again",
+		record.ErrLockLost, because)
 }
 
 // Lock is the right to write to a mesh, which was free when Await returned.
@@ -63,7 +65,7 @@ type Lock struct {
 	waited bool
 }
 
-// Await waits until the lock is free or abandoned, and returns a *HeldError if its holder lives on.
+// Await waits until the lock is free or abandoned, and returns record.ErrLocked if its holder lives on.
 // It only reads.
 func Await(ctx context.Context, kube kubernetes.Interface, namespace string, report progress.Func) (*Lock, error) {
 	return await(ctx, kube, namespace, report, defaultTimings)
@@ -90,7 +92,7 @@ func await(ctx context.Context, kube kubernetes.Interface, namespace string, rep
 		case l.lease.ResourceVersion != before.ResourceVersion:
 			lastRenewed = time.Now()
 			if lastRenewed.Sub(firstSeen)+t.duration > t.patience {
-				return nil, &HeldError{holder}
+				return nil, heldBy(holder)
 			}
 		case asked.Sub(lastRenewed) >= t.duration:
 			return l, nil
@@ -106,8 +108,8 @@ func await(ctx context.Context, kube kubernetes.Interface, namespace string, rep
 // Waited reports whether another run held the lock, so that what was read before may be stale.
 func (l *Lock) Waited() bool { return l.waited }
 
-// Acquire takes the lock, or returns a *HeldError if another run has taken it since Await.
-// The held context ends with ctx, or with the cause ErrLockLost. The lock is renewed until
+// Acquire takes the lock, or returns record.ErrLocked if another run has taken it since Await.
+// The held context ends with ctx, or with the cause record.ErrLockLost. The lock is renewed until
 // release is called, also after ctx has ended, so that an interrupted run can stop in order.
 func (l *Lock) Acquire(ctx context.Context, holder string) (held context.Context, release func(), err error) {
 	asked := time.Now()
@@ -118,9 +120,8 @@ func (l *Lock) Acquire(ctx context.Context, holder string) (held context.Context
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
-		l.keep(renewing, asked)
-		if renewing.Err() == nil {
-			lose(ErrLockLost)
+		if why := l.keep(renewing, asked); renewing.Err() == nil {
+			lose(lost(why))
 		}
 	})
 	return held, sync.OnceFunc(func() {
@@ -156,7 +157,7 @@ func (l *Lock) take(ctx context.Context, holder string) error {
 	if lostRace(err) || l.lease != nil && apierrors.IsNotFound(err) {
 		// The race can be with this very write, if its first answer was lost.
 		if lease, err = l.read(ctx); err == nil && !l.owns(lease) {
-			return &HeldError{holderOf(lease)}
+			return heldBy(holderOf(lease))
 		}
 	}
 	if err != nil {
@@ -166,17 +167,17 @@ func (l *Lock) take(ctx context.Context, holder string) error {
 	return nil
 }
 
-// keep renews the lease until ctx ends or the lock is lost.
-func (l *Lock) keep(ctx context.Context, renewed time.Time) {
-	for {
+// keep renews the lease until ctx ends or the lock is lost. It returns why the API server could not be reached, if so.
+func (l *Lock) keep(ctx context.Context, renewed time.Time) error {
+	for kept := true; kept; {
 		inTime, cancel := context.WithDeadline(ctx, renewed.Add(l.grace))
-		var kept bool
 		renewed, kept = l.renewOnce(inTime)
-		cancel()
-		if !kept {
-			return
+		timedOut := inTime.Err() != nil
+		if cancel(); !kept && timedOut {
+			return fmt.Errorf("no answer for %s", l.grace)
 		}
 	}
+	return nil
 }
 
 // renewOnce returns the time at which it sent the renewal that succeeded.

@@ -21,9 +21,9 @@ func TestReleasedJournalsOpenWhole(t *testing.T) {
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			configMap, secret := readJSON[corev1.ConfigMap](t, folder, "configmap.json"), readJSON[corev1.Secret](t, folder, "secret.json")
-			record, err := decode[plan.Record](recordKey, entriesOf(configMap))
+			record, err := decode[record.Record](recordKey, entriesOf(configMap))
 			must(t, err)
-			private, err := decode[plan.Private](privateKey, secret.Data)
+			private, err := decode[record.Private](privateKey, secret.Data)
 			must(t, err)
 			wantAllOf(t, []byte(configMap.Data[recordKey]), record)
 			wantAllOf(t, secret.Data[privateKey], private)

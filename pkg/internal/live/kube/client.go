@@ -22,18 +22,18 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // FieldManager is the name under which the plugin's own writes are recorded.
-const FieldManager = plan.FieldManager
+const FieldManager = step.FieldManager
 
 // FluxFieldManager is the name whose fields Flux leaves on the objects that it applies.
 const FluxFieldManager = "flux-client-side-apply"
 
 const (
-	requestsPerSecond = 100
-	requestBurst      = 200
+	requestsPerSecond = 250
+	requestBurst      = 500
 	pageSize          = 250
 )
 
@@ -45,8 +45,10 @@ type Client struct {
 	Name string
 	// Namespace is the one that kubectl would use.
 	Namespace string
-	Config    *rest.Config
-	Kube      kubernetes.Interface
+	// Kubeconfigs are the files that kubectl would read.
+	Kubeconfigs []string
+	Config      *rest.Config
+	Kube        kubernetes.Interface
 
 	user    string
 	raw     rest.Interface
@@ -89,6 +91,7 @@ func connect(flags *genericclioptions.ConfigFlags, version string, pauses backof
 	config.Wrap(withRetries(pauses))
 
 	c := &Client{Name: cmp.Or(name, config.Host), Config: config, user: cmp.Or(config.Impersonate.UserName, user, "unknown")}
+	c.Kubeconfigs = loader.ConfigAccess().GetLoadingPrecedence()
 	if c.Namespace, _, err = loader.Namespace(); err == nil {
 		err = c.buildClients()
 	}

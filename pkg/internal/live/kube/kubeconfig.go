@@ -18,7 +18,7 @@ const execExtension = "client.authentication.k8s.io/exec"
 // WriteKubeconfig writes a private kubeconfig with which another program acts on this cluster as
 // this identity, whichever flags chose them. It can hold credentials, so remove it after use.
 func (c *Client) WriteKubeconfig(dir string) (path string, err error) {
-	kubeconfig, err := kubeconfigOf(c.Config)
+	kubeconfig, err := c.kubeconfig()
 	if err == nil {
 		path = filepath.Join(dir, "kubeconfig")
 		err = os.WriteFile(path, kubeconfig, 0o600)
@@ -29,7 +29,8 @@ func (c *Client) WriteKubeconfig(dir string) (path string, err error) {
 	return path, nil
 }
 
-func kubeconfigOf(config *rest.Config) ([]byte, error) {
+func (c *Client) kubeconfig() ([]byte, error) {
+	config := c.Config
 	server := &clientcmdapi.Cluster{
 		Server:                   config.Host,
 		TLSServerName:            config.ServerName,
@@ -77,8 +78,8 @@ func kubeconfigOf(config *rest.Config) ([]byte, error) {
 	return clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: server},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: user},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
+		Contexts:       map[string]*clientcmdapi.Context{c.Name: {Cluster: name, AuthInfo: name, Namespace: c.Namespace}},
+		CurrentContext: c.Name,
 	})
 }
 

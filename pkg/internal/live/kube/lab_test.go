@@ -41,7 +41,7 @@ func TestOnLab(t *testing.T) {
 	c, err := Connect(flags, "test")
 	must(t, err)
 	first := deployment(t, "{rev: old, only: old}", "{name: web, image: 'web:1', args: [old]}")
-	target := plan.TargetOf(first)
+	target := step.RefOf(first)
 	get := func() *unstructured.Unstructured {
 		object, err := c.Get(ctx, target)
 		must(t, err)
@@ -70,7 +70,7 @@ func TestOnLab(t *testing.T) {
 			}
 		}
 		found, err := c.List(ctx, []schema.GroupKind{{Group: "absent.test", Kind: "Thing"}, target.GroupKind()}, "", "rev=old")
-		if err != nil || len(found) != 1 || plan.TargetOf(found[0]) != target {
+		if err != nil || len(found) != 1 || step.RefOf(found[0]) != target {
 			t.Errorf("List = %v, %v", found, err)
 		}
 	})
@@ -122,15 +122,15 @@ func TestOnLab(t *testing.T) {
 	})
 
 	t.Run("edit", func(t *testing.T) {
-		relabel := func(before, after plan.Value) plan.Edit {
-			return plan.Edit{Target: target, Fields: []plan.Field{{Path: plan.Path{"metadata", "labels", "rev"}, Before: before, After: after}}}
+		relabel := func(before, after step.Value) step.Edit {
+			return step.Edit{Ref: target, Fields: []step.Field{{Path: step.Path{"metadata", "labels", "rev"}, Before: before, After: after}}}
 		}
 		for _, want := range []bool{true, false} {
 			if changed, err := c.Edit(ctx, relabel(`"old"`, "")); err != nil || changed != want {
 				t.Errorf("Edit = %v, %v, want %v", changed, err, want)
 			}
 		}
-		var drift *plan.DriftError
+		var drift *step.DriftError
 		if _, err := c.Edit(ctx, relabel(`"old"`, `"new"`)); !errors.As(err, &drift) {
 			t.Errorf("error = %v, want drift", err)
 		}

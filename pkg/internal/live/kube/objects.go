@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // conflictBackoff outlasts the bursts in which a controller updates an object's status.
@@ -52,7 +52,7 @@ func (c *Client) resourceOf(object *unstructured.Unstructured) (dynamic.Resource
 }
 
 // Get reads one whole object.
-func (c *Client) Get(ctx context.Context, target plan.Target) (*unstructured.Unstructured, error) {
+func (c *Client) Get(ctx context.Context, target step.Ref) (*unstructured.Unstructured, error) {
 	resource, err := c.resource(target.GroupKind(), target.Namespace)
 	if err != nil {
 		return nil, err
@@ -95,10 +95,10 @@ func (c *Client) listKind(ctx context.Context, kind schema.GroupKind, namespace,
 }
 
 // Edit makes the edit unless it has been made. If someone else has changed one of its fields,
-// it writes nothing and returns a *plan.DriftError.
-func (c *Client) Edit(ctx context.Context, edit plan.Edit) (changed bool, err error) {
-	err = retry.RetryOnConflict(conflictBackoff, func() error {
-		live, err := c.Get(ctx, edit.Target)
+// it writes nothing and returns a *step.DriftError.
+func (c *Client) Edit(ctx context.Context, edit step.Edit) error {
+	return retry.RetryOnConflict(conflictBackoff, func() error {
+		live, err := c.Get(ctx, edit.Ref)
 		if err != nil {
 			return err
 		}
@@ -112,16 +112,13 @@ func (c *Client) Edit(ctx context.Context, edit plan.Edit) (changed bool, err er
 		if err != nil {
 			return err
 		}
-		// A conflict can be with this very patch, if its first answer was lost.
-		changed = true
 		manager := FieldManager
 		if mesh.AppliedByFlux(live) {
 			manager = FluxFieldManager
 		}
-		_, err = c.Patch(ctx, edit.Target, patch, manager)
+		_, err = c.Patch(ctx, edit.Ref, patch, manager)
 		return err
 	})
-	return changed && err == nil, err
 }
 
 func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
@@ -137,7 +134,7 @@ func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
 }
 
 // Patch sends a JSON merge patch and returns the result.
-func (c *Client) Patch(ctx context.Context, target plan.Target, mergePatch []byte, fieldManager string) (*unstructured.Unstructured, error) {
+func (c *Client) Patch(ctx context.Context, target step.Ref, mergePatch []byte, fieldManager string) (*unstructured.Unstructured, error) {
 	resource, err := c.resource(target.GroupKind(), target.Namespace)
 	if err != nil {
 		return nil, err
@@ -185,7 +182,7 @@ func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured, f
 }
 
 // Delete removes an object if it is there. Given a UID, it leaves a later namesake alone.
-func (c *Client) Delete(ctx context.Context, target plan.Target, uid types.UID) error {
+func (c *Client) Delete(ctx context.Context, target step.Ref, uid types.UID) error {
 	options := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
 	if uid != "" {
 		options.Preconditions = &metav1.Preconditions{UID: &uid}

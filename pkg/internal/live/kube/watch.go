@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -50,8 +51,13 @@ func (c *Client) Watch(ctx context.Context) (*Watcher, error) {
 	running, stop := context.WithCancelCause(klog.NewContext(ctx, klog.Logger{}))
 	w := &Watcher{stopped: running.Done(), reason: func() error { return context.Cause(running) }, stop: stop}
 	var group errgroup.Group
-	follow := func(r *snapshot.Resource, source *cache.ListWatch, example runtime.Object, indexers cache.Indexers) cache.Indexer {
-		informer := cache.NewSharedIndexInformer(source, example, 0, indexers)
+	w.controllers = map[string]cache.Indexer{}
+	for r, source := range c.sources(metav1.NamespaceAll) {
+		indexers := cache.Indexers{}
+		if r == snapshot.Pods.Resource {
+			indexers[byOwner] = ownerKey
+		}
+		informer := cache.NewSharedIndexInformer(source, r.New().(runtime.Object), 0, indexers)
 		group.Go(func() error {
 			err := w.start(running, r, source, informer)
 			if err != nil {
@@ -59,14 +65,11 @@ func (c *Client) Watch(ctx context.Context) (*Watcher, error) {
 			}
 			return err
 		})
-		return informer.GetIndexer()
-	}
-	apps, all := c.Kube.AppsV1(), metav1.NamespaceAll
-	w.pods = follow(snapshot.Pods.Resource, sourceOf(c.Kube.CoreV1().Pods(all)), &corev1.Pod{}, cache.Indexers{byOwner: ownerKey})
-	w.controllers = map[string]cache.Indexer{
-		snapshot.Deployments.Kind:  follow(snapshot.Deployments.Resource, sourceOf(apps.Deployments(all)), &appsv1.Deployment{}, nil),
-		snapshot.StatefulSets.Kind: follow(snapshot.StatefulSets.Resource, sourceOf(apps.StatefulSets(all)), &appsv1.StatefulSet{}, nil),
-		snapshot.DaemonSets.Kind:   follow(snapshot.DaemonSets.Resource, sourceOf(apps.DaemonSets(all)), &appsv1.DaemonSet{}, nil),
+		if r == snapshot.Pods.Resource {
+			w.pods = informer.GetIndexer()
+		} else {
+			w.controllers[r.Kind] = informer.GetIndexer()
+		}
 	}
 	if group.Wait() != nil {
 		return nil, c.explain(ctx, w.reason())
@@ -195,5 +198,49 @@ func (w *Watcher) announce() {
 	if w.changed != nil {
 		close(w.changed)
 		w.changed = nil
+	}
+}
+
+// fewNamespaces is the most that are listed one by one.
+const fewNamespaces = 8
+
+// ReadWorkloads returns a watcher that holds the workloads as the API server has them now, and never changes.
+func (c *Client) ReadWorkloads(ctx context.Context, workloads []api.Object) (*Watcher, error) {
+	namespaces, kinds := sets.New[string](), sets.New(snapshot.Pods.Kind)
+	for _, workload := range workloads {
+		namespaces.Insert(workload.Namespace)
+		kinds.Insert(workload.Kind)
+	}
+	if namespaces.Len() > fewNamespaces {
+		namespaces = sets.New(metav1.NamespaceAll)
+	}
+	w := &Watcher{controllers: map[string]cache.Indexer{}}
+	w.pods = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byOwner: ownerKey})
+	var group errgroup.Group
+	for namespace := range namespaces {
+		for r, source := range c.sources(namespace) {
+			store := w.pods
+			if r != snapshot.Pods.Resource {
+				store = cmp.Or(w.controllers[r.Kind], cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil))
+				w.controllers[r.Kind] = store
+			}
+			if kinds.Has(r.Kind) {
+				group.Go(func() error {
+					return pager.New(source.ListWithContext).EachListItemWithAlloc(ctx, metav1.ListOptions{},
+						func(item runtime.Object) error { return store.Add(item) })
+				})
+			}
+		}
+	}
+	return w, group.Wait()
+}
+
+func (c *Client) sources(namespace string) map[*snapshot.Resource]*cache.ListWatch {
+	apps := c.Kube.AppsV1()
+	return map[*snapshot.Resource]*cache.ListWatch{
+		snapshot.Pods.Resource:         sourceOf(c.Kube.CoreV1().Pods(namespace)),
+		snapshot.Deployments.Resource:  sourceOf(apps.Deployments(namespace)),
+		snapshot.StatefulSets.Resource: sourceOf(apps.StatefulSets(namespace)),
+		snapshot.DaemonSets.Resource:   sourceOf(apps.DaemonSets(namespace)),
 	}
 }

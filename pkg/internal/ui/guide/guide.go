@@ -1,4 +1,4 @@
-// Package guide walks an operator through an upgrade. It runs the same workflows as the single
+// Package guide walks an operator through an upgrade. It runs the same functions as the single
 // commands, and keeps no state of its own, so it can pick up wherever an upgrade stands.
 package guide
 
@@ -10,13 +10,15 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
 // Guide is one sitting at a terminal.
 type Guide struct {
 	Session *app.Session
-	Options app.MoveOptions
+	// Command holds the flags, for every step.
+	Command app.Command
 	// FlagsFor repeats those of the guide's flags that a single command takes too.
 	FlagsFor func(command string) string
 	Printer  *report.Printer
@@ -72,14 +74,15 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 }
 
 func (g *Guide) step(ctx context.Context) error {
-	switch phase := g.status.Phase; {
-	case !g.underWay():
+	phase := g.status.Phase
+	switch next := upgrade.RowOf(phase).Next; {
+	case next == "":
 		return g.begin(ctx)
-	case phase == api.PhaseInstalling:
+	case next == upgrade.Canary:
 		return g.install(ctx)
-	case phase == api.PhaseRollingBack:
+	case next == upgrade.Rollback:
 		return errRollBack
-	case phase == api.PhaseFinalizing, phase == api.PhasePromoted && g.onOld() == 0:
+	case phase == api.PhaseFinalizing, next == upgrade.Finalize && g.onOld() == 0 && g.status.Wave == nil:
 		return g.finalize(ctx)
 	case !g.previewed:
 		return g.preview(ctx)
@@ -89,10 +92,7 @@ func (g *Guide) step(ctx context.Context) error {
 	return g.wave(ctx)
 }
 
-func (g *Guide) underWay() bool {
-	phase := g.status.Phase
-	return phase != api.PhaseNone && phase != api.PhaseRolledBack && phase != api.PhaseFinalized
-}
+func (g *Guide) underWay() bool { return upgrade.RowOf(g.status.Phase).Next != "" }
 
 func (g *Guide) users(revision string) int {
 	for _, r := range g.status.Revisions {

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -32,13 +34,13 @@ func (g *Guide) askFor(ctx context.Context, what, suggestion string) (string, er
 }
 
 func (g *Guide) begin(ctx context.Context) error {
-	if !g.Options.To.Known() {
+	if !g.Command.To.Known() {
 		if err := g.chooseVersion(ctx); err != nil {
 			return err
 		}
 	}
 	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.", "precheck"+g.targetFlags())
-	findings, err := g.Session.Precheck(ctx, g.Options.Target, g.Options.Istioctl)
+	findings, err := g.Session.Precheck(ctx, g.Command.Target, g.Command.IO.Istioctl)
 	if err != nil {
 		return err
 	}
@@ -60,7 +62,7 @@ func (g *Guide) begin(ctx context.Context) error {
 }
 
 func (g *Guide) chooseVersion(ctx context.Context) error {
-	running, choices := versionsFor(g.status, g.Options.FromRevision)
+	running, choices := versionsFor(g.status, g.Command.FromRevision)
 	if len(choices) == 0 {
 		g.Printer.Explain("", fmt.Sprintf("This mesh runs Istio %s, and the plugin knows no newer minor. For a patch release, name it.", running), "guide --to VERSION")
 		return errQuit
@@ -78,7 +80,7 @@ func (g *Guide) chooseVersion(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if g.Options.To, err = release.Parse(answer); err == nil {
+		if g.Command.To, err = release.Parse(answer); err == nil {
 			return nil
 		}
 		g.Printer.Error(err)
@@ -89,20 +91,20 @@ func (g *Guide) targetFlags() string {
 	if g.underWay() {
 		return " --to " + g.status.To
 	}
-	return " --to " + g.Options.To.AsGiven()
+	return " --to " + g.Command.To.AsGiven()
 }
 
 func (g *Guide) install(ctx context.Context) error {
 	command := "canary" + g.targetFlags()
 	g.announce("Step 2 of 6: install", "This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
-	options := g.moveOptions(command)
-	return g.write(ctx, "Install it", nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
+	options := g.commandFor(command)
+	return g.write(ctx, "Install it", nil, options)
 }
 
 func (g *Guide) preview(ctx context.Context) error {
 	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, and compares. It changes nothing.", "proxy-diff -A")
 	diff, err := g.Session.ProxyDiff(ctx, app.PreviewTarget{AllNamespaces: true},
-		app.DiffOptions{Options: g.Options.Preview, Waivers: g.Options.Waivers, FailOn: api.RiskHigh})
+		app.DiffOptions{Options: g.Command.IO.Preview, Waivers: g.Command.Waivers, FailOn: api.RiskHigh})
 	details := func() error { return nil }
 	if err != nil && ctx.Err() == nil {
 		g.Printer.Error(err)
@@ -133,17 +135,17 @@ func (g *Guide) tryNamespace(ctx context.Context) error {
 		g.Printer.Error(fmt.Errorf("no proxy of namespace %q is on %s; pick one from the table above", namespace, g.status.FromRevision))
 		return nil
 	}
-	options := g.moveOptions("canary --namespaces " + namespace)
-	options.Namespaces, options.Waves = []string{namespace}, nil
-	g.announce("", "", options.Command)
-	return g.write(ctx, "Move "+namespace, nil, func() (*api.RunReport, error) { return g.Session.Canary(ctx, options) })
+	options := g.commandFor("canary --namespaces " + namespace)
+	options.Namespaces, options.Options.Waves = []string{namespace}, nil
+	g.announce("", "", options.Intent.Command)
+	return g.write(ctx, "Move "+namespace, nil, options)
 }
 
 func (g *Guide) wave(ctx context.Context) error {
-	options := g.moveOptions("promote --step")
+	options := g.commandFor("promote --step")
 	options.Step = true
-	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Command)
-	return g.write(ctx, "Move this wave", nil, func() (*api.RunReport, error) { return g.Session.Promote(ctx, options) })
+	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Intent.Command)
+	return g.write(ctx, "Move this wave", nil, options)
 }
 
 func (g *Guide) finalize(ctx context.Context) error {
@@ -160,27 +162,29 @@ func (g *Guide) finalize(ctx context.Context) error {
 			}
 		}
 	}
-	options := g.moveOptions("finalize").WriteOptions
-	return g.write(ctx, "Remove "+old, typeName, func() (*api.RunReport, error) { return g.Session.Finalize(ctx, options) })
+	options := g.commandFor("finalize")
+	return g.write(ctx, "Remove "+old, typeName, options)
 }
 
 func (g *Guide) rollBack(ctx context.Context) error {
 	g.announce("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.", "rollback")
-	options := app.RollbackOptions{WriteOptions: g.moveOptions("rollback").WriteOptions}
+	options := g.commandFor("rollback")
 	g.goingBack = true
 	defer func() { g.goingBack = false }()
-	return g.write(ctx, "Roll back", nil, func() (*api.RunReport, error) { return g.Session.Rollback(ctx, options) })
+	return g.write(ctx, "Roll back", nil, options)
 }
 
-func (g *Guide) moveOptions(command string) app.MoveOptions {
-	options := g.Options
-	options.Command = command
-	return options
+// commandFor returns the guide's flags as the command that a line begins with.
+func (g *Guide) commandFor(line string) app.Command {
+	command := g.Command
+	verb, _, _ := strings.Cut(line, " ")
+	command.Verb, command.Intent.Command = upgrade.Verb(verb), line
+	return command
 }
 
 // write runs a writing command, whose plan is followed by the guide's choices. If it does not succeed,
 // the operator is asked before it is tried again.
-func (g *Guide) write(ctx context.Context, action string, confirmAgain func() error, run func() (*api.RunReport, error)) error {
+func (g *Guide) write(ctx context.Context, action string, confirmAgain func() error, command app.Command) error {
 	var shown *api.RunReport
 	details := func() error {
 		if shown == nil {
@@ -199,7 +203,7 @@ func (g *Guide) write(ctx context.Context, action string, confirmAgain func() er
 		}
 		return err == nil, err
 	}
-	result, err := run()
+	result, err := g.Session.Write(ctx, command)
 	switch {
 	case errors.Is(err, errQuit), errors.Is(err, errRollBack), err != nil && ctx.Err() != nil:
 		return err

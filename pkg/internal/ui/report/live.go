@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,7 +48,6 @@ const (
 	gateSoaking = "soaking"
 	gatePassed  = "passed"
 	gateFailed  = "failed"
-	gateNone    = "not judged"
 )
 
 // absorb takes an event into the table, and reports whether that says all of it.
@@ -68,12 +68,9 @@ func (l *live) absorb(e progress.Event) bool {
 	case i < 0:
 		return false
 	case e.Kind == progress.Count:
-		l.rows[i].moved, l.rows[i].total = e.Done, e.Total
+		l.rows[i].moved, l.rows[i].total, l.rows[i].until = e.Done, e.Total, cmp.Or(e.Until, l.rows[i].until)
 	case e.Kind == progress.Finished:
 		l.rows[i].moved, l.rows[i].gate, l.rows[i].until = l.rows[i].total, gateReady, time.Time{}
-		if e.Unjudged {
-			l.rows[i].gate = gateNone
-		}
 	default:
 		l.rows[i].gate, l.rows[i].until = gateFailed, time.Time{}
 		return false
@@ -84,7 +81,7 @@ func (l *live) absorb(e progress.Event) bool {
 func (l *live) judge(e progress.Event) {
 	for i, row := range l.rows {
 		switch {
-		case row.gate == gateFailed || row.gate == gateWaiting || row.gate == gateNone:
+		case row.gate == gateFailed || row.gate == gateWaiting:
 		case e.Kind == progress.Soaking:
 			l.rows[i].gate, l.rows[i].until = gateSoaking, e.Until
 		default:

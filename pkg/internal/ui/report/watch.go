@@ -40,6 +40,8 @@ func (g *page) wave(wave *api.WaveStatus, now time.Time) {
 	for _, w := range wave.Workloads {
 		row := waveRow{object: w.Object, moved: w.Moved, total: w.Replicas, gate: gateReady}
 		switch {
+		case w.Failed != "" && !wave.SoakEnds.After(now):
+			row.gate = gateFailed + " " + w.Failed
 		case w.Moved < w.Replicas:
 			row.gate = gateWaiting
 		case wave.SoakEnds.After(now):

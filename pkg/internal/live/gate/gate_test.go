@@ -59,12 +59,12 @@ func TestConnectionTrouble(t *testing.T) {
 	}
 }
 
-func member(namespace, name string) plan.Member {
-	return plan.Member{Object: api.Object{Kind: "Deployment", Namespace: namespace, Name: name}}
+func member(namespace, name string) step.Member {
+	return step.Member{Object: api.Object{Kind: "Deployment", Namespace: namespace, Name: name}}
 }
 
 func TestExpand(t *testing.T) {
-	members := []plan.Member{member("shop", "web.v2"), member("cart", "db"), member("shop", "db")}
+	members := []step.Member{member("shop", "web.v2"), member("cart", "db"), member("shop", "db")}
 	for window, want := range map[time.Duration]string{0: "1s", 90500 * time.Millisecond: "90s"} {
 		want = `up{n=~"cart|shop", w=~"db|web\\.v2"}[` + want + `] $1`
 		if got := expand(`up{n=~"$namespaces", w=~"$workloads"}[$window] $1`, members, window); got != want {
@@ -74,7 +74,7 @@ func TestExpand(t *testing.T) {
 	someName := rapid.StringMatching(`[ab][ab.-]{0,2}`)
 	property(t, func(t *rapid.T) {
 		names, other := rapid.SliceOfN(someName, 1, 4).Draw(t, "names"), someName.Draw(t, "other")
-		var members []plan.Member
+		var members []step.Member
 		for _, name := range names {
 			members = append(members, member("shop", name))
 		}
@@ -165,7 +165,7 @@ func TestCommand(t *testing.T) {
 		{"exec sleep 60", 10 * time.Millisecond, "it did not end within 10ms"},
 	} {
 		gates := Gates{Options: Options{Command: c.command}, Timeout: c.timeout}
-		check := gates.command(t.Context(), &soak{members: []plan.Member{member("shop", "web")}})
+		check := gates.command(t.Context(), &soak{members: []step.Member{member("shop", "web")}})
 		if failed(check) != (c.reason != "") || failed(check) && check.Problems[0].Reason != c.reason {
 			t.Errorf("%s: got %+v, want the reason %q", c.command, check, c.reason)
 		}

@@ -1,0 +1,83 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// lingering is how long istiod may still list a proxy whose pod is gone.
+const lingering = 10 * time.Second
+
+// Fetch asks istioctl, helm and istiod.
+func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
+	d.charts = cmp.Or(q.Charts, d.charts)
+	if q.UsersOf != "" {
+		facts.Users = d.usersOf(ctx, q.UsersOf)
+	}
+	if q.Istioctl {
+		if err := d.findIstioctl(ctx, q.To, q.Shared != nil || q.Install != nil && !q.Helm); err != nil {
+			return facts, err
+		}
+	}
+	if q.Helm && (q.Version || q.Install != nil) {
+		if err := d.findHelm(ctx); err != nil {
+			return facts, err
+		}
+	}
+	switch {
+	case q.Version && q.Helm:
+		facts.Version, err = d.helm.ExactVersion(ctx, q.To)
+	case q.Version && d.istioctl != nil:
+		facts.Version = d.istioctl.Version
+	case len(q.Kinds) > 0:
+		facts.Kinds, err = d.Cluster.Read(ctx, q.Kinds)
+	}
+	if q.Precheck && d.istioctl != nil {
+		facts.Istioctl = &upgrade.IstioctlCheck{}
+		facts.Istioctl.Messages, facts.Istioctl.Err = d.istioctl.Precheck(ctx, q.From, d.IstioNamespace)
+	}
+	if q.Install != nil && q.Helm {
+		facts.Rendered, facts.Unrendered = d.helm.Render(ctx, *q.Install, d.IstioNamespace)
+	} else if q.Install != nil {
+		facts.Rendered, facts.Unrendered = d.istioctl.Render(ctx, *q.Install, d.IstioNamespace)
+	}
+	if q.Shared != nil && facts.Unrendered == nil {
+		facts.Shared, facts.Unrendered = d.istioctl.RenderShared(ctx, *q.Shared)
+	}
+	return facts, cmp.Or(ctx.Err(), err)
+}
+
+func (d *Driver) findHelm(ctx context.Context) (err error) {
+	if d.helm == nil {
+		d.helm, err = installer.FindHelm(ctx, d.Cluster, d.charts)
+	}
+	return err
+}
+
+func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Users) {
+	// Who may not list these still has the connections as evidence.
+	remotes, err := d.Cluster.Kube.CoreV1().Secrets(d.IstioNamespace).
+		List(ctx, metav1.ListOptions{LabelSelector: "istio/multiCluster=true"})
+	if err == nil && len(remotes.Items) > 0 {
+		users.RemoteSecret = remotes.Items[0].Name
+	}
+	// Running out of time leaves the last answer standing.
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, min(lingering, d.Timeout), true, func(context.Context) (bool, error) {
+		var connections map[string]step.Connection
+		connections, users.Unread = gate.Connections(ctx, d.Cluster, d.IstioNamespace, revision)
+		users.Proxies = slices.Sorted(maps.Keys(connections))
+		return len(connections) == 0 || len(d.mesh.Dependents(revision, "")) > 0, nil
+	})
+	return users
+}
