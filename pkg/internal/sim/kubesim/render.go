@@ -155,7 +155,9 @@ func (c *Cluster) workloadChart(r *settings.Release, given *unstructured.Unstruc
 
 // Values parses a release's values.
 func (c *Cluster) Values(text string) *overlay.Overlay {
-	values, err := overlay.OfRelease([]byte(text))
+	encoded, err := yaml.YAMLToJSON([]byte(text))
+	c.check(err)
+	values, err := overlay.OfRelease(encoded)
 	c.check(err)
 	return values
 }

@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var plant = flag.Bool("plant", false, "build the product with one bug at a time, and see each caught")
+
+// planted holds a bug for each invariant: a text of a file in pkg/internal, and what takes its place.
+var planted = []struct{ property, bug, file, right, wrong string }{
+	{"I1", "refused pods keep their labels", "decide/upgrade/wave.go",
+		"s.stop(stop, &back)", "s.stop(stop, nil)"},
+	{"I2", "a gate that could not look passes", "judge/health/health.go",
+		`case check.Result == api.GateUnknown && outcome == "":`, "case false:"},
+	{"I3", "only 5xx counts as a failure", "judge/health/traffic.go",
+		"range failures {", "range failures[:1] {"},
+	{"I4", "a halted wave is forgotten", "decide/upgrade/wave.go",
+		`stop.Summary += " It was left as it is."`, "r.Close(members)"},
+	{"I5", "a rollback ends at its first refusal", "decide/upgrade/stage.go",
+		"s.faulty, s.failed = true, append(s.failed, object)", "s.todo, s.index = nil, len(s.plan.Stages)-1"},
+	{"I6", "an edit overwrites someone's change", "model/step/edit.go",
+		"found != field.Before && found != field.After {", "found != found {"},
+	{"I7", "the precheck is not repeated under the lock", "decide/upgrade/pass.go",
+		"config != p.judged {", "false {"},
+	{"I8", "any pending Helm record is deleted", "decide/plan/helm.go",
+		"case slices.Contains(in.Record.HelmRuns, r.Pending.Run):", "case true:"},
+	{"I9", "a removal does not ask who is connected", "decide/upgrade/owners.go",
+		"range users.Proxies {", "range users.Proxies[:0] {"},
+	{"I10", "a waiver covers what comes later", "judge/precheck/waiver.go",
+		"one.covered = covered", "_ = covered"},
+	{"I11", "a rollout that was given up is the workload's own trouble", "judge/health/move.go",
+		"return step.Ended(step.Unready,", "return step.Ended(step.Left,"},
+}
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	for _, each := range planted {
+		t.Run(each.property, func(t *testing.T) {
+			t.Parallel()
+			path, err := filepath.Abs(filepath.Join("..", each.file))
+			check(t, err)
+			source, err := os.ReadFile(path)
+			check(t, err)
+			if n := strings.Count(string(source), each.right); n != 1 {
+				t.Fatalf("%s holds %q %d times; plant the bug anew: %s", each.file, each.right, n, each.bug)
+			}
+			if !*plant {
+				t.Skip("make test-sim plants it")
+			}
+			dir := t.TempDir()
+			bugged, overlay := filepath.Join(dir, "bugged.go"), filepath.Join(dir, "overlay.json")
+			replace, err := json.Marshal(map[string]map[string]string{"Replace": {path: bugged}})
+			check(t, err)
+			check(t, os.WriteFile(overlay, replace, 0o600))
+			check(t, os.WriteFile(bugged, []byte(strings.Replace(string(source), each.right, each.wrong, 1)), 0o600))
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", ".",
+				"-run", "^TestUpgrades$/ending/back", "-property", each.property, "-rapid.checks=3000", "-rapid.shrinktime=0s",
+			).CombinedOutput() // It is meant to fail.
+			for line := range strings.Lines(string(output)) {
+				if strings.Contains(line, each.property+" is broken") {
+					t.Logf("%s: %s", each.bug, strings.TrimSpace(line))
+					return
+				}
+			}
+			t.Errorf("not caught: %s\n%s", each.bug, output)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
