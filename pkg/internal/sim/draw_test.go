@@ -50,6 +50,7 @@ func oneIn(t *rapid.T, n int, label string) bool {
 type layout struct {
 	From                                  string
 	Helm, DefaultTag, Ingress, NodeAgents bool
+	Tags                                  []string
 	Namespaces                            []namespaceLayout
 }
 
@@ -110,6 +111,9 @@ func drawLayout(t *rapid.T) layout {
 		}
 		l.Namespaces = append(l.Namespaces, n)
 	}
+	if l.Tags = []string{"stable"}; strings.Contains(fmt.Sprint(l), "=prod") {
+		l.Tags = append(l.Tags, "prod")
+	}
 	return l
 }
 
@@ -118,6 +122,8 @@ func (w workloadLayout) ref(namespace string) api.Object {
 	switch w.Kind {
 	case "statefulset", "on delete":
 		ref.Kind = snapshot.StatefulSets.Kind
+	case "daemonset":
+		ref.Kind = snapshot.DaemonSets.Kind
 	case "gateway":
 		ref.Name += "-istio"
 	}
@@ -135,6 +141,8 @@ func (w workloadLayout) add(b *meshtest.Builder, namespace string) {
 	case "on delete":
 		meshtest.Edit(b.StatefulSet(namespace, w.Name, options...), snapshot.StatefulSets, namespace, w.Name,
 			func(s *appsv1.StatefulSet) { s.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType })
+	case "daemonset":
+		b.DaemonSet(namespace, w.Name, options...)
 	case "cronjob":
 		b.CronJob(namespace, w.Name, options...)
 	case "injected":
@@ -150,13 +158,10 @@ func releaseOf(name string) mesh.ReleaseName {
 
 // build returns the mesh without its troubles.
 func (l layout) build(t testing.TB) *Cluster {
-	b, tags := meshtest.Cluster(t).Revision(l.From, meshtest.OldVersion), []string{"stable"}
-	// Each revision costs the precheck much time, so only what is used is there.
+	b, tags := meshtest.Cluster(t).Revision(l.From, meshtest.OldVersion), slices.Clone(l.Tags)
+	// Each revision costs the precheck much time, so the third is only there if it is used.
 	if strings.Contains(fmt.Sprint(l), "="+third) {
 		b.Revision(third, "1.30.0")
-	}
-	if strings.Contains(fmt.Sprint(l), "=prod") {
-		tags = append(tags, "prod")
 	}
 	if l.DefaultTag {
 		tags = append(tags, mesh.Default)

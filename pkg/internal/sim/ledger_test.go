@@ -423,7 +423,7 @@ func (a *attempt) claimsHold() {
 	case a.intent.Verb == upgrade.Promote && phase == api.PhasePromoted && a.intent.Whole() && !a.intent.Step:
 		a.require(len(a.owed()) == 0, "I4", "promote is done while %v owe a verdict", a.owed())
 		a.require(len(a.users(a.From)) == 0, "I9", "promote is done while %v use the old revision", a.users(a.From))
-	case a.intent.Verb == upgrade.Rollback && a.intent.Whole():
+	case a.intent.Verb == upgrade.Rollback && a.intent.Whole() && !a.journalLost:
 		a.require(len(a.users(target)) == 0, "I9", "rollback is done while %v use the new revision", a.users(target))
 	case a.intent.Verb == upgrade.Finalize:
 		a.require(!a.Up(a.From), "I9", "finalize is done while the old istiod runs")

@@ -72,13 +72,18 @@ func (t *trial) disturb(rt *rapid.T) *trial {
 
 // everything names each outcome, status, action and fault.
 func everything() sets.Set[string] {
-	all := sets.New(slices.Concat(sorted(writeFaults), sorted(events), outside)...)
+	all := actionsAndStatuses().Insert(slices.Concat(sorted(writeFaults), sorted(events), outside)...)
 	for _, outcome := range []api.Outcome{
 		api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned, api.OutcomeBlocked, api.OutcomeGateFailed,
 		api.OutcomeNeedsPerson, api.OutcomeInterrupted, api.OutcomeFailed,
 	} {
 		all.Insert(string(outcome))
 	}
+	return all
+}
+
+func actionsAndStatuses() sets.Set[string] {
+	all := sets.New[string]()
 	for status := range step.Failed + 1 {
 		all.Insert(fmt.Sprint("status ", status))
 	}

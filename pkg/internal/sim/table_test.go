@@ -9,7 +9,6 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
 func TestEveryCellOfTheTable(t *testing.T) {
@@ -25,14 +24,11 @@ func TestEveryCellOfTheTable(t *testing.T) {
 		api.PhaseRolledBack:  "canary     1         rolled-back  1",
 		api.PhaseFinalized:   "finalized  finalized 1            finalized",
 	}
-	l := layout{From: meshtest.Old, DefaultTag: true, Ingress: true, Namespaces: []namespaceLayout{{
-		Name: "shop", Labels: "istio.io/rev=stable", Workloads: []workloadLayout{{Name: "web", Kind: "deployment", Replicas: 1}},
-	}}}
 	for _, row := range upgrade.Table {
 		for i, verb := range upgrade.Verbs {
 			t.Run(fmt.Sprint(verb, " in ", row.Phase), func(t *testing.T) {
 				t.Parallel()
-				tr := newTrial(t, t, l, sets.New[string]())
+				tr := newTrial(t, t, shop, sets.New[string]())
 				for _, c := range prelude(row.Phase) {
 					tr.run(c)
 				}

@@ -39,7 +39,10 @@ type trial struct {
 	// Someone else has changed the touched namespaces for good.
 	touched, relabelled sets.Set[string]
 	foreignRecords      sets.Set[types.UID]
-	journalLost         bool
+	// A script can deny all writes to one object, and have something happen at each gate.
+	locked      step.Ref
+	atGate      func()
+	journalLost bool
 }
 
 func newTrial(outer testing.TB, t rapid.TB, l layout, reached sets.Set[string]) *trial {
@@ -86,8 +89,9 @@ type attempt struct {
 	denied                step.Ref
 	cancel                func()
 
-	report *api.RunReport
-	code   int
+	requests []kubesim.Write
+	report   *api.RunReport
+	code     int
 }
 
 func (t *trial) run(c command) *attempt {
@@ -214,6 +218,9 @@ func (a *attempt) Do(ctx context.Context, steps []step.Step, goOn bool) []step.R
 	if object := steps[0].Object; object != nil && step.Stores(steps[0].Do) {
 		a.happen(func(f fault) bool { return f.At == atItsStep && f.Namespace == cmp.Or(object.Namespace, object.Name) })
 	}
+	if _, gate := steps[0].Do.(step.Gate); gate && a.atGate != nil {
+		a.atGate()
+	}
 	a.sawSteps(steps)
 	results := a.Cluster.Do(ctx, steps, goOn)
 	for i, result := range results {
@@ -231,7 +238,7 @@ func (a *attempt) write(w kubesim.Write, store func()) error {
 	if a.moment++; a.cut != nil {
 		return a.cut
 	}
-	if w.Ref == a.denied {
+	if a.requests = append(a.requests, w); w.Ref == a.denied || w.Ref == a.locked {
 		return errDenied
 	}
 	audited := func() {
