@@ -22,6 +22,8 @@ type pass struct {
 	// left is what was planned and could not be done, and failed the objects of the steps among it that went wrong.
 	left   []api.Problem
 	failed []api.Object
+	// missingTags could not be created, so a label that named one would leave pods without a proxy.
+	missingTags []step.Value
 	// edits were made, and moved workloads have new pods. wrote is set from the first stage that changes anything.
 	edits []step.Edit
 	moved []api.Object

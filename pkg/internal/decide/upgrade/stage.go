@@ -210,6 +210,9 @@ func (s *stageRun) write(each step.Step, done func()) {
 			}
 		case s.goesBack():
 			s.faulty, s.failed = true, append(s.failed, object)
+			if create, is := each.Do.(step.Create); is && mesh.IsTempTag(create.Object.GetLabels()[mesh.TagLabel]) {
+				s.missingTags = append(s.missingTags, step.ValueOf(create.Object.GetLabels()[mesh.TagLabel]))
+			}
 			s.leave(problemOf(object, result))
 			s.next()
 		case result.Status == step.Drifted:
@@ -222,9 +225,14 @@ func (s *stageRun) write(each step.Step, done func()) {
 	})
 }
 
-// unsafe reports whether an action takes away something that a failed step was to replace.
+// unsafe reports whether an action takes away something that a failed step was to replace, or names a tag that one
+// was to create.
 func (s *stageRun) unsafe(action step.Action) bool {
-	switch action.(type) {
+	switch action := action.(type) {
+	case step.Edit:
+		return slices.ContainsFunc(action.Fields, func(f step.Field) bool { return slices.Contains(s.missingTags, f.After) })
+	case step.Move:
+		return slices.Contains(s.failed, action.Object) || action.Edit != nil && s.unsafe(*action.Edit)
 	case step.Delete:
 		return s.faulty && s.Kind != step.DroppingTags
 	case step.Helm:

@@ -120,7 +120,7 @@ func (s *stageRun) move() {
 		if !is {
 			break
 		}
-		if !slices.Contains(s.failed, move.Object) {
+		if !s.unsafe(move) {
 			batch = append(batch, s.todo[0])
 		}
 		s.todo = s.todo[1:]
