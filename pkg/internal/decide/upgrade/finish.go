@@ -275,7 +275,9 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 		return done("Namespace "+names+" is back on "+r.FromRevision+", and held there.",
 			Plugin+" promote --namespaces "+names)
 	case options.KeepRevision:
-		if r.ClearUndo(); p.report.Phase == api.PhaseInstalling {
+		// An earlier rollback may have begun to remove the revision, or have met it half installed.
+		cut := p.report.Phase == api.PhaseRollingBack && !r.Adopted && lacksParts(p.world.Mesh.Revision(r.ToRevision))
+		if r.ClearUndo(); cut || p.report.Phase == api.PhaseInstalling {
 			r.Phase = api.PhaseInstalling
 		} else {
 			r.Phase = api.PhaseCanary
@@ -286,6 +288,10 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	r.ClearUndo()
 	r.Phase = p.Cell.After
 	return done(back+" Istio's CRDs stay upgraded.", "")
+}
+
+func lacksParts(r *mesh.Revision) bool {
+	return r == nil || r.Injector == nil || r.Service == nil || r.MeshConfigMap == nil || r.InjectorConfigMap == nil
 }
 
 func (p *pass) concludeFinalize(left []api.Problem) *Verdict {
