@@ -18,7 +18,7 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build install test test-quick test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
+.PHONY: build install test test-quick test-sim test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
 .NOTPARALLEL:
 
 build:
@@ -31,6 +31,12 @@ test: test-quick test-lab
 
 test-quick:
 	@go test $(TESTFLAGS) $(QUICK_PACKAGES)
+
+# Many more simulated upgrades than make test runs, from a new seed unless SEED is set. Then the planted bugs.
+SEED ?= 0
+test-sim:
+	@go test -count 1 -timeout 1h $(TESTFLAGS) ./pkg/internal/sim -rapid.seed $(SEED) -rapid.checks 5000
+	@go test -count 1 -timeout 1h -run Planted $(TESTFLAGS) ./pkg/internal/sim -plant
 
 # One package at a time, because a lab keeps two cores busy. Never cached, because
 # go test does not know that the results depend on the plugin and the lab's programs.

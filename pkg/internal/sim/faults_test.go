@@ -148,7 +148,7 @@ func drawFault(t *rapid.T, namespace string) fault {
 		f.Kind = pick(t, "fault", append([]string{"denied"}, sorted(writeFaults)...)...)
 		f.At = pick(t, "when", f.At, f.At, f.At, atItsStep)
 	case "event":
-		often := []string{"pinned config comes", "new istiod dies", "relabelled", "pod restarts"}
+		often := []string{"pinned config comes", "new istiod dies", "relabelled", "pod restarts", "machine joins"}
 		f.Kind = pick(t, "event", slices.Concat(often, often, sorted(events))...)
 		f.At = pick(t, "when", f.At, beforehand, atPrompt, atItsStep, f.At)
 	default:

@@ -69,6 +69,8 @@ type runLedger struct {
 	lastWave sets.Set[string]
 	// unseen is set if the world has changed since the last look, and disturbed if it has at all.
 	unseen, disturbed, goingBack, saved bool
+	// lacksTag is set if one could not be created, which labels then cannot name.
+	lacksTag bool
 }
 
 type watched struct {
@@ -214,6 +216,8 @@ func (a *attempt) sawResult(action step.Action, result step.Result) {
 		if a.previews++; a.previews == 1 && slices.Contains(a.intent.Waivers, upgrade.UnknownPreviews) {
 			a.waivedWorkloads.Insert(action.Workloads...)
 		}
+	case step.Create:
+		a.lacksTag = a.lacksTag || result.Err != nil
 	case step.Gate:
 		a.gate = a.watch(action)
 	case step.Move:
@@ -295,7 +299,7 @@ func (a *attempt) beforeWrite(w kubesim.Write) {
 	a.require(shown, "shown", "no plan lists %s", w.Object)
 	if w.Before == nil {
 		a.created.Insert(w.Ref)
-	} else if w.Kind == snapshot.Namespaces.Kind && a.relabelled.Has(w.Name) {
+	} else if w.Kind == snapshot.Namespaces.Kind && a.relabelled.Has(w.Name) && !a.journalLost {
 		a.require(w.After.GetLabels()[mesh.RevisionLabel] == third, "I6", "someone's label on %s is overwritten", w.Name)
 	}
 }
@@ -400,7 +404,7 @@ func (a *attempt) tookRefusedBack() {
 }
 
 func (a *attempt) triedEverything() {
-	if a.plan == nil || !a.saved || a.disturbed || a.code == api.ExitBlocked {
+	if a.plan == nil || !a.saved || a.disturbed || a.lacksTag || a.code == api.ExitBlocked {
 		return
 	}
 	for _, stage := range a.plan.Stages {

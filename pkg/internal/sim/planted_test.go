@@ -13,29 +13,31 @@ import (
 var plant = flag.Bool("plant", false, "build the product with one bug at a time, and see each caught")
 
 // planted holds a bug for each invariant: a text of a file in pkg/internal, and what takes its place.
-var planted = []struct{ property, bug, file, right, wrong string }{
-	{"I1", "refused pods keep their labels", "decide/upgrade/wave.go",
-		"s.stop(stop, &back)", "s.stop(stop, nil)"},
-	{"I2", "a gate that could not look passes", "judge/health/health.go",
-		`case check.Result == api.GateUnknown && outcome == "":`, "case false:"},
-	{"I3", "only 5xx counts as a failure", "judge/health/traffic.go",
-		"range failures {", "range failures[:1] {"},
-	{"I4", "a halted wave is forgotten", "decide/upgrade/wave.go",
-		`stop.Summary += " It was left as it is."`, "r.Close(members)"},
-	{"I5", "a rollback ends at its first refusal", "decide/upgrade/stage.go",
-		"s.faulty, s.failed = true, append(s.failed, object)", "s.todo, s.index = nil, len(s.plan.Stages)-1"},
-	{"I6", "an edit overwrites someone's change", "model/step/edit.go",
-		"found != field.Before && found != field.After {", "found != found {"},
-	{"I7", "the precheck is not repeated under the lock", "decide/upgrade/pass.go",
-		"config != p.judged {", "false {"},
-	{"I8", "any pending Helm record is deleted", "decide/plan/helm.go",
-		"case slices.Contains(in.Record.HelmRuns, r.Pending.Run):", "case true:"},
-	{"I9", "a removal does not ask who is connected", "decide/upgrade/owners.go",
-		"range users.Proxies {", "range users.Proxies[:0] {"},
-	{"I10", "a waiver covers what comes later", "judge/precheck/waiver.go",
-		"one.covered = covered", "_ = covered"},
-	{"I11", "a rollout that was given up is the workload's own trouble", "judge/health/move.go",
-		"return step.Ended(step.Unready,", "return step.Ended(step.Left,"},
+// The property must then fail in the trials with that ending, and say so in those words.
+var planted = []struct{ property, bug, ending, says, file, right, wrong string }{
+	{"I1", "refused pods keep their labels", "back", "can get no pod",
+		"decide/upgrade/wave.go", "s.stop(stop, &back)", "s.stop(stop, nil)"},
+	{"I2", "a gate that could not look passes", "back", "without evidence",
+		"judge/health/health.go", `case check.Result == api.GateUnknown && outcome == "":`, "case false:"},
+	{"I3", "only 5xx counts as a failure", "back", "worse than before",
+		"judge/health/traffic.go", "range failures {", "range failures[:1] {"},
+	{"I4", "a halted wave is forgotten", "on", "owe a verdict",
+		"decide/upgrade/wave.go", `stop.Summary += " It was left as it is."`, "r.Close(members)"},
+	{"I5", "a rollback ends at its first refusal", "back", "was never tried",
+		"decide/upgrade/stage.go", "s.faulty, s.failed = true, append(s.failed, object)",
+		"s.todo, s.index = nil, len(s.plan.Stages)-1"},
+	{"I6", "an edit overwrites someone's change", "back", "is overwritten",
+		"model/step/edit.go", "found != field.Before && found != field.After {", "found != found {"},
+	{"I7", "the precheck is not repeated under the lock", "back", "moves despite strict",
+		"decide/upgrade/pass.go", "config != p.judged {", "false {"},
+	{"I8", "any pending Helm record is deleted", "back", "someone else's",
+		"decide/plan/helm.go", "case slices.Contains(in.Record.HelmRuns, r.Pending.Run):", "case true:"},
+	{"I9", "a removal does not ask who is connected", "on", "a machine is connected",
+		"decide/upgrade/owners.go", "range users.Proxies {", "range users.Proxies[:0] {"},
+	{"I10", "a waiver covers what comes later", "back", "moves despite strict",
+		"judge/precheck/waiver.go", "one.covered = covered", "_ = covered"},
+	{"I11", "a rollout that was given up is the workload's own trouble", "back", "gave up",
+		"judge/health/move.go", "return step.Ended(step.Unready,", "return step.Ended(step.Left,"},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
@@ -59,10 +61,11 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			check(t, os.WriteFile(overlay, replace, 0o600))
 			check(t, os.WriteFile(bugged, []byte(strings.Replace(string(source), each.right, each.wrong, 1)), 0o600))
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", ".",
-				"-run", "^TestUpgrades$/ending/back", "-property", each.property, "-rapid.checks=3000", "-rapid.shrinktime=0s",
+				"-run", "^TestUpgrades$/ending/"+each.ending, "-property", each.property,
+				"-rapid.checks=3000", "-rapid.shrinktime=0s",
 			).CombinedOutput() // It is meant to fail.
 			for line := range strings.Lines(string(output)) {
-				if strings.Contains(line, each.property+" is broken") {
+				if strings.Contains(line, each.property+" is broken") && strings.Contains(line, each.says) {
 					t.Logf("%s: %s", each.bug, strings.TrimSpace(line))
 					return
 				}

@@ -161,6 +161,7 @@ func (t *trial) finish() bool {
 }
 
 func (t *trial) goOn(outer testing.TB) {
+	t.run(command{Line: "finalize"})
 	t.mend()
 	finished := t.finish()
 	if finished {
