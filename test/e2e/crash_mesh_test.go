@@ -81,9 +81,10 @@ func (m *crashMesh) finish(t *testing.T, command string) {
 }
 
 // dropLock saves the 15 s that the next run would wait for a dead one.
-func (m *crashMesh) dropLock(t *testing.T) {
+func (c *cluster) dropLock(t *testing.T) {
 	t.Helper()
-	if err := m.Client.CoordinationV1().Leases(istioNamespace).Delete(t.Context(), crashJournal, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+	leases := c.Client.CoordinationV1().Leases(istioNamespace)
+	if err := leases.Delete(t.Context(), crashJournal, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 		check(t, err)
 	}
 }
@@ -107,6 +108,7 @@ var crashResources = slices.Concat(gatewayResources, webhookResources, []schema.
 func (m *crashMesh) crashState(t *testing.T) crashState {
 	t.Helper()
 	now := m.state(t)
+	now.dropUndoNotes()
 	s := crashState{Setup: now.setup, Proxies: now.proxies(), Objects: map[string]string{}, Managers: map[string][]string{}}
 	for _, object := range slices.Concat(
 		// All revisions share the base component, which stays upgraded like the CRDs in it.
@@ -144,6 +146,9 @@ func (s crashState) finalized(newRevision string) crashState {
 // wantAfter allows istiod a moment, as it patches its webhooks in its own time.
 func (m *crashMesh) wantAfter(t *testing.T, command string) {
 	t.Helper()
+	if command == "rollback" || command == "finalize" {
+		equal(t, "objects with "+undoNoteKey, m.undoNoted(t), nil)
+	}
 	for deadline := time.Now().Add(15 * time.Second); ; time.Sleep(250 * time.Millisecond) {
 		diff := cmp.Diff(m.want[command], m.crashState(t))
 		if diff == "" {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
@@ -39,6 +40,8 @@ const installerWrite = "the installer"
 
 // disturbance is what the proxy does to a run. The zero value only watches.
 type disturbance struct {
+	// program, if set, runs in place of the plugin under test.
+	program string
 	// at is called the first time that a run reaches a point, and holds up its request.
 	at func(*proxiedRun, cutPoint)
 	// answer may stand in for the API server, by returning a response or an error. write is empty for a read.
@@ -83,7 +86,7 @@ func (c *cluster) startProxied(t *testing.T, d disturbance, args ...string) *pro
 	}
 	path := filepath.Join(home, "kubeconfig")
 	check(t, clientcmd.WriteToFile(*kubeconfig, path))
-	r.cmd = c.Command(t.Context(), plugin, args...)
+	r.cmd = c.Command(t.Context(), cmp.Or(d.program, plugin), args...)
 	r.cmd.Env = append(r.cmd.Env, "HOME="+home, "TMPDIR="+home, "KUBECONFIG="+path, "KUBECACHEDIR="+filepath.Join(home, "cache"))
 	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = home, &r.stdout, &r.stderr
 	r.mu.Lock()

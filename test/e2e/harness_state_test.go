@@ -156,6 +156,43 @@ func stable(items []unstructured.Unstructured, ignored ...string) objects {
 	return result
 }
 
+// undoNoteKey is the annotation in which an edited object keeps its way back while an upgrade is under way.
+const undoNoteKey = "meshupgrade/undo"
+
+// annotationPaths lead to an object's own annotations, and to those of its pod template.
+var annotationPaths = [][]string{{"metadata", "annotations"}, {"spec", "template", "metadata", "annotations"}}
+
+// undoNoted returns the sorted keys, as in objects, of all that carries an undo note.
+func (c *cluster) undoNoted(t *testing.T) (keys []string) {
+	t.Helper()
+	namespaces := []schema.GroupVersionResource{{Version: "v1", Resource: "namespaces"}}
+	for key, object := range stable(c.list(t, "", slices.Concat(namespaces, webhookResources, gatewayResources)...)) {
+		if slices.ContainsFunc(annotationPaths, func(path []string) bool {
+			annotations, _, _ := unstructured.NestedStringMap(object, path...)
+			_, noted := annotations[undoNoteKey]
+			return noted
+		}) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// dropUndoNotes makes the setup what it would be had no undo note been written.
+func (s setup) dropUndoNotes() {
+	for _, group := range []objects{s.Webhooks, s.TagServices, s.Gateways} {
+		for _, object := range group {
+			for _, path := range annotationPaths {
+				unstructured.RemoveNestedField(object, append(slices.Clone(path), undoNoteKey)...)
+				if rest, _, _ := unstructured.NestedStringMap(object, path...); len(rest) == 0 {
+					unstructured.RemoveNestedField(object, path...)
+				}
+			}
+		}
+	}
+}
+
 // proxyRevision reads the revision off the istiod address that the pod's proxy is given, which
 // is what ties it to a control plane. Labels and annotations only describe that.
 func proxyRevision(p corev1.Pod) string {
