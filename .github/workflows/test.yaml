@@ -11,6 +11,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # TestReleasedJournals builds an earlier commit.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
