@@ -1,34 +1,33 @@
-package plan
+package plan_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
-func shop(t *testing.T) *world { return newWorld(t, meshtest.Shop(t), old) }
-
-func expect(t *testing.T, got []string, want ...string) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
+const canaryTag = "MutatingWebhookConfiguration istio-revision-tag-meshupgrade-canary"
 
 var (
 	tagMoves = []string{
-		"patch Service istio-system/istiod-revision-tag-stable", "patch MutatingWebhookConfiguration istio-revision-tag-stable",
-		"patch Service istio-system/istiod-revision-tag-default", "patch MutatingWebhookConfiguration istio-revision-tag-default",
+		"patch Service istio-system/istiod-revision-tag-stable",
+		"patch MutatingWebhookConfiguration istio-revision-tag-stable",
+		"patch Service istio-system/istiod-revision-tag-default",
+		"patch MutatingWebhookConfiguration istio-revision-tag-default",
 		"patch ValidatingWebhookConfiguration istiod-default-validator",
 	}
-	restarts    = []string{"restart Deployment payments/api", "restart Deployment shop/web", "restart Deployment stock/db", "gate"}
+	restarts = []string{
+		"restart Deployment payments/api", "restart Deployment shop/web", "restart Deployment stock/db", "gate",
+	}
 	gatewayMove = []string{
 		"label Service istio-system/istio-ingressgateway", "apply Deployment istio-system/istio-ingressgateway",
 		"wait Deployment istio-system/istio-ingressgateway", "gate",
@@ -36,21 +35,54 @@ var (
 )
 
 func TestOrderOfPromote(t *testing.T) {
-	const canaryTag = "MutatingWebhookConfiguration istio-revision-tag-meshupgrade-canary"
-	expect(t, writes(shop(t).forward(ForwardOptions{Strategy: StrategyTags})),
+	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: plan.StrategyTags})),
 		slices.Concat(tagMoves, []string{"label Namespace stock"}, restarts, gatewayMove)...)
-	expect(t, writes(shop(t).forward(ForwardOptions{Strategy: StrategyRelabel})), slices.Concat(
-		[]string{"create " + canaryTag, "label Namespace payments", "label Namespace shop", "label Namespace stock"}, restarts, tagMoves,
-		[]string{"label Namespace payments", "label Namespace shop"}, gatewayMove, []string{"delete " + canaryTag})...)
+	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: plan.StrategyRelabel})), slices.Concat(
+		[]string{"create " + canaryTag, "label Namespace payments", "label Namespace shop", "label Namespace stock"},
+		restarts, tagMoves, []string{"label Namespace payments", "label Namespace shop"},
+		gatewayMove, []string{"delete " + canaryTag})...)
+}
+
+func TestWaveIsCheckedBeforeItsLabelsAndItsRestarts(t *testing.T) {
+	p := shop(t).forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}})
+	var actions []string
+	for _, action := range step.Actions[step.Action](p.Stages[len(p.Stages)-1]) {
+		actions = append(actions, fmt.Sprintf("%T", action))
+	}
+	expect(t, actions, "step.VerifyRevision", "step.Edit", "step.DryRunPods", "step.Move", "step.Gate")
+}
+
+func TestWaveNamesOnlyTheNamespacesThatItTouches(t *testing.T) {
+	w := shop(t)
+	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"stock"}}}))
+	stages := w.forward(plan.ForwardOptions{Strategy: plan.StrategyTags}).Stages
+	first := slices.IndexFunc(stages, func(stage *step.Stage) bool { return stage.Wave != nil })
+	expect(t, stages[first].Wave.Namespaces, "payments", "shop")
+}
+
+func TestFinalizeLeavesNoTraceOfThePlugin(t *testing.T) {
+	for _, strategy := range []plan.Strategy{plan.StrategyRelabel, plan.StrategyTags} {
+		w := newWorld(t, meshtest.Shop(t).KubeGateway("shop", "edge"), old)
+		w.run(w.forward(plan.ForwardOptions{Strategy: strategy}))
+		if !strings.Contains(w.state()["Namespace stock"], step.UndoAnnotation) {
+			t.Errorf("%s: the relabelled namespace does not carry its undo", strategy)
+		}
+		w.run(plan.Finalize(w.input()))
+		for name, content := range w.state() {
+			if strings.Contains(name+content, "meshupgrade") {
+				t.Errorf("%s: %s is left as %s", strategy, name, content)
+			}
+		}
+	}
 }
 
 func TestStepTakesOneWaveForEachRun(t *testing.T) {
 	w := shop(t)
-	waves, _ := ParseWaves("stock,50%")
+	waves, _ := plan.ParseWaves("stock,50%")
 	var remaining []int
 	var moved []string
 	for p := (&step.Plan{Remaining: 1}); p.Remaining > 0; {
-		p = w.run(w.forward(ForwardOptions{Waves: waves, Step: true}))
+		p = w.run(w.forward(plan.ForwardOptions{Waves: waves, Step: true}))
 		remaining = append(remaining, p.Remaining)
 		for _, move := range step.Actions[step.Move](p.Stages...) {
 			moved = append(moved, move.Name)
@@ -64,16 +96,19 @@ func TestStepTakesOneWaveForEachRun(t *testing.T) {
 
 func TestExcludedNamespaceIsHeldUntilNamed(t *testing.T) {
 	w := shop(t)
-	w.run(w.forward(ForwardOptions{Scope: Scope{Exclude: []string{"shop"}}}))
-	p := w.run(w.forward(ForwardOptions{}))
-	if got := w.Mesh().Routing.NamespaceInjector("shop").Revision; got != old || len(p.LeftBehind) != 1 || !p.Empty() {
+	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Exclude: []string{"shop"}}}))
+	p := w.run(w.forward(plan.ForwardOptions{}))
+	got := w.Mesh().Routing.NamespaceInjector("shop").Revision
+	if got != old || len(p.LeftBehind) != 1 || !p.Empty() {
 		t.Fatalf("shop injects %s; plan %v leaves %v", got, writes(p), p.LeftBehind)
 	}
-	w.run(w.forward(ForwardOptions{Scope: Scope{Namespaces: []string{"shop"}}}))
+	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}}))
 	if dependents := w.Mesh().Dependents(old, ""); len(dependents) > 0 {
 		t.Errorf("still on the old revision: %v", dependents)
 	}
 }
+
+func pause(d *appsv1.Deployment) { d.Spec.Paused = true }
 
 func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 	deployment := func(change func(*appsv1.Deployment)) func(*meshtest.Builder) {
@@ -81,48 +116,76 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 			meshtest.Edit(b.Deployment("shop", "x"), snapshot.Deployments, "shop", "x", change)
 		}
 	}
+	recreate := func(d *appsv1.Deployment) { d.Spec.Strategy.Type = "Recreate" }
 	onDelete := func(b *meshtest.Builder) {
-		meshtest.Edit(b.StatefulSet("shop", "x"), snapshot.StatefulSets, "shop", "x", func(s *appsv1.StatefulSet) { s.Spec.UpdateStrategy.Type = "OnDelete" })
+		meshtest.Edit(b.StatefulSet("shop", "x"), snapshot.StatefulSets, "shop", "x", func(s *appsv1.StatefulSet) {
+			s.Spec.UpdateStrategy.Type = "OnDelete"
+		})
 	}
+	with := func(option meshtest.Option) func(*meshtest.Builder) {
+		return func(b *meshtest.Builder) { b.Deployment("shop", "x", option) }
+	}
+	evict, databases := plan.ForwardOptions{Evict: true}, labels.SelectorFromSet(labels.Set{"tier": "db"})
 	for name, c := range map[string]struct {
 		add     func(*meshtest.Builder)
-		options ForwardOptions
+		options plan.ForwardOptions
 		want    string
 	}{
-		"paused":            {add: deployment(func(d *appsv1.Deployment) { d.Spec.Paused = true }), want: "left: it is paused"},
-		"recreate":          {add: deployment(func(d *appsv1.Deployment) { d.Spec.Strategy.Type = "Recreate" }), want: "restart: downtime"},
+		"paused":            {add: deployment(pause), want: "left: it is paused"},
+		"recreate":          {add: deployment(recreate), want: "restart: downtime"},
 		"on delete":         {add: onDelete, want: "left: its update strategy is OnDelete"},
-		"on delete, evict":  {add: onDelete, options: ForwardOptions{Evict: true}, want: "evict: downtime"},
-		"bare pod, evict":   {add: func(b *meshtest.Builder) { b.Pod("shop", "x") }, options: ForwardOptions{Evict: true}, want: "left: it is a bare pod"},
-		"job, evict":        {add: func(b *meshtest.Builder) { b.Job("shop", "x") }, options: ForwardOptions{Evict: true}, want: "left: it is a running Job"},
-		"cron job":          {add: func(b *meshtest.Builder) { b.CronJob("shop", "x") }, want: "note: CronJob shop/x gets 1-32-0 at its next run"},
-		"scaled to zero":    {add: func(b *meshtest.Builder) { b.Deployment("shop", "x", meshtest.Replicas(0)) }, want: "note: Deployment shop/x has no pods"},
-		"already unhealthy": {add: func(b *meshtest.Builder) { b.Deployment("shop", "x", meshtest.NotReady()) }, want: "restart: already unhealthy"},
-		"pinned image": {want: "left: its template pins the proxy image", add: func(b *meshtest.Builder) {
-			b.Deployment("shop", "x", meshtest.PodAnnotations("sidecar.istio.io/proxyImage=example.com/proxyv2:1.31.0"))
-		}},
-		"rollout": {want: "restart: downtime", add: func(b *meshtest.Builder) { b.Rollout("shop", "x") }},
-		"rollout in a release, evict": {want: "left: it is in the middle of a release", options: ForwardOptions{Evict: true}, add: func(b *meshtest.Builder) {
-			meshtest.Edit(b.Rollout("shop", "x"), snapshot.Rollouts, "shop", "x", func(r *snapshot.Rollout) { r.Status.CurrentPodHash = "next" })
-		}},
-		"rollout that names the revision": {want: "left: its pod labels choose 1-31-0, and the plugin does not edit", add: func(b *meshtest.Builder) {
-			b.Namespace("own").Rollout("own", "x", meshtest.PodLabels("istio.io/rev="+old))
-		}},
-		"label was removed": {want: "left: it has a proxy, but nothing would inject", add: func(b *meshtest.Builder) {
-			b.Namespace("gone", "istio.io/rev=stable").Deployment("gone", "x").Namespace("gone")
-		}},
-		"excluded by label": {want: "left: its labels exclude it", add: func(b *meshtest.Builder) { b.Deployment("shop", "x", meshtest.Labels("tier=db")) },
-			options: ForwardOptions{Scope: Scope{ExcludeLabels: labels.SelectorFromSet(labels.Set{"tier": "db"})}}},
+		"on delete, evict":  {add: onDelete, options: evict, want: "evict: downtime"},
+		"scaled to zero":    {add: with(meshtest.Replicas(0)), want: "note: Deployment shop/x has no pods"},
+		"already unhealthy": {add: with(meshtest.NotReady()), want: "restart: already unhealthy"},
+		"bare pod, evict": {
+			add: func(b *meshtest.Builder) { b.Pod("shop", "x") }, options: evict, want: "left: it is a bare pod",
+		},
+		"job, evict": {
+			add: func(b *meshtest.Builder) { b.Job("shop", "x") }, options: evict, want: "left: it is a running Job",
+		},
+		"cron job": {
+			add:  func(b *meshtest.Builder) { b.CronJob("shop", "x") },
+			want: "note: CronJob shop/x gets 1-32-0 at its next run",
+		},
+		"pinned image": {
+			add:  with(meshtest.PodAnnotations("sidecar.istio.io/proxyImage=example.com/proxyv2:1.31.0")),
+			want: "left: its template pins the proxy image",
+		},
+		"rollout": {add: func(b *meshtest.Builder) { b.Rollout("shop", "x") }, want: "restart: downtime"},
+		"rollout in a release, evict": {
+			add: func(b *meshtest.Builder) {
+				meshtest.Edit(b.Rollout("shop", "x"), snapshot.Rollouts, "shop", "x", func(r *snapshot.Rollout) {
+					r.Status.CurrentPodHash = "next"
+				})
+			},
+			options: evict, want: "left: it is in the middle of a release",
+		},
+		"rollout that names the revision": {
+			add: func(b *meshtest.Builder) {
+				b.Namespace("own").Rollout("own", "x", meshtest.PodLabels("istio.io/rev="+old))
+			},
+			want: "left: its pod labels choose 1-31-0, and the plugin does not edit",
+		},
+		"label was removed": {
+			add: func(b *meshtest.Builder) {
+				b.Namespace("gone", "istio.io/rev=stable").Deployment("gone", "x").Namespace("gone")
+			},
+			want: "left: it has a proxy, but nothing would inject",
+		},
+		"excluded by label": {
+			add: with(meshtest.Labels("tier=db")), want: "left: its labels exclude it",
+			options: plan.ForwardOptions{Scope: plan.Scope{ExcludeLabels: databases}},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := shop(t)
-			c.Add(w.Builder)
-			p := w.forward(c.options)
+			b := meshtest.Shop(t)
+			c.add(b)
+			p := newWorld(t, b, old).forward(c.options)
 			var outcomes []string
 			for _, stage := range p.Stages {
-				for _, added := range stage.Steps {
-					if added.Object != nil && added.Object.Name == "x" {
-						outcomes = append(outcomes, added.Action+": "+added.Warning)
+				for _, each := range stage.Steps {
+					if each.Object != nil && each.Object.Name == "x" {
+						outcomes = append(outcomes, each.Action+": "+each.Warning)
 					}
 				}
 			}
@@ -141,11 +204,11 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 
 func TestPausedPodsAreEvictedOnlyIfTheirOwnLabelsLeadOn(t *testing.T) {
 	for label, want := range map[string]bool{"stable": true, old: false} {
-		w := shop(t)
-		w.Namespace("own").Deployment("own", "x", meshtest.PodLabels("istio.io/rev="+label))
-		meshtest.Edit(w.Builder, snapshot.Deployments, "own", "x", func(d *appsv1.Deployment) { d.Spec.Paused = true })
-		p := w.forward(ForwardOptions{Evict: true})
-		if evicted := slices.Contains(writes(p), "evict Deployment own/x"); evicted != want || evicted == (len(p.LeftBehind) > 0) {
+		b := meshtest.Shop(t).Namespace("own").Deployment("own", "x", meshtest.PodLabels("istio.io/rev="+label))
+		meshtest.Edit(b, snapshot.Deployments, "own", "x", pause)
+		p := newWorld(t, b, old).forward(plan.ForwardOptions{Evict: true})
+		evicted := slices.Contains(writes(p), "evict Deployment own/x")
+		if evicted != want || evicted == (len(p.LeftBehind) > 0) {
 			t.Errorf("label %s: writes %q, left behind %v", label, writes(p), p.LeftBehind)
 		}
 	}
@@ -153,46 +216,42 @@ func TestPausedPodsAreEvictedOnlyIfTheirOwnLabelsLeadOn(t *testing.T) {
 
 func TestSomeoneElsesLabelIsReportedAndKept(t *testing.T) {
 	w := shop(t)
-	w.run(w.forward(ForwardOptions{Scope: Scope{Namespaces: []string{"shop"}}}))
-	w.Namespace("shop", "istio.io/rev="+old)
-	p := w.run(w.rollback(RollbackOptions{}))
-	if len(p.LeftBehind) != 1 || !strings.Contains(p.LeftBehind[0].Reason, "someone else changed") || w.Mesh().Revision(target) == nil {
+	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}}))
+	w.relabel("shop", old)
+	p := w.run(w.rollback(plan.RollbackOptions{}))
+	if len(p.LeftBehind) != 1 || !strings.Contains(p.LeftBehind[0].Reason, "someone else changed") ||
+		w.Mesh().Revision(target) == nil {
 		t.Fatalf("left behind: %v", p.LeftBehind)
 	}
-	w.run(w.rollback(RollbackOptions{}))
+	w.run(w.rollback(plan.RollbackOptions{}))
 	if m := w.Mesh(); m.Routing.NamespaceLabels("shop").Name() != old || m.Revision(target) != nil {
-		t.Errorf("after a second rollback, shop has %s and the revisions are %v", m.Routing.NamespaceLabels("shop"), m.Status().Revisions)
+		t.Errorf("after a second rollback, shop has %s and the revisions are %v",
+			m.Routing.NamespaceLabels("shop"), m.Status().Revisions)
 	}
 }
 
 func TestAutoAvoidsLabelsThatSomethingSelectsOn(t *testing.T) {
-	w := shop(t)
-	w.YAML(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {namespace: shop, name: mesh-only},
+	b := meshtest.Shop(t).YAML(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy,
+metadata: {namespace: shop, name: mesh-only},
 spec: {ingress: [{from: [{namespaceSelector: {matchLabels: {istio-injection: enabled}}}]}]}}`)
-	p := w.forward(ForwardOptions{Strategy: StrategyAuto})
-	if !strings.HasPrefix(p.Notes[0], "Strategy tags, because NetworkPolicy shop/mesh-only") || slices.Contains(writes(p), "label Namespace payments") {
+	p := newWorld(t, b, old).forward(plan.ForwardOptions{Strategy: plan.StrategyAuto})
+	if !strings.HasPrefix(p.Notes[0], "Strategy tags, because NetworkPolicy shop/mesh-only") ||
+		slices.Contains(writes(p), "label Namespace payments") {
 		t.Errorf("notes %q, writes %q", p.Notes, writes(p))
 	}
 }
 
 func TestBadScopes(t *testing.T) {
-	for want, scope := range map[string]Scope{
+	for want, scope := range map[string]plan.Scope{
 		`namespace "nope" does not exist`:  {Namespaces: []string{"nope"}},
 		`namespace "typo" does not exist`:  {Exclude: []string{"typo"}},
 		"nothing in namespace kube-system": {Namespaces: []string{"kube-system"}},
 		"whose tags are: stable, default":  {Tags: []string{"prod"}},
 		"both named and excluded":          {Namespaces: []string{"shop"}, Exclude: []string{"shop"}},
 	} {
-		if _, err := Forward(shop(t).input(), ForwardOptions{Scope: scope}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := plan.Forward(shop(t).input(), plan.ForwardOptions{Scope: scope})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", scope, err, want)
-		}
-	}
-}
-
-func TestBadWaves(t *testing.T) {
-	for _, text := range []string{"", "0%", "101%", "50%,10%", "50%,50%", "1.5%", "100%,shop", "shop,shop", "Shop", "a+", "10%,,50%"} {
-		if waves, err := ParseWaves(text); err == nil {
-			t.Errorf("%q gives %v, want an error", text, waves)
 		}
 	}
 }

@@ -1,0 +1,5 @@
+package plan
+
+const KeepAnnotation, PassingAnnotation = keepAnnotation, passingAnnotation
+
+var IsDeactivated = isDeactivated
