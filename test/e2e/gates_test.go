@@ -119,7 +119,7 @@ func TestGates(t *testing.T) {
 			}
 			return nil
 		})
-		promote(t, "stuck", "--timeout", "8s").exits(api.ExitGateFailed).gated("ready", api.GateFailed).
+		promote(t, "stuck", "--timeout", "8s", "--on-failure", "rollback-wave").exits(api.ExitGateFailed).gated("ready", api.GateFailed).
 			blames("stuck/app", "0 of 1 pods are ready").blames("stuck/db", "0 of 1 pods are ready")
 		wantOnlyWaveBack(t, "stuck")
 	})
@@ -134,7 +134,7 @@ func TestGates(t *testing.T) {
 		strict()
 		halted := c.state(t).podsIn("quiet/")
 		strict()
-		promote(t, "quiet").succeeds().gated("traffic", api.GateInconclusive)
+		promote(t, "quiet", "--require-traffic=false").succeeds().gated("traffic", api.GateInconclusive)
 		wantOn(t, c.newRevision, "quiet")
 		equal(t, "pods", c.state(t).podsIn("quiet/"), halted)
 	})
@@ -143,7 +143,8 @@ func TestGates(t *testing.T) {
 			lab.SkipOutsideCI(t, noPrometheus)
 		}
 		judge := func(args ...string) result {
-			return promote(t, "watched", append([]string{"--prometheus", prometheus.URL, "--soak", "2s", "--on-failure", "halt"}, args...)...)
+			flags := []string{"--prometheus", prometheus.URL, "--soak", "2s", "--on-failure", "halt"}
+			return promote(t, "watched", append(flags, args...)...)
 		}
 		const requests = `sum by (destination_workload) (increase(istio_requests_total{` +
 			`destination_workload_namespace=~"$namespaces", destination_workload=~"$workloads", response_code=%q}[$window])) > 0`
@@ -155,7 +156,7 @@ func TestGates(t *testing.T) {
 		prometheus.AwaitScrapes(t)
 
 		c.Kubectl(t, "annotate", "pods", "--all", "-n", "watched", lab.AnnotationFailRequests+"="+lab.AnyVersion)
-		judge().exits(api.ExitGateFailed).gated("traffic", api.GateFailed).blames("watched/app", "inbound requests failed, against 0.0% of")
+		judge("--skip-gates", "command").exits(api.ExitGateFailed).gated("traffic", api.GateFailed).blames("watched/app", "inbound requests failed, against 0.0% of")
 
 		// The proxy's own counters still hold those errors, so only Prometheus can pass the wave now.
 		c.Kubectl(t, "annotate", "pods", "--all", "-n", "watched", lab.AnnotationFailRequests+"-")

@@ -96,6 +96,7 @@ func TestUpgrade(t *testing.T) {
 	step(t, "finalize removes the old revision", func(t *testing.T) {
 		c.writesNothing(t, func() { c.write(t, "finalize", "--dry-run", "-o", "json").plans() })
 		promoted := c.state(t)
+		promoted.dropUndoNotes()
 		c.write(t, "finalize").succeeds()
 
 		c.wantShopOn(t, c.newRevision)
