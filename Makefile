@@ -45,7 +45,7 @@ test-lab: lab-prepare
 
 # Kills the plugin before and after every write. make test cuts only a sample of them.
 test-sweep: lab-prepare
-	@MESHUPGRADE_SWEEP=full go test -count 1 -timeout 3h -run '^TestCrash$$' $(TESTFLAGS) ./test/e2e
+	@MESHUPGRADE_SWEEP=full go test -count 1 -timeout 3h -run '^(TestCrash|TestReleasedJournals)$$' $(TESTFLAGS) ./test/e2e
 
 lint:
 	$(GOLANGCI_LINT) run ./...

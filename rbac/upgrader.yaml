@@ -22,7 +22,7 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gateways]
     verbs: [get, patch]
-  # Pods are created only as dry runs, to see who would inject them, and evicted only with --evict.
+  # Pods are created only as dry runs, to see who would inject them, and evicted with --evict or by a rollback under a full quota.
   - apiGroups: [""]
     resources: [pods]
     verbs: [watch, create]
