@@ -13,7 +13,8 @@ func TestBadInput(t *testing.T) {
 	c := newCluster(t)
 	version := c.Programs.VersionNew
 	canary := func(args ...string) []string {
-		return slices.Concat([]string{"canary", "--to", version, "-f", shop.Overlay, "--istioctl", c.Programs.IstioctlNew, "--yes"}, args)
+		return slices.Concat([]string{"canary", "--to", version, "-f", shop.Overlay,
+			"--istioctl", c.Programs.IstioctlNew, "--yes"}, args)
 	}
 	bare := func(command string, args ...string) []string {
 		return slices.Concat([]string{command, "--istioctl", c.Programs.IstioctlNew, "--yes"}, args)
@@ -37,11 +38,13 @@ func TestBadInput(t *testing.T) {
 	refuses("downgrade", canary("--to", "1.30.0"), "1.30.0", c.Programs.VersionOld)
 	refuses("missing overlay", canary("-f", missing), missing)
 	refuses("overlay that is not YAML", canary("-f", tempFile(t, "broken.yaml", "spec: [")), "broken.yaml")
-	refuses("overlay of another kind", canary("-f", tempFile(t, "pod.yaml", "apiVersion: v1\nkind: Pod\n")), "pod.yaml", "IstioOperator")
+	refuses("overlay of another kind", canary("-f", tempFile(t, "pod.yaml", "apiVersion: v1\nkind: Pod\n")), "pod.yaml",
+		"IstioOperator")
 	refuses("overlay with an unknown field", canary("-f", tempFile(t, "typo.yaml",
 		"apiVersion: install.istio.io/v1alpha1\nkind: IstioOperator\nspec:\n  meshConfg: {}\n")), "meshConfg")
 	refuses("missing istioctl", canary("--istioctl", missing), missing, "--istioctl")
-	refuses("istioctl of the old version", canary("--istioctl", c.Programs.IstioctlOld), c.Programs.VersionOld, version, "--istioctl")
+	refuses("istioctl of the old version", canary("--istioctl", c.Programs.IstioctlOld), c.Programs.VersionOld,
+		version, "--istioctl")
 	refuses("another program as istioctl", canary("--istioctl", c.Programs.Helm), "--istioctl")
 	refuses("unknown namespace", canary("--namespaces", "shop,shopp"), "shopp")
 	refuses("no terminal and no --yes", canary("--yes=false"), "--yes")
@@ -53,7 +56,8 @@ func TestBadInput(t *testing.T) {
 	refuses("finalize before canary", bare("finalize"), "no upgrade", "canary")
 	refuses("rollback before canary", bare("rollback"), "no upgrade", "--context")
 
-	c.Kubectl(t, "patch", "configmap", "istio-"+oldRevision, "-n", istioNamespace, "--type", "json", "-p", `[{"op": "remove", "path": "/data/mesh"}]`)
+	c.Kubectl(t, "patch", "configmap", "istio-"+oldRevision, "-n", istioNamespace, "--type", "json",
+		"-p", `[{"op": "remove", "path": "/data/mesh"}]`)
 	refuses("no overlay, and settings that cannot be recovered", bare("canary", "--to", version), "overlay", "-f FILE")
 
 	t.Run("no cluster", func(t *testing.T) {

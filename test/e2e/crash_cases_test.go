@@ -49,10 +49,12 @@ func (m *crashMesh) badJournals(t *testing.T) {
 func (m *crashMesh) othersChanges(t *testing.T) {
 	const tag = "istio-revision-tag-prod"
 	point := func(revision string) {
-		m.Kubectl(t, "label", "--overwrite", "namespace/"+shop.ByRevision, "mutatingwebhookconfiguration/"+tag, revisionKey+"="+revision)
+		m.Kubectl(t, "label", "--overwrite", "namespace/"+shop.ByRevision, "mutatingwebhookconfiguration/"+tag,
+			revisionKey+"="+revision)
 	}
 	point("theirs")
-	m.start(t, "rollback", disturbance{}).wait(t).exits(api.ExitNeedsPerson).says("someone else changed", shop.ByRevision, tag, `"theirs"`)
+	m.start(t, "rollback", disturbance{}).wait(t).exits(api.ExitNeedsPerson).
+		says("someone else changed", shop.ByRevision, tag, `"theirs"`)
 	now := m.state(t)
 	equal(t, "their label", now.Labels[shop.ByRevision][revisionKey], "theirs")
 	equal(t, "tags", now.Tags, map[string]string{"default": oldRevision, "prod": "theirs"})
@@ -62,19 +64,25 @@ func (m *crashMesh) othersChanges(t *testing.T) {
 }
 
 func statusResponse(code int, reason metav1.StatusReason) *http.Response {
-	body := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"planted fault","reason":%q,"code":%d}`, reason, code)
-	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}
+	body := fmt.Sprintf(
+		`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"planted fault","reason":%q,"code":%d}`,
+		reason, code)
+	return &http.Response{
+		StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}},
+		Body: io.NopCloser(strings.NewReader(body)),
+	}
 }
 
 // failInstaller refuses istioctl its Deployment, after it has written other objects.
 func (m *crashMesh) failInstaller(t *testing.T) {
 	t.Helper()
-	m.start(t, "canary", disturbance{answer: func(_ *proxiedRun, request *http.Request, write string) (*http.Response, error) {
-		if write == installerWrite && strings.Contains(request.URL.Path, "/deployments") {
-			return statusResponse(http.StatusForbidden, metav1.StatusReasonForbidden), nil
-		}
-		return nil, nil
-	}}).wait(t).exits(api.ExitError).says("planted fault", "Run the same command to resume")
+	m.start(t, "canary",
+		disturbance{answer: func(_ *proxiedRun, request *http.Request, write string) (*http.Response, error) {
+			if write == installerWrite && strings.Contains(request.URL.Path, "/deployments") {
+				return statusResponse(http.StatusForbidden, metav1.StatusReasonForbidden), nil
+			}
+			return nil, nil
+		}}).wait(t).exits(api.ExitError).says("planted fault", "Run the same command to resume")
 	if len(m.list(t, revisionKey+"="+m.newRevision, crashResources...)) == 0 {
 		t.Error("the installer failed before it wrote anything")
 	}
@@ -100,14 +108,15 @@ func (m *crashMesh) interruptedCanary(t *testing.T) {
 func (m *crashMesh) contestedLock(t *testing.T) {
 	stalled := make(chan struct{})
 	stall := sync.OnceFunc(func() { close(stalled) })
-	holder := m.start(t, "promote", disturbance{answer: func(_ *proxiedRun, request *http.Request, write string) (*http.Response, error) {
-		if !labelsANamespace(write) {
-			return nil, nil
-		}
-		stall()
-		<-request.Context().Done()
-		return nil, request.Context().Err()
-	}})
+	holder := m.start(t, "promote",
+		disturbance{answer: func(_ *proxiedRun, request *http.Request, write string) (*http.Response, error) {
+			if !labelsANamespace(write) {
+				return nil, nil
+			}
+			stall()
+			<-request.Context().Done()
+			return nil, request.Context().Err()
+		}})
 	select {
 	case <-stalled:
 	case <-time.After(2 * time.Minute):
@@ -123,7 +132,8 @@ func (m *crashMesh) contestedLock(t *testing.T) {
 		[]byte(`{"metadata":{"annotations":null},"spec":{"holderIdentity":"another run"}}`), metav1.PatchOptions{})
 	check(t, err)
 	journal := func() string {
-		return m.Kubectl(t, "get", "configmap", crashJournal, "-n", istioNamespace, "-o", "jsonpath={.metadata.resourceVersion}")
+		return m.Kubectl(t, "get", "configmap", crashJournal, "-n", istioNamespace,
+			"-o", "jsonpath={.metadata.resourceVersion}")
 	}
 	saved := journal()
 	holder.wait(t).exits(api.ExitError).says("lost the lock")
@@ -146,7 +156,8 @@ func (m *crashMesh) takeoverAmidFaults(t *testing.T) {
 	faults := &plantedFaults{counts: map[string]int{}}
 	var firstWrite time.Time
 	note := sync.OnceFunc(func() { firstWrite = time.Now() })
-	m.start(t, "promote", disturbance{at: func(*proxiedRun, cutPoint) { note() }, answer: faults.answer}).wait(t).succeeds().says("for the lock")
+	m.start(t, "promote", disturbance{at: func(*proxiedRun, cutPoint) { note() }, answer: faults.answer}).wait(t).
+		succeeds().says("for the lock")
 	if waited := firstWrite.Sub(died); waited < 15*time.Second {
 		t.Errorf("the lock was taken after only %s", waited)
 	}

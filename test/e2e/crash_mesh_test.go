@@ -48,10 +48,13 @@ func newCrashMesh(t *testing.T) *crashMesh {
 	t.Helper()
 	overlay, err := filepath.Abs(shop.Overlay)
 	check(t, err)
-	m := &crashMesh{cluster: newCluster(t), overlay: overlay, want: map[string]crashState{}, points: map[string][]cutPoint{}}
+	m := &crashMesh{
+		cluster: newCluster(t), overlay: overlay, want: map[string]crashState{}, points: map[string][]cutPoint{},
+	}
 	m.Run(t, m.Programs.IstioctlOld, "install", "-y", "-f", overlay)
 	m.Run(t, m.Programs.IstioctlOld, "tag", "set", "prod", "--revision", oldRevision)
-	m.Apply(t, fmt.Sprintf(crashWorkload+"---", shop.ByTag, "prod")+fmt.Sprintf(crashWorkload, shop.ByRevision, oldRevision))
+	m.Apply(t, fmt.Sprintf(crashWorkload+"---", shop.ByTag, "prod")+
+		fmt.Sprintf(crashWorkload, shop.ByRevision, oldRevision))
 	for _, namespace := range []string{shop.ByTag, shop.ByRevision} {
 		m.Kubectl(t, "rollout", "status", "deployment", "-n", namespace, "--timeout", "2m")
 	}
@@ -63,10 +66,14 @@ func newCrashMesh(t *testing.T) *crashMesh {
 // start runs a command with the same flags each time, as resuming calls for.
 func (m *crashMesh) start(t *testing.T, command string, d disturbance) *proxiedRun {
 	t.Helper()
-	args := []string{command, "--istioctl", m.Programs.IstioctlNew, "--yes", "--soak", "0s", "--timeout", "1m", "--max-concurrent", "1"}
+	args := []string{
+		command, "--istioctl", m.Programs.IstioctlNew, "--yes", "--soak", "0s", "--timeout", "1m",
+		"--max-concurrent", "1",
+	}
 	switch command {
 	case "canary":
-		args = append(args, "--skip-istioctl", "--to", m.Programs.VersionNew, "-f", m.overlay, "--namespaces", shop.ByTag)
+		args = append(args, "--skip-istioctl", "--to", m.Programs.VersionNew, "-f", m.overlay,
+			"--namespaces", shop.ByTag)
 	case "promote":
 		args = append(args, "--skip-istioctl")
 	}
@@ -109,11 +116,14 @@ func (m *crashMesh) crashState(t *testing.T) crashState {
 	t.Helper()
 	now := m.state(t)
 	now.dropUndoNotes()
-	s := crashState{Setup: now.setup, Proxies: now.proxies(), Objects: map[string]string{}, Managers: map[string][]string{}}
+	s := crashState{
+		Setup: now.setup, Proxies: now.proxies(), Objects: map[string]string{}, Managers: map[string][]string{},
+	}
 	for _, object := range slices.Concat(
 		// All revisions share the base component, which stays upgraded like the CRDs in it.
 		m.list(t, revisionKey+",operator.istio.io/component!=Base", crashResources...),
-		m.list(t, "app.kubernetes.io/managed-by=kubectl-meshupgrade", schema.GroupVersionResource{Version: "v1", Resource: "secrets"},
+		m.list(t, "app.kubernetes.io/managed-by=kubectl-meshupgrade",
+			schema.GroupVersionResource{Version: "v1", Resource: "secrets"},
 			schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}),
 	) {
 		key := object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()

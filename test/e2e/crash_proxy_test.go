@@ -71,7 +71,8 @@ func (c *cluster) startProxied(t *testing.T, d disturbance, args ...string) *pro
 	r := &proxiedRun{disturbance: d, upstream: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 64}}
 	quiet := log.New(io.Discard, "", 0)
 	r.server = httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Rewrite: func(request *httputil.ProxyRequest) { request.SetURL(target) }, Transport: r, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
+		Transport: r, FlushInterval: -1, ErrorLog: quiet,
 	})
 	r.server.EnableHTTP2, r.server.Config.ErrorLog = true, quiet
 	r.server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
@@ -82,12 +83,15 @@ func (c *cluster) startProxied(t *testing.T, d disturbance, args ...string) *pro
 	check(t, err)
 	for _, entry := range kubeconfig.Clusters {
 		entry.Server = r.server.URL
-		entry.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.server.Certificate().Raw})
+		entry.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{
+			Type: "CERTIFICATE", Bytes: r.server.Certificate().Raw,
+		})
 	}
 	path := filepath.Join(home, "kubeconfig")
 	check(t, clientcmd.WriteToFile(*kubeconfig, path))
 	r.cmd = c.Command(t.Context(), cmp.Or(d.program, plugin), args...)
-	r.cmd.Env = append(r.cmd.Env, "HOME="+home, "TMPDIR="+home, "KUBECONFIG="+path, "KUBECACHEDIR="+filepath.Join(home, "cache"))
+	r.cmd.Env = append(r.cmd.Env, "HOME="+home, "TMPDIR="+home, "KUBECONFIG="+path,
+		"KUBECACHEDIR="+filepath.Join(home, "cache"))
 	r.cmd.Dir, r.cmd.Stdout, r.cmd.Stderr = home, &r.stdout, &r.stderr
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -108,7 +112,8 @@ func (r *proxiedRun) wait(t *testing.T) result {
 	if r.killed {
 		t.Logf("%s was killed %s", r.cmd.Args[1], r.points[len(r.points)-1])
 	} else {
-		t.Logf("$ kubectl meshupgrade %s\n%s%s[%s]", strings.Join(r.cmd.Args[1:], " "), &r.stderr, &r.stdout, r.cmd.ProcessState)
+		t.Logf("$ kubectl meshupgrade %s\n%s%s[%s]", strings.Join(r.cmd.Args[1:], " "), &r.stderr, &r.stdout,
+			r.cmd.ProcessState)
 	}
 	return result{t: t, code: r.cmd.ProcessState.ExitCode(), stdout: r.stdout.String(), stderr: r.stderr.String()}
 }
@@ -236,5 +241,6 @@ func nameJournalWrite(body []byte) (string, error) {
 			undo += len(field.Written)
 		}
 	}
-	return fmt.Sprintf("journal %s undo=%d wave=%v outcome=%s", record.Phase, undo, record.Wave.Members, record.History[len(record.History)-1].Outcome), nil
+	return fmt.Sprintf("journal %s undo=%d wave=%v outcome=%s", record.Phase, undo, record.Wave.Members,
+		record.History[len(record.History)-1].Outcome), nil
 }

@@ -33,8 +33,10 @@ func TestCrash(t *testing.T) {
 		t.Logf("%s has %d points: %q", command, len(run.passed()), run.passed())
 	}
 	old, moved := map[string]int{oldRevision: 1}, map[string]int{m.newRevision: 1}
-	equal(t, "proxies after canary", m.want["canary"].Proxies, map[string]map[string]int{istioNamespace: old, shop.ByTag: moved, shop.ByRevision: old})
-	equal(t, "proxies after promote", m.want["promote"].Proxies, map[string]map[string]int{istioNamespace: moved, shop.ByTag: moved, shop.ByRevision: moved})
+	equal(t, "proxies after canary", m.want["canary"].Proxies,
+		map[string]map[string]int{istioNamespace: old, shop.ByTag: moved, shop.ByRevision: old})
+	equal(t, "proxies after promote", m.want["promote"].Proxies,
+		map[string]map[string]int{istioNamespace: moved, shop.ByTag: moved, shop.ByRevision: moved})
 	m.want["finalize"] = m.want["promote"].finalized(m.newRevision)
 	t.Run("once/a damaged or newer journal is refused", m.badJournals)
 	t.Run("resume/rollback", func(t *testing.T) { m.cutAndResume(t, "rollback", chosen) })
@@ -62,7 +64,9 @@ func TestCrash(t *testing.T) {
 			}
 		}
 		for _, point := range points {
-			step(t, "back/"+command+" "+strings.ReplaceAll(point.String(), "/", " "), func(t *testing.T) { m.cutAndRollBack(t, command, point) })
+			step(t, "back/"+command+" "+strings.ReplaceAll(point.String(), "/", " "), func(t *testing.T) {
+				m.cutAndRollBack(t, command, point)
+			})
 		}
 	}
 	step(t, "resume/forward", func(t *testing.T) {
@@ -70,7 +74,8 @@ func TestCrash(t *testing.T) {
 			cuts := m.cutAndResume(t, command, chosen)
 			for _, point := range m.points[command] {
 				// A resumed run can fold two saves into one, and takes no lock once nothing is left to do.
-				if full && !slices.Contains(cuts, point) && !strings.HasPrefix(point.write, "journal") && !strings.Contains(point.write, "/leases/") {
+				if full && !slices.Contains(cuts, point) && !strings.HasPrefix(point.write, "journal") &&
+					!strings.Contains(point.write, "/leases/") {
 					t.Errorf("%s was never cut %s", command, point)
 				}
 			}
@@ -102,7 +107,10 @@ func (m *crashMesh) cutAndResume(t *testing.T, command string, chosen func() boo
 	}
 	t.Logf("%s resumed from %d cuts", command, len(cuts))
 	m.wantAfter(t, command)
-	phases := map[string]api.Phase{"canary": api.PhaseCanary, "promote": api.PhasePromoted, "rollback": api.PhaseRolledBack, "finalize": api.PhaseFinalized}
+	phases := map[string]api.Phase{
+		"canary": api.PhaseCanary, "promote": api.PhasePromoted, "rollback": api.PhaseRolledBack,
+		"finalize": api.PhaseFinalized,
+	}
 	equal(t, "phase", decode[api.StatusReport](m.run(t, "status", "-o", "json").succeeds()).Phase, phases[command])
 	return cuts
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
-const gatedOverlay = `{apiVersion: install.istio.io/v1alpha1, kind: IstioOperator, spec: {profile: minimal, revision: ` + oldRevision + `}}`
+const gatedOverlay = `{apiVersion: install.istio.io/v1alpha1, kind: IstioOperator,
+  spec: {profile: minimal, revision: ` + oldRevision + `}}`
 
 // gatedMesh has a namespace for each way that a wave can go. Every workload has one pod.
 func gatedMesh(version string) string {
@@ -64,7 +65,8 @@ func TestGates(t *testing.T) {
 
 	canary := func(t *testing.T, args ...string) result {
 		t.Helper()
-		return c.write(t, "canary", append([]string{"--to", c.Programs.VersionNew, "-f", overlay, "-o", "json"}, args...)...)
+		return c.write(t, "canary",
+			append([]string{"--to", c.Programs.VersionNew, "-f", overlay, "-o", "json"}, args...)...)
 	}
 	promote := func(t *testing.T, namespace string, args ...string) result {
 		t.Helper()
@@ -96,7 +98,8 @@ func TestGates(t *testing.T) {
 	step(t, "failing requests take back their wave, and old failures do not count", func(t *testing.T) {
 		seen := filepath.Join(t.TempDir(), "seen")
 		r := canary(t, "--namespaces", "early,errors", "--waves", "early,errors", "--soak", "1s",
-			"--gate-command", `echo "$MESHUPGRADE_REVISION $MESHUPGRADE_NAMESPACES $MESHUPGRADE_WORKLOADS" >> '`+seen+`'`).exits(api.ExitGateFailed)
+			"--gate-command", `echo "$MESHUPGRADE_REVISION $MESHUPGRADE_NAMESPACES $MESHUPGRADE_WORKLOADS" >> '`+seen+`'`).
+			exits(api.ExitGateFailed)
 		r.gated("traffic", api.GatePassed, api.GateFailed).gated("connected", api.GatePassed, api.GatePassed)
 		r.blames("errors/http", "50.0% of").blames("errors/grpc", "50.0% of")
 		wantOn(t, c.newRevision, "early")
@@ -105,31 +108,37 @@ func TestGates(t *testing.T) {
 		text, err := os.ReadFile(seen)
 		check(t, err)
 		equal(t, "what the gate command saw", string(text),
-			c.newRevision+" early Deployment/early/always-failing,Deployment/early/always-rejecting,Deployment/early/sound\n")
+			c.newRevision+
+				" early Deployment/early/always-failing,Deployment/early/always-rejecting,Deployment/early/sound\n")
 	})
 	t.Run("rejected config", func(t *testing.T) {
-		promote(t, "rejects").exits(api.ExitGateFailed).gated("connected", api.GateFailed).blames("rejects/app", "rejected its Listener config")
+		promote(t, "rejects").exits(api.ExitGateFailed).gated("connected", api.GateFailed).
+			blames("rejects/app", "rejected its Listener config")
 		wantOnlyWaveBack(t, "rejects")
 	})
 	t.Run("pods that never get ready fail again after a halt, and go back", func(t *testing.T) {
-		promote(t, "stuck", "--timeout", "3s", "--on-failure", "halt").exits(api.ExitGateFailed).gated("ready", api.GateFailed)
+		promote(t, "stuck", "--timeout", "3s", "--on-failure", "halt").exits(api.ExitGateFailed).
+			gated("ready", api.GateFailed)
 		lab.Eventually(t, func() error {
 			if db := c.state(t).Pods["stuck/db-0"]; db.Revision != c.newRevision || db.Ready {
 				return fmt.Errorf("the StatefulSet's pod is %+v, want it stuck on the new revision", db)
 			}
 			return nil
 		})
-		promote(t, "stuck", "--timeout", "8s", "--on-failure", "rollback-wave").exits(api.ExitGateFailed).gated("ready", api.GateFailed).
+		promote(t, "stuck", "--timeout", "8s", "--on-failure", "rollback-wave").exits(api.ExitGateFailed).
+			gated("ready", api.GateFailed).
 			blames("stuck/app", "0 of 1 pods are ready").blames("stuck/db", "0 of 1 pods are ready")
 		wantOnlyWaveBack(t, "stuck")
 	})
 	t.Run("a crash-looping proxy ends the soak", func(t *testing.T) {
-		promote(t, "crashes", "--soak", "1m").exits(api.ExitGateFailed).gated("ready", api.GateFailed).blames("crashes/app", "restarted")
+		promote(t, "crashes", "--soak", "1m").exits(api.ExitGateFailed).gated("ready", api.GateFailed).
+			blames("crashes/app", "restarted")
 		wantOnlyWaveBack(t, "crashes")
 	})
 	t.Run("a halted wave is judged again, and too little traffic fails it only on request", func(t *testing.T) {
 		strict := func() {
-			promote(t, "quiet", "--require-traffic", "--on-failure", "halt").exits(api.ExitGateFailed).gated("traffic", api.GateInconclusive)
+			promote(t, "quiet", "--require-traffic", "--on-failure", "halt").exits(api.ExitGateFailed).
+				gated("traffic", api.GateInconclusive)
 		}
 		strict()
 		halted := c.state(t).podsIn("quiet/")
@@ -147,8 +156,11 @@ func TestGates(t *testing.T) {
 			return promote(t, "watched", append(flags, args...)...)
 		}
 		const requests = `sum by (destination_workload) (increase(istio_requests_total{` +
-			`destination_workload_namespace=~"$namespaces", destination_workload=~"$workloads", response_code=%q}[$window])) > 0`
-		c.writesNothing(t, func() { judge("--prometheus-query", "sum(").exits(api.ExitError).says("--prometheus-query number 1") })
+			`destination_workload_namespace=~"$namespaces", destination_workload=~"$workloads", ` +
+			`response_code=%q}[$window])) > 0`
+		c.writesNothing(t, func() {
+			judge("--prometheus-query", "sum(").exits(api.ExitError).says("--prometheus-query number 1")
+		})
 
 		// Prometheus needs up to 10 s to find a new pod, so the wave is halted until then.
 		prometheus.AwaitScrapes(t)
@@ -156,17 +168,20 @@ func TestGates(t *testing.T) {
 		prometheus.AwaitScrapes(t)
 
 		c.Kubectl(t, "annotate", "pods", "--all", "-n", "watched", lab.AnnotationFailRequests+"="+lab.AnyVersion)
-		judge("--skip-gates", "command").exits(api.ExitGateFailed).gated("traffic", api.GateFailed).blames("watched/app", "inbound requests failed, against 0.0% of")
+		judge("--skip-gates", "command").exits(api.ExitGateFailed).gated("traffic", api.GateFailed).
+			blames("watched/app", "inbound requests failed, against 0.0% of")
 
 		// The proxy's own counters still hold those errors, so only Prometheus can pass the wave now.
 		c.Kubectl(t, "annotate", "pods", "--all", "-n", "watched", lab.AnnotationFailRequests+"-")
 		judge("--prometheus-query", fmt.Sprintf(requests, "200")).exits(api.ExitGateFailed).
 			gated("query", api.GateFailed).blames("/1", `destination_workload="app"`)
-		judge("--prometheus-query", fmt.Sprintf(requests, "503")).succeeds().gated("traffic", api.GatePassed).gated("query", api.GatePassed)
+		judge("--prometheus-query", fmt.Sprintf(requests, "503")).succeeds().gated("traffic", api.GatePassed).
+			gated("query", api.GatePassed)
 		wantOn(t, c.newRevision, "watched")
 	})
 	step(t, "a failing gate command with rollback-all", func(t *testing.T) {
-		promote(t, "errors", "--skip-gates", "traffic", "--gate-command", "echo checkout is down; exit 7", "--on-failure", "rollback-all").
+		promote(t, "errors", "--skip-gates", "traffic", "--gate-command", "echo checkout is down; exit 7",
+			"--on-failure", "rollback-all").
 			exits(api.ExitGateFailed).gated("traffic").blames("/--gate-command", "exit status 7: checkout is down")
 		wantAllBack(t)
 	})

@@ -14,21 +14,26 @@ import (
 func TestGitOpsPrimary(t *testing.T) {
 	c := newShop(t)
 	kubectl := func(t *testing.T, args ...string) string { return c.Run(t, c.Programs.Kubectl, args...) }
-	kubectl(t, "annotate", "namespace", shop.ByRevision, "argocd.argoproj.io/tracking-id=shop:/Namespace:shop/"+shop.ByRevision)
-	kubectl(t, "label", "namespace", shop.ByTag, "kustomize.toolkit.fluxcd.io/name=apps", "kustomize.toolkit.fluxcd.io/namespace=flux-system")
+	kubectl(t, "annotate", "namespace", shop.ByRevision,
+		"argocd.argoproj.io/tracking-id=shop:/Namespace:shop/"+shop.ByRevision)
+	kubectl(t, "label", "namespace", shop.ByTag, "kustomize.toolkit.fluxcd.io/name=apps",
+		"kustomize.toolkit.fluxcd.io/namespace=flux-system")
 
 	step(t, "a waived write is made, and its revert is noticed", func(t *testing.T) {
 		revert := c.Programs.Kubectl + " label --overwrite namespace " + shop.ByTag + " " + revisionKey + "=prod"
-		c.canary(t, "--namespaces", shop.ByTag, "--waive", "gitops-owned:Namespace//"+shop.ByTag, "--gate-command", revert, "-o", "json").
-			exits(api.ExitNeedsPerson).blames("/"+shop.ByTag, "Flux Kustomization flux-system/apps put metadata.labels['istio.io/rev'] back")
+		c.canary(t, "--namespaces", shop.ByTag, "--waive", "gitops-owned:Namespace//"+shop.ByTag,
+			"--gate-command", revert, "-o", "json").exits(api.ExitNeedsPerson).
+			blames("/"+shop.ByTag, "Flux Kustomization flux-system/apps put metadata.labels['istio.io/rev'] back")
 		equal(t, "proxies", c.state(t).proxies()[shop.ByTag], map[string]int{c.newRevision: 3})
 	})
 	moved := c.state(t).podsIn(shop.ByTag + "/")
 
 	step(t, "promote prints the change, and waits for it", func(t *testing.T) {
-		c.write(t, "promote").exits(api.ExitNeedsPerson).says("Argo CD application shop", `set metadata.labels['istio.io/rev'] to "`+c.newRevision+`"`)
+		c.write(t, "promote").exits(api.ExitNeedsPerson).
+			says("Argo CD application shop", `set metadata.labels['istio.io/rev'] to "`+c.newRevision+`"`)
 		waiting := shopProxies(c.newRevision)
-		waiting[shop.ByRevision], waiting[istioNamespace] = map[string]int{oldRevision: 3}, map[string]int{oldRevision: 1}
+		waiting[shop.ByRevision] = map[string]int{oldRevision: 3}
+		waiting[istioNamespace] = map[string]int{oldRevision: 1}
 		equal(t, "proxies", c.state(t).proxies(), waiting)
 		equal(t, "injector", c.injector(t, shop.ByRevision), oldRevision)
 		equal(t, "phase", decode[api.StatusReport](c.run(t, "status", "-o", "json")).Phase, api.PhasePromoting)
@@ -43,9 +48,11 @@ func TestGitOpsPrimary(t *testing.T) {
 
 	step(t, "a run with nothing to do removes an abandoned lock", func(t *testing.T) {
 		kubectl(t, "create", "-f", tempFile(t, "lease.yaml",
-			"apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {namespace: "+istioNamespace+", name: "+crashJournal+"}\n"))
+			"apiVersion: coordination.k8s.io/v1\nkind: Lease\n"+
+				"metadata: {namespace: "+istioNamespace+", name: "+crashJournal+"}\n"))
 		c.write(t, "promote").succeeds()
-		if _, err := c.Client.CoordinationV1().Leases(istioNamespace).Get(t.Context(), crashJournal, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		_, err := c.Client.CoordinationV1().Leases(istioNamespace).Get(t.Context(), crashJournal, metav1.GetOptions{})
+		if !apierrors.IsNotFound(err) {
 			t.Errorf("reading the Lease gives %v, want it gone", err)
 		}
 	})

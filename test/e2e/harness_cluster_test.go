@@ -66,7 +66,8 @@ func (c *cluster) installShop(t *testing.T) {
 func (c *cluster) awaitValidators(t *testing.T) {
 	t.Helper()
 	lab.Eventually(t, func() error {
-		list, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(t.Context(), metav1.ListOptions{})
+		list, err := c.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().
+			List(t.Context(), metav1.ListOptions{})
 		if err != nil {
 			return err
 		}
@@ -136,7 +137,8 @@ func (c *cluster) wantValidation(t *testing.T) {
 	if err := submit("web"); err != nil {
 		t.Errorf("valid config: %v", err)
 	}
-	if err := submit("not a host"); !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), "validation.istio.io") {
+	err := submit("not a host")
+	if !apierrors.IsBadRequest(err) || !strings.Contains(err.Error(), "validation.istio.io") {
 		t.Errorf("invalid config: got %v, want istiod's webhook to deny it", err)
 	}
 }
@@ -152,7 +154,8 @@ func (c *cluster) wantShopOn(t *testing.T, revision string) {
 		equal(t, "injector of "+namespace, c.injector(t, namespace), revision)
 	}
 	c.wantValidation(t)
-	routes := c.Run(t, c.Programs.IstioctlNew, "proxy-config", "routes", "deployment/istio-ingressgateway."+istioNamespace)
+	routes := c.Run(t, c.Programs.IstioctlNew, "proxy-config", "routes",
+		"deployment/istio-ingressgateway."+istioNamespace)
 	if !strings.Contains(routes, "web.shop") {
 		t.Errorf("the ingress gateway has no route to the shop:\n%s", routes)
 	}

@@ -42,7 +42,8 @@ func (m helmMesh) helm(t *testing.T, args ...string) string {
 
 func (m helmMesh) install(t *testing.T, release, chart string, args ...string) {
 	t.Helper()
-	m.helm(t, append([]string{"install", release, filepath.Join(m.Programs.ChartsOld, chart), "--create-namespace"}, args...)...)
+	m.helm(t, append([]string{"install", release, filepath.Join(m.Programs.ChartsOld, chart), "--create-namespace"},
+		args...)...)
 }
 
 func (m helmMesh) values(t *testing.T, release string) (values helmValues) {
@@ -103,7 +104,8 @@ func (m helmMesh) awaitNodeAgents(t *testing.T, version, istiod string) {
 	t.Helper()
 	cni, ztunnel := "install-cni:"+version, "ztunnel:"+version+" "+istiod+"."+m.namespace+".svc:15012"
 	lab.Eventually(t, func() error {
-		pods, err := m.Client.CoreV1().Pods(m.namespace).List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name in (istio-cni, ztunnel)"})
+		pods, err := m.Client.CoreV1().Pods(m.namespace).
+			List(t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name in (istio-cni, ztunnel)"})
 		if err != nil {
 			return err
 		}
@@ -131,7 +133,8 @@ func (m helmMesh) wantRestored(t *testing.T, before state) {
 	t.Helper()
 	now := m.state(t)
 	for _, s := range []state{before, now} {
-		labels := s.Webhooks["ValidatingWebhookConfiguration /istiod-default-validator"]["metadata"].(map[string]any)["labels"].(map[string]any)
+		validator := s.Webhooks["ValidatingWebhookConfiguration /istiod-default-validator"]
+		labels := validator["metadata"].(map[string]any)["labels"].(map[string]any)
 		delete(labels, "helm.sh/chart")
 		delete(labels, "app.kubernetes.io/version")
 	}
@@ -176,7 +179,8 @@ func (m helmMesh) keepsTags(t *testing.T, action func()) {
 func (m helmMesh) wantNoTrace(t *testing.T) {
 	t.Helper()
 	now := m.state(t)
-	if text := fmt.Sprint(now.setup); strings.Contains(text, "meshupgrade") || strings.Contains(text, "helm.sh/resource-policy") {
+	text := fmt.Sprint(now.setup)
+	if strings.Contains(text, "meshupgrade") || strings.Contains(text, "helm.sh/resource-policy") {
 		t.Errorf("a label, tag or annotation of the plugin's is left: %s", text)
 	}
 }

@@ -36,7 +36,8 @@ func buildAndRun(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	plugin = filepath.Join(dir, "kubectl-meshupgrade")
-	if output, err := exec.Command("go", "build", "-o", plugin, "./cmd/kubectl-meshupgrade").CombinedOutput(); err != nil {
+	output, err := exec.Command("go", "build", "-o", plugin, "./cmd/kubectl-meshupgrade").CombinedOutput()
+	if err != nil {
 		return fmt.Errorf("building the plugin: %w\n%s", err, output)
 	}
 	m.Run()
@@ -66,7 +67,8 @@ func finish(t *testing.T, cmd *exec.Cmd) result {
 		t.Fatal(err)
 	}
 	r := result{t: t, code: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
-	t.Logf("$ %s %s\n%s%s[exit %d]", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), r.stderr, r.stdout, r.code)
+	t.Logf("$ %s %s\n%s%s[exit %d]", filepath.Base(cmd.Path), strings.Join(cmd.Args[1:], " "), r.stderr,
+		r.stdout, r.code)
 	return r
 }
 
@@ -111,7 +113,8 @@ func (r result) plans() {
 	}
 }
 
-// decode reads the output of -o json, which must be exactly one document with only T's fields, and fit the published schema.
+// decode reads the output of -o json, which must be exactly one document with only T's fields, and fit the
+// published schema.
 func decode[T any](r result) T {
 	r.t.Helper()
 	var document T

@@ -33,7 +33,8 @@ type setup struct {
 	Labels      map[string]map[string]string
 	Webhooks    objects
 	TagServices objects
-	// Gateways holds all that istioctl installed for its gateways. They keep their UIDs: a new Service means a new address.
+	// Gateways holds all that istioctl installed for its gateways. They keep their UIDs: a new Service
+	// means a new address.
 	Gateways objects
 }
 
@@ -129,7 +130,9 @@ func (s state) proxies() map[string]map[string]int {
 	return counts
 }
 
-func (c *cluster) list(t *testing.T, selector string, resources ...schema.GroupVersionResource) []unstructured.Unstructured {
+func (c *cluster) list(
+	t *testing.T, selector string, resources ...schema.GroupVersionResource,
+) []unstructured.Unstructured {
 	t.Helper()
 	var items []unstructured.Unstructured
 	for _, resource := range resources {
@@ -144,7 +147,8 @@ func (c *cluster) list(t *testing.T, selector string, resources ...schema.GroupV
 func stable(items []unstructured.Unstructured, ignored ...string) objects {
 	result := objects{}
 	for _, item := range items {
-		for _, field := range append([]string{"resourceVersion", "generation", "managedFields", "creationTimestamp"}, ignored...) {
+		volatile := []string{"resourceVersion", "generation", "managedFields", "creationTimestamp"}
+		for _, field := range append(volatile, ignored...) {
 			unstructured.RemoveNestedField(item.Object, "metadata", field)
 		}
 		for _, counter := range []string{"deployment.kubernetes.io/revision", appsv1.DeprecatedTemplateGeneration} {

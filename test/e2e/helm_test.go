@@ -17,10 +17,12 @@ func TestHelmWithRevision(t *testing.T) {
 		clientSide = "--wait=false"
 	}
 	m.install(t, "istio-base", "base", clientSide, "--set", "global.istioNamespace=mesh,defaultRevision="+oldRevision)
-	m.install(t, oldIstiod, "istiod", "--set", "global.istioNamespace=mesh,revisionTags={default,prod},meshConfig.accessLogFile=/dev/stdout",
+	m.install(t, oldIstiod, "istiod",
+		"--set", "global.istioNamespace=mesh,revisionTags={default,prod},meshConfig.accessLogFile=/dev/stdout",
 		"--set", "revision="+oldRevision+",global.tag="+versionOld)
 	m.awaitValidators(t)
-	m.install(t, "ingress", "gateway", clientSide, "--set", "kind=Deployment,service.type=ClusterIP,revision="+oldRevision)
+	m.install(t, "ingress", "gateway", clientSide,
+		"--set", "kind=Deployment,service.type=ClusterIP,revision="+oldRevision)
 	m.Apply(t, webIn("shop", revisionKey+": prod"))
 	m.awaitProxies(t, oldRevision, "mesh", "shop")
 	before, oldValues := m.state(t), m.values(t, oldIstiod)
@@ -28,9 +30,11 @@ func TestHelmWithRevision(t *testing.T) {
 
 	step(t, "canary carries the values over, less the pin and the tags", func(t *testing.T) {
 		m.keepsTags(t, func() { m.meshupgrade(t, "canary") })
-		equal(t, "values", m.values(t, newIstiod), helmValues{Revision: m.newRevision, MeshConfig: oldValues.MeshConfig})
+		equal(t, "values", m.values(t, newIstiod),
+			helmValues{Revision: m.newRevision, MeshConfig: oldValues.MeshConfig})
 		equal(t, "charts", m.charts(t), map[string]string{
-			"istio-base": "base-" + versionNew, oldIstiod: "istiod-" + versionOld, newIstiod: "istiod-" + versionNew, "ingress": "gateway-" + versionOld,
+			"istio-base": "base-" + versionNew, oldIstiod: "istiod-" + versionOld, newIstiod: "istiod-" + versionNew,
+			"ingress": "gateway-" + versionOld,
 		})
 		equal(t, "tags", m.state(t).Tags, before.Tags)
 		equal(t, "pods", m.state(t).podsIn("shop/", "mesh/ingress"), before.podsIn("shop/", "mesh/ingress"))
@@ -68,7 +72,9 @@ func TestHelmWithRevision(t *testing.T) {
 		m.keepsTags(t, func() { m.meshupgrade(t, "rollback").says("CRDs") })
 		m.wantRestored(t, before)
 		equal(t, "CRDs", crds(), upgraded)
-		equal(t, "charts", m.charts(t), map[string]string{"istio-base": "base-" + versionNew, oldIstiod: "istiod-" + versionOld, "ingress": "gateway-" + versionOld})
+		equal(t, "charts", m.charts(t), map[string]string{
+			"istio-base": "base-" + versionNew, oldIstiod: "istiod-" + versionOld, "ingress": "gateway-" + versionOld,
+		})
 		equal(t, "values", m.values(t, oldIstiod), oldValues)
 		equal(t, "defaultRevision", m.values(t, "istio-base").DefaultRevision, oldRevision)
 		equal(t, "the gateway's revision", m.values(t, "ingress").Revision, oldRevision)
@@ -83,7 +89,9 @@ func TestHelmWithRevision(t *testing.T) {
 			m.meshupgrade(t, "finalize")
 		})
 		m.awaitProxies(t, m.newRevision, "mesh", "shop")
-		equal(t, "charts", m.charts(t), map[string]string{"istio-base": "base-" + versionNew, newIstiod: "istiod-" + versionNew, "ingress": "gateway-" + versionNew})
+		equal(t, "charts", m.charts(t), map[string]string{
+			"istio-base": "base-" + versionNew, newIstiod: "istiod-" + versionNew, "ingress": "gateway-" + versionNew,
+		})
 		equal(t, "control planes", m.state(t).Revisions, []string{m.newRevision})
 		equal(t, "tags", m.state(t).Tags, onNew)
 		equal(t, "injector", m.injector(t, "shop"), m.newRevision)
@@ -111,7 +119,8 @@ func TestHelmWithoutRevision(t *testing.T) {
 	before := m.state(t)
 
 	gatewayLabels := func(t *testing.T) string {
-		return strings.Trim(m.Kubectl(t, "get", "gateways.gateway.networking.k8s.io", "public", "-n", "edge", "-o", "jsonpath={.metadata.labels}"), "{}")
+		return strings.Trim(m.Kubectl(t, "get", "gateways.gateway.networking.k8s.io", "public", "-n", "edge",
+			"-o", "jsonpath={.metadata.labels}"), "{}")
 	}
 	generation := func(t *testing.T) int64 {
 		deployment, err := m.Client.AppsV1().Deployments("edge").Get(t.Context(), "public-istio", metav1.GetOptions{})
@@ -146,8 +155,10 @@ func TestHelmWithoutRevision(t *testing.T) {
 		equal(t, "injector", m.injector(t, "shop"), m.newRevision)
 		equal(t, "the new release's tags", m.values(t, newIstiod).RevisionTags, []string{"default"})
 		equal(t, "defaultRevision", m.values(t, "istio-base").DefaultRevision, m.newRevision)
-		equal(t, "the old injector's namespace selectors", m.Kubectl(t, "get", "mutatingwebhookconfiguration", "istio-sidecar-injector",
-			"-o", `jsonpath={.webhooks[*].namespaceSelector.matchLabels.istio\.io/deactivated}`), "never-match never-match never-match never-match")
+		equal(t, "the old injector's namespace selectors",
+			m.Kubectl(t, "get", "mutatingwebhookconfiguration", "istio-sidecar-injector",
+				"-o", `jsonpath={.webhooks[*].namespaceSelector.matchLabels.istio\.io/deactivated}`),
+			"never-match never-match never-match never-match")
 		equal(t, "the gateway's generation", generation(t), settled)
 	})
 
@@ -157,7 +168,8 @@ func TestHelmWithoutRevision(t *testing.T) {
 		equal(t, "injector", m.injector(t, "shop"), "default")
 		equal(t, "the Gateway's labels", gatewayLabels(t), "")
 		equal(t, "charts", m.charts(t), map[string]string{
-			"istio-base": "base-" + versionNew, "istiod": "istiod-" + versionOld, "istio-cni": "cni-" + versionOld, "ztunnel": "ztunnel-" + versionOld,
+			"istio-base": "base-" + versionNew, "istiod": "istiod-" + versionOld, "istio-cni": "cni-" + versionOld,
+			"ztunnel": "ztunnel-" + versionOld,
 		})
 		m.awaitNodeAgents(t, versionOld, "istiod")
 	})
@@ -169,7 +181,8 @@ func TestHelmWithoutRevision(t *testing.T) {
 		m.awaitProxies(t, m.newRevision, "edge", "shop")
 		now := m.state(t)
 		equal(t, "charts", m.charts(t), map[string]string{
-			"istio-base": "base-" + versionNew, newIstiod: "istiod-" + versionNew, "istio-cni": "cni-" + versionNew, "ztunnel": "ztunnel-" + versionNew,
+			"istio-base": "base-" + versionNew, newIstiod: "istiod-" + versionNew, "istio-cni": "cni-" + versionNew,
+			"ztunnel": "ztunnel-" + versionNew,
 		})
 		m.awaitNodeAgents(t, versionNew, newIstiod)
 		equal(t, "tags", now.Tags, map[string]string{"default": m.newRevision})

@@ -117,7 +117,8 @@ func (c *cluster) rollouts(t *testing.T, action func()) []string {
 		settled[p.UID] = true
 	}
 	action()
-	history, err := pods.Watch(t.Context(), metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: ptr.To[int64](1)})
+	history, err := pods.Watch(t.Context(),
+		metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: ptr.To[int64](1)})
 	check(t, err)
 	var rollouts []string
 	for event := range history.ResultChan() {
@@ -130,12 +131,14 @@ func (c *cluster) rollouts(t *testing.T, action func()) []string {
 		}
 		settled[p.UID] = lab.PodReady(p)
 		age := " on old"
-		if slices.ContainsFunc(slices.Concat(p.Spec.InitContainers, p.Spec.Containers), func(container corev1.Container) bool {
+		containers := slices.Concat(p.Spec.InitContainers, p.Spec.Containers)
+		if slices.ContainsFunc(containers, func(container corev1.Container) bool {
 			return strings.Contains(container.Image, ":"+c.Programs.VersionNew)
 		}) {
 			age = " on new"
 		}
-		rollouts = append(rollouts, strings.TrimSuffix(metav1.GetControllerOf(p).Name, "-"+p.Labels["pod-template-hash"])+age)
+		rollouts = append(rollouts,
+			strings.TrimSuffix(metav1.GetControllerOf(p).Name, "-"+p.Labels["pod-template-hash"])+age)
 	}
 	return slices.Compact(rollouts)
 }

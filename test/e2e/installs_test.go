@@ -46,9 +46,11 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 	}
 	wantSettings := func(t *testing.T, throttle string) {
 		t.Helper()
-		wantIn(t, "the new mesh config", c.field(t, "configmap/istio-"+c.newRevision, ".data.mesh"), "authz.apps.svc.cluster.local", "s3cr3t-of-authz")
+		wantIn(t, "the new mesh config", c.field(t, "configmap/istio-"+c.newRevision, ".data.mesh"),
+			"authz.apps.svc.cluster.local", "s3cr3t-of-authz")
 		for name, want := range map[string]string{"PILOT_PUSH_THROTTLE": throttle, "PILOT_DEBOUNCE_MAX": "7s"} {
-			equal(t, name, c.field(t, "deployment/istiod-"+c.newRevision, `.spec.template.spec.containers[0].env[?(@.name=="`+name+`")].value`), want)
+			equal(t, name, c.field(t, "deployment/istiod-"+c.newRevision,
+				`.spec.template.spec.containers[0].env[?(@.name=="`+name+`")].value`), want)
 		}
 	}
 	wantMoved := func(t *testing.T) {
@@ -61,13 +63,15 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 		equal(t, "the gateway Service's UID", now.Gateways.uid(gatewayService), before.Gateways.uid(gatewayService))
 		equal(t, "the gateway Service", now.Gateways[gatewayService]["spec"], before.Gateways[gatewayService]["spec"])
 		equal(t, "the number of gateway objects", len(now.Gateways), len(before.Gateways))
-		wantIn(t, "the gateway's image", c.field(t, "deployment/istio-ingressgateway", ".spec.template.spec.containers[0].image"), ":"+c.Programs.VersionNew)
+		wantIn(t, "the gateway's image", c.field(t, "deployment/istio-ingressgateway",
+			".spec.template.spec.containers[0].image"), ":"+c.Programs.VersionNew)
 	}
 
 	const lostFlag = "unvalidatedValues.pilot.extraContainerArgs[0]=--keepaliveInterval=45s"
 
 	step(t, "canary recovers the settings, and blocks on the one that it lost", func(t *testing.T) {
-		r := c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--namespaces", "apps").exits(api.ExitBlocked).
+		r := c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--namespaces", "apps").
+			exits(api.ExitBlocked).
 			says("extensionProviders[authz]", "PILOT_DEBOUNCE_MAX", "Not recovered", "--keepaliveInterval")
 		if strings.Contains(r.stdout+r.stderr, "s3cr3t") {
 			t.Error("the output shows a credential")
@@ -78,7 +82,8 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 	})
 
 	step(t, "--set makes up for it, and canary takes nothing over", func(t *testing.T) {
-		c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--set", lostFlag, "--set", "values.pilot.env.PILOT_PUSH_THROTTLE=50").succeeds()
+		c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--set", lostFlag,
+			"--set", "values.pilot.env.PILOT_PUSH_THROTTLE=50").succeeds()
 		wantSettings(t, "50")
 		now := c.state(t)
 		equal(t, "injector", c.injector(t, "apps"), "default")
@@ -89,7 +94,9 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 
 	step(t, "promote moves everything, and no two istiods claim the Gateway", func(t *testing.T) {
 		rollouts := c.rollouts(t, func() { c.write(t, "promote", "--skip-istioctl").succeeds() })
-		equal(t, "rollouts", rollouts, []string{"edge-istio on old", "web on new", "edge-istio on new", "istio-ingressgateway on new"})
+		equal(t, "rollouts", rollouts, []string{
+			"edge-istio on old", "web on new", "edge-istio on new", "istio-ingressgateway on new",
+		})
 		wantMoved(t)
 		// Two istiods that both claim it would rewrite it several times a second.
 		equal(t, "the gateway's pod templates", c.Kubectl(t, "get", "deployment/edge-istio", "-n", "apps", "-o",
@@ -101,11 +108,13 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 		now := c.state(t)
 		equal(t, "setup", now.setup, before.setup)
 		equal(t, "proxies", now.proxies(), allOn("default"))
-		equal(t, "Gateways with a revision label", c.Kubectl(t, "get", kubeGateways, "-A", "-o", "name", "-l", revisionKey), "")
+		equal(t, "Gateways with a revision label",
+			c.Kubectl(t, "get", kubeGateways, "-A", "-o", "name", "-l", revisionKey), "")
 	})
 
 	step(t, "--set is laid over the recovered settings", func(t *testing.T) {
-		c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--set", lostFlag, "--set", "values.pilot.env.PILOT_PUSH_THROTTLE=60").succeeds()
+		c.write(t, "canary", "--to", c.Programs.VersionNew, "--skip-istioctl", "--set", lostFlag,
+			"--set", "values.pilot.env.PILOT_PUSH_THROTTLE=60").succeeds()
 		wantSettings(t, "60")
 	})
 
@@ -114,7 +123,8 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 		c.write(t, "finalize").succeeds()
 		wantMoved(t)
 		c.wantOnlyNewRevision(t)
-		equal(t, "Gateways with a revision label", c.Kubectl(t, "get", kubeGateways, "-A", "-o", "name", "-l", revisionKey), "")
+		equal(t, "Gateways with a revision label",
+			c.Kubectl(t, "get", kubeGateways, "-A", "-o", "name", "-l", revisionKey), "")
 	})
 }
 
@@ -146,25 +156,31 @@ func TestAmbientWithGatewayAPI(t *testing.T) {
 	wantOn := func(t *testing.T, revision, version string) {
 		t.Helper()
 		now := c.state(t)
-		equal(t, "proxies", now.proxies(), map[string]map[string]int{"ambient": {revision: 1}, "default": {revision: 2}})
+		equal(t, "proxies", now.proxies(),
+			map[string]map[string]int{"ambient": {revision: 1}, "default": {revision: 2}})
 		equal(t, "tags", now.Tags, map[string]string{"default": revision, "prod": revision})
 		equal(t, "the Gateways' labels", gatewayLabels(t), labelsBefore)
 		equal(t, "ambient pods", now.podsIn("ambient/web"), before.podsIn("ambient/web"))
 		for _, agent := range []string{"istio-cni-node", "ztunnel"} {
-			wantIn(t, "the image of "+agent, c.field(t, "daemonset/"+agent, ".spec.template.spec.containers[0].image"), ":"+version)
+			wantIn(t, "the image of "+agent, c.field(t, "daemonset/"+agent, ".spec.template.spec.containers[0].image"),
+				":"+version)
 		}
 	}
 	canary := func(t *testing.T, args ...string) {
 		t.Helper()
 		c.write(t, "canary", append(args, "--to", c.Programs.VersionNew, "--skip-istioctl")...).succeeds()
 		equal(t, "node agents", agents(t), agentsBefore)
-		equal(t, "init containers with CNI injection", c.Kubectl(t, "run", "probe", "--image", "shop.example/probe:1.0", "--dry-run=server",
-			"--labels", revisionKey+"="+c.newRevision, "-o", "jsonpath={.spec.initContainers[0].name}"), "istio-validation")
+		equal(t, "init containers with CNI injection",
+			c.Kubectl(t, "run", "probe", "--image", "shop.example/probe:1.0", "--dry-run=server",
+				"--labels", revisionKey+"="+c.newRevision, "-o", "jsonpath={.spec.initContainers[0].name}"),
+			"istio-validation")
 	}
 
 	step(t, "status shows the ambient namespace and the node agents", func(t *testing.T) {
 		status := decode[api.StatusReport](c.run(t, "status", "-o", "json").succeeds())
-		if !slices.ContainsFunc(status.Namespaces, func(n api.NamespaceStatus) bool { return n.Name == "ambient" && n.Ambient }) {
+		if !slices.ContainsFunc(status.Namespaces, func(n api.NamespaceStatus) bool {
+			return n.Name == "ambient" && n.Ambient
+		}) {
 			t.Errorf("no ambient namespace among %v", status.Namespaces)
 		}
 		equal(t, "node agents and gateways", fmt.Sprint(len(status.NodeAgents), len(status.Gateways)), "2 3")
@@ -177,23 +193,31 @@ func TestAmbientWithGatewayAPI(t *testing.T) {
 			c.write(t, "promote", "--skip-istioctl").exits(api.ExitNeedsPerson).says("--node-agents", "so they restart")
 		})
 		// The holding label reaches the pods, and so restarts them, unless the Gateway lists their labels itself.
-		held := slices.DeleteFunc(slices.Clone(rollouts), func(r string) bool { return !strings.HasSuffix(r, " on old") })
-		equal(t, "restarted by the hold", slices.Compact(slices.Sorted(slices.Values(held))), []string{"edge-istio on old", "waypoint on old"})
-		equal(t, "rollouts after the hold", rollouts[len(held):], []string{"waypoint on new", "edge-istio on new", "quiet-istio on new"})
+		held := slices.DeleteFunc(slices.Clone(rollouts), func(r string) bool {
+			return !strings.HasSuffix(r, " on old")
+		})
+		equal(t, "restarted by the hold", slices.Compact(slices.Sorted(slices.Values(held))),
+			[]string{"edge-istio on old", "waypoint on old"})
+		equal(t, "rollouts after the hold", rollouts[len(held):],
+			[]string{"waypoint on new", "edge-istio on new", "quiet-istio on new"})
 		wantOn(t, c.newRevision, c.Programs.VersionOld)
 		equal(t, "node agents", agents(t), agentsBefore)
 		c.writesNothing(t, func() { c.write(t, "finalize").exits(api.ExitBlocked).says("ztunnel") })
 	})
 
 	step(t, "--node-agents upgrades istio-cni and then ztunnel", func(t *testing.T) {
-		rollouts := c.rollouts(t, func() { c.write(t, "promote", "--skip-istioctl", "--node-agents").succeeds().says("cuts connections") })
+		rollouts := c.rollouts(t, func() {
+			c.write(t, "promote", "--skip-istioctl", "--node-agents").succeeds().says("cuts connections")
+		})
 		equal(t, "rollouts", rollouts, []string{"istio-cni-node on new", "ztunnel on new"})
 		wantOn(t, c.newRevision, c.Programs.VersionNew)
 	})
 
 	step(t, "rollback takes everything back", func(t *testing.T) {
 		rollouts := c.rollouts(t, func() { c.write(t, "rollback").succeeds() })
-		rollouts = slices.DeleteFunc(rollouts, func(r string) bool { return !strings.HasPrefix(r, "ztunnel") && !strings.HasPrefix(r, "istio-cni") })
+		rollouts = slices.DeleteFunc(rollouts, func(r string) bool {
+			return !strings.HasPrefix(r, "ztunnel") && !strings.HasPrefix(r, "istio-cni")
+		})
 		equal(t, "rollouts of node agents", rollouts, []string{"ztunnel on old", "istio-cni-node on old"})
 		wantOn(t, oldRevision, c.Programs.VersionOld)
 		equal(t, "setup", c.state(t).setup, before.setup)
@@ -209,6 +233,7 @@ func TestAmbientWithGatewayAPI(t *testing.T) {
 		c.wantOnlyNewRevision(t)
 		equal(t, "node agents", agents(t), promoted)
 		equal(t, "ambient in istio-cni", c.field(t, "configmap/istio-cni-config", ".data.AMBIENT_ENABLED"), "true")
-		wantIn(t, "ztunnel's istiod", c.field(t, "daemonset/ztunnel", `.spec.template.spec.containers[0].env[?(@.name=="XDS_ADDRESS")].value`), "istiod-"+c.newRevision+".")
+		wantIn(t, "ztunnel's istiod", c.field(t, "daemonset/ztunnel",
+			`.spec.template.spec.containers[0].env[?(@.name=="XDS_ADDRESS")].value`), "istiod-"+c.newRevision+".")
 	})
 }

@@ -170,7 +170,8 @@ func TestPreview(t *testing.T) {
 		for _, change := range shared.Changes {
 			if change.Risk == api.RiskHigh {
 				equal(t, change.Summary, change.Workloads, []api.Object{
-					{Kind: "Deployment", Namespace: "payments", Name: "idle-a"}, {Kind: "Deployment", Namespace: "payments", Name: "idle-b"},
+					{Kind: "Deployment", Namespace: "payments", Name: "idle-a"},
+					{Kind: "Deployment", Namespace: "payments", Name: "idle-b"},
 				})
 			}
 		}
@@ -181,7 +182,8 @@ func TestPreview(t *testing.T) {
 	})
 	t.Run("the preview is what the moved proxy receives", func(t *testing.T) {
 		dump := func() string {
-			return tempFile(t, "dump.json", c.Run(t, c.Programs.IstioctlNew, "proxy-config", "all", strings.TrimPrefix(stockPod(t), "pod/")+".warehouse", "-o", "json"))
+			return tempFile(t, "dump.json", c.Run(t, c.Programs.IstioctlNew, "proxy-config", "all",
+				strings.TrimPrefix(stockPod(t), "pod/")+".warehouse", "-o", "json"))
 		}
 		c.Apply(t, fmt.Sprintf(oldOnlyPolicy, "warehouse", oldRevision, "app: stock"))
 		lab.Eventually(t, func() error { return blocked(diff(t, "deploy/stock.warehouse")) })
@@ -196,7 +198,8 @@ func TestPreview(t *testing.T) {
 			move = append(move, "--waive", "proxy-diff:"+change.ID)
 		}
 		c.canary(t, move...).succeeds()
-		equal(t, "changed fields", envoyFields(report(t, api.ExitBlocked, "--files", before, dump())), envoyFields(preview))
+		equal(t, "changed fields", envoyFields(report(t, api.ExitBlocked, "--files", before, dump())),
+			envoyFields(preview))
 		diff(t, "deploy/stock.warehouse").succeeds().says("already on revision " + c.newRevision)
 	})
 	t.Run("a waypoint and an injected gateway", func(t *testing.T) {

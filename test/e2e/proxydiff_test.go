@@ -25,21 +25,35 @@ const luaPatch = `{configPatches: [{applyTo: HTTP_FILTER,
   match: {context: SIDECAR_INBOUND, proxy: {proxyVersion: '%s'}, listener: {filterChain: {filter: {
     name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}},
   patch: {operation: INSERT_BEFORE, value: {name: shop.token-check, typed_config: {
-    "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua, inlineCode: "function envoy_on_request(h) end"}}}}]}`
+    "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua,
+    inlineCode: "function envoy_on_request(h) end"}}}}]}`
 
 var losses = []loss{
-	{name: "lua", kind: "EnvoyFilter", spec: fmt.Sprintf(luaPatch, ".*"), summary: "inbound :8080 loses HTTP filter shop.token-check"},
-	{name: "pinned", kind: "EnvoyFilter", spec: fmt.Sprintf(luaPatch, `^1\.31.*`), unlabelled: true, summary: "loses HTTP filter shop.token-check", why: "proxyVersion"},
-	{name: "merge", kind: "EnvoyFilter", unlabelled: true, summary: "per_connection_buffer_limit_bytes", why: "proxyVersion",
-		spec: `{configPatches: [{applyTo: CLUSTER, match: {proxy: {proxyVersion: '^1\.31.*'}}, patch: {operation: MERGE, value: {per_connection_buffer_limit_bytes: 4096}}}]}`},
-	{name: "deny", kind: "AuthorizationPolicy", spec: `{action: DENY, rules: [{to: [{operation: {paths: [/admin]}}]}]}`, summary: "loses DENY policy deny/deny"},
-	{name: "strict", kind: "PeerAuthentication", spec: `{mtls: {mode: STRICT}}`, summary: "inbound :8080 goes from STRICT mTLS to PERMISSIVE mTLS"},
-	{name: "jwt", kind: "RequestAuthentication", spec: `{jwtRules: [{issuer: shop, jwks: '{"keys":[{"kty":"RSA","e":"AQAB","n":"AQAB"}]}'}]}`, summary: "loses HTTP filter envoy.filters.http.jwt_authn"},
+	{name: "lua", kind: "EnvoyFilter", spec: fmt.Sprintf(luaPatch, ".*"),
+		summary: "inbound :8080 loses HTTP filter shop.token-check"},
+	{name: "pinned", kind: "EnvoyFilter", spec: fmt.Sprintf(luaPatch, `^1\.31.*`), unlabelled: true,
+		summary: "loses HTTP filter shop.token-check", why: "proxyVersion"},
+	{name: "merge", kind: "EnvoyFilter", unlabelled: true, summary: "per_connection_buffer_limit_bytes",
+		why: "proxyVersion",
+		spec: `{configPatches: [{applyTo: CLUSTER, match: {proxy: {proxyVersion: '^1\.31.*'}}, ` +
+			`patch: {operation: MERGE, value: {per_connection_buffer_limit_bytes: 4096}}}]}`},
+	{name: "deny", kind: "AuthorizationPolicy", spec: `{action: DENY, rules: [{to: [{operation: {paths: [/admin]}}]}]}`,
+		summary: "loses DENY policy deny/deny"},
+	{name: "strict", kind: "PeerAuthentication", spec: `{mtls: {mode: STRICT}}`,
+		summary: "inbound :8080 goes from STRICT mTLS to PERMISSIVE mTLS"},
+	{name: "jwt", kind: "RequestAuthentication",
+		spec:    `{jwtRules: [{issuer: shop, jwks: '{"keys":[{"kty":"RSA","e":"AQAB","n":"AQAB"}]}'}]}`,
+		summary: "loses HTTP filter envoy.filters.http.jwt_authn"},
 	{name: "scope", kind: "Sidecar", spec: `{egress: [{hosts: ["./*"]}]}`, summary: "loses its Sidecar scope"},
-	{name: "egress", kind: "Sidecar", spec: `{outboundTrafficPolicy: {mode: REGISTRY_ONLY}, egress: [{hosts: ["*/*"]}]}`, summary: "becomes ALLOW_ANY"},
-	{name: "subset", kind: "DestinationRule", spec: `{host: app, exportTo: [.], subsets: [{name: v1, labels: {version: v1}}]}`, summary: "subset"},
-	{name: "route", kind: "VirtualService", spec: `{hosts: [app], exportTo: [.], http: [{match: [{uri: {prefix: /v2}}], route: [{destination: {host: app}}]}]}`, summary: "loses route /v2"},
-	{name: "entry", kind: "ServiceEntry", spec: `{hosts: [bank.example], exportTo: [.], resolution: NONE, ports: [{name: tls, number: 8443, protocol: TLS}]}`, summary: "bank.example"},
+	{name: "egress", kind: "Sidecar",
+		spec:    `{outboundTrafficPolicy: {mode: REGISTRY_ONLY}, egress: [{hosts: ["*/*"]}]}`,
+		summary: "becomes ALLOW_ANY"},
+	{name: "subset", kind: "DestinationRule",
+		spec: `{host: app, exportTo: [.], subsets: [{name: v1, labels: {version: v1}}]}`, summary: "subset"},
+	{name: "route", kind: "VirtualService", spec: `{hosts: [app], exportTo: [.], ` +
+		`http: [{match: [{uri: {prefix: /v2}}], route: [{destination: {host: app}}]}]}`, summary: "loses route /v2"},
+	{name: "entry", kind: "ServiceEntry", spec: `{hosts: [bank.example], exportTo: [.], resolution: NONE, ` +
+		`ports: [{name: tls, number: 8443, protocol: TLS}]}`, summary: "bank.example"},
 }
 
 func (l loss) workload() string {
@@ -70,13 +84,16 @@ func (l loss) object() string {
 	if l.unlabelled {
 		labels = ""
 	}
-	return fmt.Sprintf("---\napiVersion: %s\nkind: %s\nmetadata: {name: %s, namespace: %[3]s, labels: {%s}}\nspec: %s\n", version, l.kind, l.name, labels, l.spec)
+	return fmt.Sprintf(
+		"---\napiVersion: %s\nkind: %s\nmetadata: {name: %s, namespace: %[3]s, labels: {%s}}\nspec: %s\n",
+		version, l.kind, l.name, labels, l.spec)
 }
 
 // highIn returns the high risks that touch a namespace.
 func highIn(report api.ProxyDiffReport, namespace string) []api.ProxyChange {
 	return slices.DeleteFunc(slices.Clone(report.Changes), func(c api.ProxyChange) bool {
-		return c.Risk != api.RiskHigh || !slices.ContainsFunc(c.Workloads, func(w api.Object) bool { return w.Namespace == namespace })
+		return c.Risk != api.RiskHigh ||
+			!slices.ContainsFunc(c.Workloads, func(w api.Object) bool { return w.Namespace == namespace })
 	})
 }
 
@@ -161,13 +178,18 @@ func TestProxyDiffFindsLosses(t *testing.T) {
 	})
 
 	step(t, "a mesh config that differs is named, once for each setting", func(t *testing.T) {
-		c.addMeshConfig(t, oldRevision, "extensionProviders: [{name: opa, envoyExtAuthzHttp: {service: web.shop.svc.cluster.local, port: 80}}]")
+		c.addMeshConfig(t, oldRevision,
+			"extensionProviders: [{name: opa, envoyExtAuthzHttp: {service: web.shop.svc.cluster.local, port: 80}}]")
 		c.addMeshConfig(t, c.newRevision, "outboundTrafficPolicy: {mode: REGISTRY_ONLY}\n"+
-			"discoverySelectors: [{matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [payments]}]}]")
-		c.Apply(t, loss{name: "warehouse", kind: "AuthorizationPolicy", unlabelled: true, spec: "{action: CUSTOM, provider: {name: opa}, rules: [{}]}"}.object())
+			"discoverySelectors: [{matchExpressions: "+
+			"[{key: kubernetes.io/metadata.name, operator: NotIn, values: [payments]}]}]")
+		c.Apply(t, loss{name: "warehouse", kind: "AuthorizationPolicy", unlabelled: true,
+			spec: "{action: CUSTOM, provider: {name: opa}, rules: [{}]}"}.object())
 		lab.Eventually(t, func() error {
-			found := highIn(decode[api.ProxyDiffReport](c.run(t, "proxy-diff", "deploy/stock", "-n", "warehouse", "-o", "json")), "warehouse")
-			for _, why := range []string{"lacks the extension provider opa", "outboundTrafficPolicy", "leave out namespace payments"} {
+			run := c.run(t, "proxy-diff", "deploy/stock", "-n", "warehouse", "-o", "json")
+			found := highIn(decode[api.ProxyDiffReport](run), "warehouse")
+			for _, why := range []string{"lacks the extension provider opa", "outboundTrafficPolicy",
+				"leave out namespace payments"} {
 				if len(found) != 3 || !slices.ContainsFunc(found, func(change api.ProxyChange) bool {
 					return strings.Contains(change.Why, why) && change.Cause.Name == "istio-"+c.newRevision
 				}) {

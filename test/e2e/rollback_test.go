@@ -25,7 +25,8 @@ func TestRollback(t *testing.T) {
 		equal(t, "proxies after canary", c.state(t).proxies(), moved)
 
 		rollBack(t)
-		equal(t, "pods that never moved", c.state(t).podsIn(istioNamespace+"/", shop.ByTag+"/"), before.podsIn(istioNamespace+"/", shop.ByTag+"/"))
+		equal(t, "pods that never moved", c.state(t).podsIn(istioNamespace+"/", shop.ByTag+"/"),
+			before.podsIn(istioNamespace+"/", shop.ByTag+"/"))
 	})
 
 	step(t, "after promote", func(t *testing.T) {

@@ -64,7 +64,8 @@ func (s *scripted) plant(t *testing.T, fault, object string) (heal func()) {
 	}
 	await := func() {
 		lab.Eventually(t, func() error {
-			return s.Command(t.Context(), s.Programs.Kubectl, "rollout", "status", "deployment", name, "-n", namespace).Run()
+			return s.Command(t.Context(), s.Programs.Kubectl, "rollout", "status", "deployment", name,
+				"-n", namespace).Run()
 		})
 	}
 	switch fault {
@@ -82,7 +83,9 @@ func (s *scripted) plant(t *testing.T, fault, object string) (heal func()) {
 		return s.deny(t, "namespaces", "UPDATE", fmt.Sprintf("object.metadata.name != '%s'", namespace),
 			"label", "namespace", namespace, "probe=yes")
 	case "relabel-at-gate":
-		s.flags = []string{"--gate-command", s.Programs.Kubectl + " label namespace " + namespace + " " + revisionKey + "=prod"}
+		s.flags = []string{
+			"--gate-command", s.Programs.Kubectl + " label namespace " + namespace + " " + revisionKey + "=prod",
+		}
 		return func() {
 			s.flags = nil
 			kubectl("label", "namespace", namespace, revisionKey+"-")
@@ -114,7 +117,8 @@ spec: {policyName: scripted, validationActions: [Deny]}
 	change := func(verb string, denies bool) {
 		s.Run(t, s.Programs.Kubectl, verb, "-f", policy)
 		lab.Eventually(t, func() error {
-			output, err := s.Command(t.Context(), s.Programs.Kubectl, append(probe, "--dry-run=server")...).CombinedOutput()
+			output, err := s.Command(t.Context(), s.Programs.Kubectl,
+				append(probe, "--dry-run=server")...).CombinedOutput()
 			if (err != nil) != denies {
 				return fmt.Errorf("the policy's change has no effect yet: %s", output)
 			}

@@ -11,7 +11,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// hazards has "planted-secret" wherever a credential could be. Its workloads have no pods, so that nothing changes between reads.
+// hazards has "planted-secret" wherever a credential could be. Its workloads have no pods, so that nothing
+// changes between reads.
 const hazards = `
 apiVersion: v1
 kind: List
@@ -35,11 +36,13 @@ items:
           proxy.istio.io/config: "{zipkinAddress: 'zipkin:9411', proxyMetadata: {API_TOKEN: planted-secret}}"
       spec:
         containers:
-        - {name: odd, image: odd, args: [planted-secret], env: [{name: DB, value: planted-secret}], livenessProbe: {exec: {command: [planted-secret]}}}
+        - {name: odd, image: odd, args: [planted-secret], env: [{name: DB, value: planted-secret}],
+          livenessProbe: {exec: {command: [planted-secret]}}}
 - apiVersion: networking.istio.io/v1
   kind: VirtualService
   metadata: {name: pinned, namespace: shop, labels: {istio.io/rev: 1-31-0}}
-  spec: {hosts: [web], http: [{route: [{destination: {host: web}}], headers: {request: {set: {x-key: planted-secret}}}}]}
+  spec: {hosts: [web], http: [{route: [{destination: {host: web}}],
+    headers: {request: {set: {x-key: planted-secret}}}}]}
 - apiVersion: networking.istio.io/v1alpha3
   kind: EnvoyFilter
   metadata: {name: rbac, namespace: istio-system}
@@ -48,9 +51,11 @@ items:
     - applyTo: HTTP_FILTER
       match:
         context: GATEWAY
-        listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.rbac}}}}
+        listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager,
+          subFilter: {name: envoy.filters.http.rbac}}}}
       patch: {operation: REMOVE}
-    - {applyTo: CLUSTER, match: {proxy: {proxyVersion: '^1\.31.*'}}, patch: {operation: MERGE, value: {connect_timeout: 1s}}}
+    - {applyTo: CLUSTER, match: {proxy: {proxyVersion: '^1\.31.*'}},
+      patch: {operation: MERGE, value: {connect_timeout: 1s}}}
 - apiVersion: security.istio.io/v1
   kind: AuthorizationPolicy
   metadata: {name: case, namespace: shop}
@@ -58,11 +63,13 @@ items:
     action: DENY
     rules:
     - to: [{operation: {methods: [delete]}}]
-      when: [{key: "request.headers[host]", values: [Shop.example]}, {key: "request.headers[x-key]", values: [planted-secret]}]
+      when: [{key: "request.headers[host]", values: [Shop.example]},
+        {key: "request.headers[x-key]", values: [planted-secret]}]
 - apiVersion: extensions.istio.io/v1alpha1
   kind: WasmPlugin
   metadata: {name: auth, namespace: shop}
-  spec: {selector: {matchLabels: {app: odd}}, url: "oci://localhost:5000/auth:1", vmConfig: {env: [{name: KEY, value: planted-secret}]}}
+  spec: {selector: {matchLabels: {app: odd}}, url: "oci://localhost:5000/auth:1",
+    vmConfig: {env: [{name: KEY, value: planted-secret}]}}
 - apiVersion: admissionregistration.k8s.io/v1
   kind: MutatingWebhookConfiguration
   metadata: {name: istio-sidecar-injector-dead, labels: {istio.io/rev: dead}}
@@ -78,7 +85,8 @@ items:
 func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 	c := newShop(t)
 	precheck := func(t *testing.T, args ...string) result {
-		return c.run(t, append([]string{"precheck", "--to", c.Programs.VersionNew, "--skip-istioctl", "-o", "json"}, args...)...)
+		return c.run(t,
+			append([]string{"precheck", "--to", c.Programs.VersionNew, "--skip-istioctl", "-o", "json"}, args...)...)
 	}
 	// Only a cluster can be asked about permissions.
 	findings := func(r result, without ...string) []api.Finding {
@@ -115,10 +123,12 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 				readable = append(readable, plural)
 			}
 		}
-		c.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [{apiGroups: ["*"], verbs: [list], resources: [`+strings.Join(readable, ", ")+`]}]}`)
+		c.Apply(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, `+
+			`rules: [{apiGroups: ["*"], verbs: [list], resources: [`+strings.Join(readable, ", ")+`]}]}`)
 		c.Kubectl(t, "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader")
 		c.run(t, "snapshot", saved, "--as", "reader").succeeds().says("envoyfilters")
-		offline := findings(precheck(t, "--snapshot", saved).exits(5).says("envoyfilters.networking.istio.io (you may not list them"))
+		offline := findings(precheck(t, "--snapshot", saved).exits(5).
+			says("envoyfilters.networking.istio.io (you may not list them"))
 		equal(t, "worst severity", offline[0].Severity, api.SeverityUnknown)
 		equal(t, "saved findings", offline, findings(precheck(t, "--as", "reader").exits(5)))
 	})
@@ -126,8 +136,9 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 	c.Apply(t, hazards)
 	live := findings(precheck(t).exits(3))
 	for _, rule := range []string{
-		"label-names-nothing", "injection-label-wins", "pinned-to-old-revision", "proxy-image-pinned", "mesh-field-dead",
-		"config-pinned-to-revision", "envoyfilter-version-pinned", "webhook-dead", "gateway-rbac-filter-renamed", "authz-method-case",
+		"label-names-nothing", "injection-label-wins", "pinned-to-old-revision", "proxy-image-pinned",
+		"mesh-field-dead", "config-pinned-to-revision", "envoyfilter-version-pinned", "webhook-dead",
+		"gateway-rbac-filter-renamed", "authz-method-case",
 		"authz-host-header-case", "app-label-restored", "include-outbound-ports-validated",
 	} {
 		if !slices.ContainsFunc(live, func(f api.Finding) bool { return f.Rule == rule }) {
@@ -150,11 +161,13 @@ func TestOfflinePrecheckAgreesWithLive(t *testing.T) {
 	t.Run("the output of kubectl get", func(t *testing.T) {
 		served := strings.Fields(c.Kubectl(t, "api-resources", "-o", "name"))
 		kinds := slices.DeleteFunc(served, func(resource string) bool { return !slices.Contains(resources, resource) })
-		dump, err := c.Command(t.Context(), c.Programs.Kubectl, "get", strings.Join(kinds, ","), "-A", "-o", "yaml").Output()
+		dump, err := c.Command(t.Context(), c.Programs.Kubectl, "get", strings.Join(kinds, ","), "-A",
+			"-o", "yaml").Output()
 		check(t, err)
 		version, err := c.Client.Discovery().ServerVersion()
 		check(t, err)
 		// A dump cannot show that a kind has no objects.
-		equal(t, "findings", findings(precheck(t, "--snapshot", tempFile(t, "all.yaml", string(dump)), "--kube-version", version.GitVersion).exits(3), "not-seen"), live)
+		equal(t, "findings", findings(precheck(t, "--snapshot", tempFile(t, "all.yaml", string(dump)),
+			"--kube-version", version.GitVersion).exits(3), "not-seen"), live)
 	})
 }

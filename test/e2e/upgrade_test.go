@@ -25,7 +25,8 @@ func TestUpgrade(t *testing.T) {
 			}})
 			report := decode[api.PrecheckReport](c.run(t, "precheck", "--to", c.Programs.VersionNew,
 				"-f", shop.Overlay, "--istioctl", c.Programs.IstioctlNew, "-o", "json").succeeds())
-			equal(t, "versions", []string{report.From, report.To}, []string{c.Programs.VersionOld, c.Programs.VersionNew})
+			equal(t, "versions", []string{report.From, report.To},
+				[]string{c.Programs.VersionOld, c.Programs.VersionNew})
 		})
 	})
 
@@ -40,9 +41,12 @@ func TestUpgrade(t *testing.T) {
 		for name, webhook := range before.Webhooks {
 			equal(t, name, now.Webhooks[name], webhook)
 		}
-		maps.DeleteFunc(now.Pods, func(name string, _ pod) bool { return strings.Contains(name, "/istiod-"+c.newRevision) })
+		maps.DeleteFunc(now.Pods, func(name string, _ pod) bool {
+			return strings.Contains(name, "/istiod-"+c.newRevision)
+		})
 		equal(t, "pods", now.Pods, before.Pods)
-		if mesh := c.Kubectl(t, "get", "configmap", "istio-"+c.newRevision, "-n", istioNamespace, "-o", "yaml"); !strings.Contains(mesh, "accessLogFile") {
+		mesh := c.Kubectl(t, "get", "configmap", "istio-"+c.newRevision, "-n", istioNamespace, "-o", "yaml")
+		if !strings.Contains(mesh, "accessLogFile") {
 			t.Errorf("the new revision lacks the overlay's meshConfig:\n%s", mesh)
 		}
 	})
@@ -58,9 +62,12 @@ func TestUpgrade(t *testing.T) {
 				map[string]string{"kubernetes.io/metadata.name": namespace, revisionKey: canaryTag})
 		}
 		equal(t, "proxies", now.proxies(), want)
-		equal(t, "tags", now.Tags, map[string]string{"default": oldRevision, "prod": oldRevision, canaryTag: c.newRevision})
+		equal(t, "tags", now.Tags, map[string]string{
+			"default": oldRevision, "prod": oldRevision, canaryTag: c.newRevision,
+		})
 		equal(t, "gateways", now.Gateways, before.Gateways)
-		equal(t, "other pods", now.podsIn(gatewayPods, shop.ByRevision+"/"), before.podsIn(gatewayPods, shop.ByRevision+"/"))
+		equal(t, "other pods", now.podsIn(gatewayPods, shop.ByRevision+"/"),
+			before.podsIn(gatewayPods, shop.ByRevision+"/"))
 		c.writesNothing(t, func() { c.canary(t, canaries...).succeeds() })
 	})
 
@@ -102,20 +109,24 @@ func TestUpgrade(t *testing.T) {
 		c.wantShopOn(t, c.newRevision)
 		now := c.state(t)
 		wantLabels := maps.Clone(before.Labels)
-		wantLabels[shop.ByRevision] = map[string]string{"kubernetes.io/metadata.name": shop.ByRevision, revisionKey: c.newRevision}
+		wantLabels[shop.ByRevision] = map[string]string{
+			"kubernetes.io/metadata.name": shop.ByRevision, revisionKey: c.newRevision,
+		}
 		equal(t, "labels", now.Labels, wantLabels)
 		equal(t, "gateways", now.Gateways, promoted.Gateways)
 		equal(t, "gateway pods", now.podsIn(gatewayPods), promoted.podsIn(gatewayPods))
 		equal(t, "the gateway Service's UID", now.Gateways.uid(gatewayService), before.Gateways.uid(gatewayService))
-		equal(t, "objects of the old revision", c.Kubectl(t, "get", "-A", "-o", "name", "-l", revisionKey+"="+oldRevision,
-			"deployments,services,configmaps,mutatingwebhookconfigurations,validatingwebhookconfigurations"), "")
+		equal(t, "objects of the old revision",
+			c.Kubectl(t, "get", "-A", "-o", "name", "-l", revisionKey+"="+oldRevision,
+				"deployments,services,configmaps,mutatingwebhookconfigurations,validatingwebhookconfigurations"), "")
 	})
 
 	step(t, "a finished upgrade stays finished", func(t *testing.T) {
 		c.writesNothing(t, func() {
 			c.write(t, "finalize").succeeds()
 			c.write(t, "rollback").exits(api.ExitError)
-			equal(t, "phase", decode[api.StatusReport](c.run(t, "status", "-o", "json").succeeds()).Phase, api.PhaseFinalized)
+			equal(t, "phase", decode[api.StatusReport](c.run(t, "status", "-o", "json").succeeds()).Phase,
+				api.PhaseFinalized)
 		})
 	})
 }

@@ -40,9 +40,11 @@ func newMachine(t *testing.T, tools *lab.Release, c *cluster) *machine {
 	krew := filepath.Join(home, "krew")
 	check(t, os.MkdirAll(filepath.Join(krew, "index", "default", ".git"), 0o700))
 	m.env = []string{
-		"PATH=" + strings.Join([]string{m.bin, filepath.Join(krew, "bin"), os.Getenv("PATH")}, string(os.PathListSeparator)),
+		"PATH=" + strings.Join([]string{m.bin, filepath.Join(krew, "bin"), os.Getenv("PATH")},
+			string(os.PathListSeparator)),
 		"KREW_ROOT=" + krew, "KREW_NO_UPGRADE_CHECK=1", "DIST=" + m.dist, "NO_COLOR=", "MESHUPGRADE_ISTIOCTL=",
-		"GOCACHE=" + strings.TrimSpace(c.Run(t, "go", "env", "GOCACHE")), "XDG_CACHE_HOME=" + filepath.Join(home, "cache"),
+		"GOCACHE=" + strings.TrimSpace(c.Run(t, "go", "env", "GOCACHE")),
+		"XDG_CACHE_HOME=" + filepath.Join(home, "cache"),
 	}
 	return m
 }
@@ -72,9 +74,11 @@ func (m *machine) istioctlMirror(t *testing.T) string {
 	check(t, errors.Join(err, files.Close(), zipped.Close()))
 
 	release := filepath.Join(t.TempDir(), m.Programs.VersionNew)
-	asset := filepath.Join(release, fmt.Sprintf("istioctl-%s-%s-%s.tar.gz", m.Programs.VersionNew, runtime.GOOS, runtime.GOARCH))
+	asset := filepath.Join(release,
+		fmt.Sprintf("istioctl-%s-%s-%s.tar.gz", m.Programs.VersionNew, runtime.GOOS, runtime.GOARCH))
 	check(t, errors.Join(os.Mkdir(release, 0o700), os.WriteFile(asset, archive.Bytes(), 0o600),
-		os.WriteFile(asset+".sha256", fmt.Appendf(nil, "%x %s\n", sha256.Sum256(archive.Bytes()), filepath.Base(asset)), 0o600)))
+		os.WriteFile(asset+".sha256", fmt.Appendf(nil, "%x %s\n", sha256.Sum256(archive.Bytes()), filepath.Base(asset)),
+			0o600)))
 	server := httptest.NewServer(http.FileServer(http.Dir(filepath.Dir(release))))
 	t.Cleanup(server.Close)
 	return server.URL
@@ -97,16 +101,19 @@ func (m *machine) validManifest(t *testing.T, path string) (manifest krewManifes
 	m.Run(t, m.tools.KrewValidator, "-skip-install", "-manifest", path)
 	text, err := os.ReadFile(path)
 	check(t, errors.Join(err, yaml.Unmarshal(text, &manifest)))
-	manifest.Spec.Description, manifest.Spec.Caveats = strings.TrimSpace(manifest.Spec.Description), strings.TrimSpace(manifest.Spec.Caveats)
+	manifest.Spec.Description = strings.TrimSpace(manifest.Spec.Description)
+	manifest.Spec.Caveats = strings.TrimSpace(manifest.Spec.Caveats)
 	return manifest
 }
 
 // fillTemplate does what krew-release-bot does, with a checksum of zeros in place of a download.
 func fillTemplate(t *testing.T, tag string) string {
 	t.Helper()
-	manifest, err := template.New("meshupgrade.yaml").Funcs(template.FuncMap{"addURIAndSha": func(address, tag string) string {
-		return fmt.Sprintf("uri: %s\n    sha256: %q", strings.ReplaceAll(address, "{{ .TagName }}", tag), strings.Repeat("0", 64))
-	}}).ParseFiles("krew/meshupgrade.yaml")
+	manifest, err := template.New("meshupgrade.yaml").
+		Funcs(template.FuncMap{"addURIAndSha": func(address, tag string) string {
+			return fmt.Sprintf("uri: %s\n    sha256: %q", strings.ReplaceAll(address, "{{ .TagName }}", tag),
+				strings.Repeat("0", 64))
+		}}).ParseFiles("krew/meshupgrade.yaml")
 	check(t, err)
 	var filled strings.Builder
 	check(t, manifest.Execute(&filled, struct{ TagName string }{tag}))
@@ -121,7 +128,8 @@ func (m *machine) installWithKrew(t *testing.T) {
 	finish(t, m.kubectl(t, "version")).succeeds().says("kubectl meshupgrade " + built.Spec.Version + "\n")
 	finish(t, m.kubectl(t)).succeeds().says("kubectl meshupgrade guide")
 	archive := filepath.Base(built.Spec.Platforms[0].URI)
-	equal(t, "the archive", m.Run(t, "tar", "-tzf", filepath.Join(m.dist, archive)), "LICENSE\nplugins.yaml\nkubectl-meshupgrade\n")
+	equal(t, "the archive", m.Run(t, "tar", "-tzf", filepath.Join(m.dist, archive)),
+		"LICENSE\nplugins.yaml\nkubectl-meshupgrade\n")
 	finish(t, m.command(t, "cat", filepath.Join(m.dist, "checksums.txt"))).says(archive)
 
 	filled := m.validManifest(t, fillTemplate(t, built.Spec.Version))
@@ -139,9 +147,11 @@ func (m *machine) completesThroughKubectl(t *testing.T) {
 	shim := finish(t, m.kubectl(t, "completion", "kubectl")).succeeds().stdout
 	check(t, os.WriteFile(filepath.Join(m.bin, "kubectl_complete-meshupgrade"), []byte(shim), 0o700))
 	for line, want := range map[string]string{
-		"canary --namespaces shop,pay": "shop,payments", "promote --tags p": "prod", "precheck --from-revision 1": oldRevision,
+		"canary --namespaces shop,pay": "shop,payments", "promote --tags p": "prod",
+		"precheck --from-revision 1": oldRevision,
 	} {
-		offered := finish(t, m.command(t, m.Programs.Kubectl, append([]string{"__complete", "meshupgrade"}, strings.Fields(line)...)...))
+		offered := finish(t,
+			m.command(t, m.Programs.Kubectl, append([]string{"__complete", "meshupgrade"}, strings.Fields(line)...)...))
 		equal(t, line, strings.Fields(offered.stdout), []string{want, ":4"})
 	}
 }

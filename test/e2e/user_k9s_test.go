@@ -27,7 +27,8 @@ func (m *machine) runsK9sShortcuts(t *testing.T) {
 		}
 	}
 	// The pager is the one thing that needs a person.
-	check(t, errors.Join(yaml.Unmarshal(text, &file), os.WriteFile(filepath.Join(m.bin, "less"), []byte("#!/bin/sh\nexec cat\n"), 0o700)))
+	check(t, errors.Join(yaml.Unmarshal(text, &file),
+		os.WriteFile(filepath.Join(m.bin, "less"), []byte("#!/bin/sh\nexec cat\n"), 0o700)))
 	context := strings.TrimSpace(m.Kubectl(t, "config", "current-context"))
 	cases := map[string]struct{ selected, says string }{
 		"meshupgrade-status":                {says: m.newRevision},

@@ -66,9 +66,11 @@ func TestNewUser(t *testing.T) {
 
 	step(t, "the reader sees everything, and can change nothing", func(t *testing.T) {
 		finish(t, m.kubectl(t, "canary", "--to", version, "-f", shop.Overlay, "--yes")).succeeds()
-		equal(t, "unseen", decode[api.StatusReport](finish(t, m.kubectl(t, with(asReader, "status", "-o", "json")...)).succeeds()).Unseen, nil)
+		seen := finish(t, m.kubectl(t, with(asReader, "status", "-o", "json")...)).succeeds()
+		equal(t, "unseen", decode[api.StatusReport](seen).Unseen, nil)
 		finish(t, m.kubectl(t, with(asReader, "precheck")...)).succeeds().says("permissions-missing")
-		diff := decode[api.ProxyDiffReport](finish(t, m.kubectl(t, with(asReader, "proxy-diff", "-A", "-o", "json")...)).succeeds())
+		compared := finish(t, m.kubectl(t, with(asReader, "proxy-diff", "-A", "-o", "json")...)).succeeds()
+		diff := decode[api.ProxyDiffReport](compared)
 		equal(t, "workloads compared", diff.Compared, 7)
 		m.writesNothing(t, func() {
 			if r := finish(t, m.kubectl(t, with(asReader, "promote", "--yes")...)); r.code == api.ExitOK {
@@ -80,11 +82,14 @@ func TestNewUser(t *testing.T) {
 
 	step(t, "the upgrader runs the runbook, and rolls back", func(t *testing.T) {
 		reports := t.TempDir()
-		script := m.command(t, "examples/runbook/upgrade.sh", with(asUpgrader, version, shop.Overlay, shop.ByTag, "--soak", "0s", "--waves", "100%")...)
+		script := m.command(t, "examples/runbook/upgrade.sh",
+			with(asUpgrader, version, shop.Overlay, shop.ByTag, "--soak", "0s", "--waves", "100%")...)
 		script.Env = append(script.Env, "REPORTS="+reports)
 		finish(t, script).succeeds()
 		equal(t, "proxies", m.state(t).proxies(), shopProxies(m.newRevision))
-		equal(t, "phase", decode[api.RunReport](finish(t, m.command(t, "cat", filepath.Join(reports, "promote.json")))).Phase, api.PhasePromoted)
+		equal(t, "phase",
+			decode[api.RunReport](finish(t, m.command(t, "cat", filepath.Join(reports, "promote.json")))).Phase,
+			api.PhasePromoted)
 		finish(t, m.command(t, "cat", filepath.Join(reports, "record.md"))).says("| upgrader |", "promote")
 
 		finish(t, m.kubectl(t, with(asUpgrader, "rollback", "--keep-revision", "--yes", "--soak", "0s")...)).succeeds()

@@ -23,11 +23,13 @@ import (
 const noStatefulSets = `
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: intern}, rules: [
   {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]},
-  {apiGroups: ["", coordination.k8s.io, admissionregistration.k8s.io, autoscaling, policy, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]},
+  {apiGroups: ["", coordination.k8s.io, admissionregistration.k8s.io, autoscaling, policy, rbac.authorization.k8s.io],
+    resources: ["*"], verbs: ["*"]},
   {apiGroups: [apps], resources: [deployments, daemonsets], verbs: ["*"]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: intern},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: intern}, subjects: [{kind: User, name: intern}]}`
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: intern},
+  subjects: [{kind: User, name: intern}]}`
 
 const policyOnInjectionLabel = `
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: from-prod, namespace: shop},
@@ -38,10 +40,12 @@ func TestWaves(t *testing.T) {
 	c := newShop(t)
 	fixtures := []manifest{
 		namespaceWith("staging", "istio.io/rev: prod"), app{"Deployment", "staging", "web"}.with(traits{}),
-		namespaceWith("fleet", "istio.io/rev: prod"), app{"Deployment", "fleet", "legacy"}.with(traits{labels: "tier: frozen"}),
+		namespaceWith("fleet", "istio.io/rev: prod"),
+		app{"Deployment", "fleet", "legacy"}.with(traits{labels: "tier: frozen"}),
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
-		fixtures = append(fixtures, app{"Deployment", "fleet", name}.with(traits{annotations: lab.AnnotationNeverReady + ": " + c.Programs.VersionNew}))
+		fixtures = append(fixtures, app{"Deployment", "fleet", name}.
+			with(traits{annotations: lab.AnnotationNeverReady + ": " + c.Programs.VersionNew}))
 	}
 	c.applyAll(t, append(fixtures, noStatefulSets)...)
 	c.addOddWorkloads(t)
@@ -67,9 +71,11 @@ func TestWaves(t *testing.T) {
 
 	step(t, "an identity that lacks one right is stopped before any write", func(t *testing.T) {
 		c.writesNothing(t, func() {
-			report := decode[api.RunReport](c.write(t, "promote", append(exclusions, "--as", "intern", "-o", "json")...).exits(api.ExitBlocked))
+			report := decode[api.RunReport](c.write(t, "promote",
+				append(exclusions, "--as", "intern", "-o", "json")...).exits(api.ExitBlocked))
 			equal(t, "problems", report.Problems, []api.Problem{
-				{Object: api.Object{Kind: "User", Name: "intern"}, Reason: "it may not patch statefulsets.apps ledger in payments"}})
+				{Object: api.Object{Kind: "User", Name: "intern"},
+					Reason: "it may not patch statefulsets.apps ledger in payments"}})
 		})
 	})
 
@@ -79,7 +85,9 @@ func TestWaves(t *testing.T) {
 		wantMoved(t, oldRevision, c.newRevision, map[string]int{"staging": 1})
 		now := c.state(t)
 		equal(t, "label of staging", now.Labels["staging"][revisionKey], canaryTag)
-		equal(t, "tags", now.Tags, map[string]string{"default": oldRevision, "prod": oldRevision, canaryTag: c.newRevision})
+		equal(t, "tags", now.Tags, map[string]string{
+			"default": oldRevision, "prod": oldRevision, canaryTag: c.newRevision,
+		})
 		equal(t, "injector outside the wave", c.injector(t, shop.ByTag), oldRevision)
 	})
 
@@ -95,8 +103,9 @@ func TestWaves(t *testing.T) {
 		c.Apply(t, policyOnInjectionLabel)
 		batches := c.releaseInBatches(t, "fleet", 2)
 		writes := c.writesOf(t, func() {
-			c.write(t, "promote", "--tags", "prod", "--waves", "100%", "--max-concurrent", "2", "--exclude-selector", "tier=frozen").
-				exits(api.ExitNeedsPerson).says("Strategy tags, because NetworkPolicy shop/from-prod", "its labels exclude it")
+			c.write(t, "promote", "--tags", "prod", "--waves", "100%", "--max-concurrent", "2",
+				"--exclude-selector", "tier=frozen").exits(api.ExitNeedsPerson).
+				says("Strategy tags, because NetworkPolicy shop/from-prod", "its labels exclude it")
 		})
 
 		equal(t, "workloads moving at once", batches(), []int{2, 2})
@@ -105,7 +114,8 @@ func TestWaves(t *testing.T) {
 		equal(t, "writes to the namespace shop", slices.Contains(writes, "patch /api/v1/namespaces/shop"), false)
 		now := c.state(t)
 		equal(t, "tags", []string{now.Tags["prod"], now.Tags["default"]}, []string{c.newRevision, oldRevision})
-		equal(t, "excluded pods", now.podsIn(append(held, "fleet/legacy-")...), before.podsIn(append(held, "fleet/legacy-")...))
+		equal(t, "excluded pods", now.podsIn(append(held, "fleet/legacy-")...),
+			before.podsIn(append(held, "fleet/legacy-")...))
 		for _, namespace := range []string{"kinds", "guarded"} {
 			equal(t, "injector of "+namespace, c.injector(t, namespace), oldRevision)
 		}
@@ -123,11 +133,13 @@ func TestWaves(t *testing.T) {
 		staying := append([]string{shop.ByTag + "/"}, held...)
 		pods := c.state(t).podsIn(staying...)
 		writes := c.writesOf(t, func() {
-			c.write(t, "promote", "--strategy", "relabel", "--waves", "100%").exits(api.ExitNeedsPerson).says("promote --namespaces shop")
+			c.write(t, "promote", "--strategy", "relabel", "--waves", "100%").exits(api.ExitNeedsPerson).
+				says("promote --namespaces shop")
 		})
 
 		wantMoved(t, oldRevision, c.newRevision, map[string]int{"fleet": 1, shop.ByRevision: 3, istioNamespace: 1})
-		for _, earlier := range []string{"/deployments/stock", "/daemonsets/scanner", "/deployments/legacy", "/istio-revision-tag-default"} {
+		for _, earlier := range []string{"/deployments/stock", "/daemonsets/scanner", "/deployments/legacy",
+			"/istio-revision-tag-default"} {
 			wantOrder(t, writes, earlier, "/deployments/istio-ingressgateway")
 		}
 		wantOrder(t, writes, "/deployments/stock", "/istio-revision-tag-default")

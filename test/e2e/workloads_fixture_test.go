@@ -35,11 +35,14 @@ type traits struct{ spec, selector, labels, annotations, container string }
 
 func (a app) with(traits traits) manifest {
 	join := func(entries ...string) string {
-		return strings.Join(strings.FieldsFunc(strings.Join(entries, "\n"), func(r rune) bool { return r == '\n' }), ", ")
+		return strings.Join(strings.FieldsFunc(strings.Join(entries, "\n"), func(r rune) bool {
+			return r == '\n'
+		}), ", ")
 	}
 	selector := cmp.Or(traits.selector, "app: "+a.name)
 	template := func(podSpec string) string {
-		return fmt.Sprintf("template: {metadata: {labels: {%s}, annotations: {%s}}, spec: {%s}}", join(selector, traits.labels), traits.annotations,
+		return fmt.Sprintf("template: {metadata: {labels: {%s}, annotations: {%s}}, spec: {%s}}",
+			join(selector, traits.labels), traits.annotations,
 			join("containers: [{"+join(`name: app, image: "shop.example/app:1.0"`, traits.container)+"}]", podSpec))
 	}
 	version, spec := "apps/v1", "selector: {matchLabels: {"+selector+"}}, "+template("")
@@ -47,11 +50,13 @@ func (a app) with(traits traits) manifest {
 	case "Job":
 		version, spec = "batch/v1", template("restartPolicy: Never")
 	case "CronJob":
-		version, spec = "batch/v1", `schedule: "@yearly", suspend: true, jobTemplate: {spec: {`+template("restartPolicy: Never")+"}}"
+		version, spec = "batch/v1",
+			`schedule: "@yearly", suspend: true, jobTemplate: {spec: {`+template("restartPolicy: Never")+"}}"
 	case "Rollout":
 		version = "argoproj.io/v1alpha1"
 	}
-	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, spec: {%s}}", version, a.kind, a.namespace, a.name, join(spec, traits.spec))
+	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, spec: {%s}}", version, a.kind,
+		a.namespace, a.name, join(spec, traits.spec))
 }
 
 func budget(namespace, name string, maxUnavailable int) manifest {
@@ -61,7 +66,8 @@ func budget(namespace, name string, maxUnavailable int) manifest {
 
 const rolloutCRD = `
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: rollouts.argoproj.io}, spec: {
-  group: argoproj.io, scope: Namespaced, names: {kind: Rollout, plural: rollouts}, versions: [{name: v1alpha1, served: true, storage: true,
+  group: argoproj.io, scope: Namespaced, names: {kind: Rollout, plural: rollouts},
+  versions: [{name: v1alpha1, served: true, storage: true,
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
 var rollouts = schema.GroupVersionResource{Group: "argoproj.io", Version: "v1alpha1", Resource: "rollouts"}
@@ -78,13 +84,19 @@ func (c *cluster) addOddWorkloads(t *testing.T) {
 		app{"Deployment", "kinds", "paused"}.with(traits{}),
 		app{"Deployment", "kinds", "recreate"}.with(traits{spec: "strategy: {type: Recreate}"}),
 		app{"Deployment", "kinds", "zero"}.with(traits{spec: "replicas: 0"}),
-		app{"Deployment", "kinds", "sick"}.with(traits{spec: "strategy: {rollingUpdate: {maxUnavailable: 1}}", annotations: neverReady}),
+		app{"Deployment", "kinds", "sick"}.with(traits{
+			spec: "strategy: {rollingUpdate: {maxUnavailable: 1}}", annotations: neverReady,
+		}),
 		app{"Deployment", "kinds", "rejected"}.with(traits{}),
-		app{"Deployment", "kinds", "image"}.with(traits{annotations: `sidecar.istio.io/proxyImage: "docker.io/istio/proxyv2:` + c.Programs.VersionOld + `"`}),
-		app{"StatefulSet", "kinds", "ondelete"}.with(traits{spec: "replicas: 2, " + onDelete}), budget("kinds", "ondelete", 1),
+		app{"Deployment", "kinds", "image"}.with(traits{
+			annotations: `sidecar.istio.io/proxyImage: "docker.io/istio/proxyv2:` + c.Programs.VersionOld + `"`,
+		}),
+		app{"StatefulSet", "kinds", "ondelete"}.with(traits{spec: "replicas: 2, " + onDelete}),
+		budget("kinds", "ondelete", 1),
 		app{"StatefulSet", "kinds", "partition"}.with(traits{spec: "updateStrategy: {rollingUpdate: {partition: 1}}"}),
 		app{"StatefulSet", "kinds", "claims"}.with(traits{container: "volumeMounts: [{name: data, mountPath: /data}]",
-			spec: "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"}),
+			spec: "volumeClaimTemplates: [{metadata: {name: data}, " +
+				"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"}),
 		app{"Rollout", "kinds", "argo"}.with(traits{}),
 		app{"ReplicaSet", "kinds", "argo-1a2b"}.with(traits{selector: "app: argo, rollouts-pod-template-hash: 1a2b"}),
 		// A ReplicaSet of its own is a controller that the plugin does not know, and that really replaces pods.

@@ -13,7 +13,8 @@ import (
 
 const rejectingPolicy = `
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: retired}, spec: {
-  matchConstraints: {objectSelector: {matchLabels: {app: rejected}}, resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
+  matchConstraints: {objectSelector: {matchLabels: {app: rejected}},
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
   validations: [{expression: "false", message: this app is retired}]}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: retired},
@@ -26,7 +27,8 @@ type reasons map[string]string
 func (c *cluster) testOddWorkloads(t *testing.T) {
 	c.applyAll(t, rejectingPolicy)
 	lab.Eventually(t, func() error {
-		probe := c.Command(t.Context(), c.Programs.Kubectl, "run", "probe", "--image", "probe", "--labels", "app=rejected", "--dry-run=server")
+		probe := c.Command(t.Context(), c.Programs.Kubectl, "run", "probe", "--image", "probe",
+			"--labels", "app=rejected", "--dry-run=server")
 		if output, _ := probe.CombinedOutput(); !strings.Contains(string(output), "this app is retired") {
 			return errors.New("the policy is not in force: " + string(output))
 		}
@@ -51,26 +53,35 @@ func (c *cluster) testOddWorkloads(t *testing.T) {
 	}
 	evictablePods := []string{"kinds/paused-", "kinds/ondelete-", "kinds/partition-", "kinds/unknown-"}
 	immovable := reasons{
-		"Pod kinds/bare": "bare pod", "Job kinds/running": "running Job", "Deployment kinds/image": "pins the proxy image",
-		"Deployment kinds/rejected": "this app is retired", "Deployment pins/selector": "selector", "Deployment pins/paused": "paused",
+		"Pod kinds/bare": "bare pod", "Job kinds/running": "running Job",
+		"Deployment kinds/image": "pins the proxy image", "Deployment kinds/rejected": "this app is retired",
+		"Deployment pins/selector": "selector", "Deployment pins/paused": "paused",
 	}
-	immovablePods := []string{"kinds/bare", "kinds/running-", "kinds/finished-", "kinds/image-", "kinds/rejected-", "pins/selector-", "pins/paused-"}
+	immovablePods := []string{
+		"kinds/bare", "kinds/running-", "kinds/finished-", "kinds/image-", "kinds/rejected-", "pins/selector-",
+		"pins/paused-",
+	}
 	all := maps.Clone(immovable)
 	maps.Copy(all, evictable)
 
 	step(t, "every workload has a stated outcome", func(t *testing.T) {
 		c.standInForArgo(t)
 		template := get(t, "kinds", "rollout/argo", ".spec.template")
-		run := c.write(t, "promote", "--namespaces", "kinds,pins", "--waves", "100%", "-o", "json").exits(api.ExitNeedsPerson)
-		report := decode[api.RunReport](run.says("Deployment kinds/zero has no pods", "CronJob kinds/nightly gets "+c.newRevision))
+		run := c.write(t, "promote", "--namespaces", "kinds,pins", "--waves", "100%", "-o", "json").
+			exits(api.ExitNeedsPerson)
+		report := decode[api.RunReport](run.says("Deployment kinds/zero has no pods",
+			"CronJob kinds/nightly gets "+c.newRevision))
 
 		wantLeft(t, report, all)
-		wantPods(t, []string{"kinds/recreate-", "kinds/claims-", "kinds/argo-", "kinds/sick-", "pins/label-"}, slices.Concat(evictablePods, immovablePods)...)
+		wantPods(t, []string{"kinds/recreate-", "kinds/claims-", "kinds/argo-", "kinds/sick-", "pins/label-"},
+			slices.Concat(evictablePods, immovablePods)...)
 		equal(t, "the Rollout's template", get(t, "kinds", "rollout/argo", ".spec.template"), template)
-		equal(t, "generation of the rejected Deployment", get(t, "kinds", "deployment/rejected", ".metadata.generation"), "1")
+		equal(t, "generation of the rejected Deployment",
+			get(t, "kinds", "deployment/rejected", ".metadata.generation"), "1")
 		equal(t, "generation of the idle Deployment", get(t, "kinds", "deployment/zero", ".metadata.generation"), "1")
 		equal(t, "injector of idle workloads", c.injector(t, "kinds"), c.newRevision)
-		equal(t, "label of the CronJob", get(t, "pins", "cronjob/nightly", `.spec.jobTemplate.spec.template.metadata.labels.istio\.io/rev`), c.newRevision)
+		equal(t, "label of the CronJob", get(t, "pins", "cronjob/nightly",
+			`.spec.jobTemplate.spec.template.metadata.labels.istio\.io/rev`), c.newRevision)
 		equal(t, "warnings", warningsOf(report.Plan), map[string]string{
 			"recreate": "downtime", "claims": "downtime", "argo": "downtime", "sick": "already unhealthy",
 		})
@@ -83,14 +94,17 @@ func (c *cluster) testOddWorkloads(t *testing.T) {
 			}
 		}
 		equal(t, "what precheck foretold", slices.Sorted(slices.Values(foretold)),
-			slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(evictable)), "Pod kinds/bare", "Job kinds/running"))))
+			slices.Sorted(slices.Values(append(slices.Collect(maps.Keys(evictable)), "Pod kinds/bare",
+				"Job kinds/running"))))
 	})
 
 	step(t, "finalize refuses, and names what stayed", func(t *testing.T) {
 		c.writesNothing(t, func() {
 			report := decode[api.RunReport](c.write(t, "finalize", "-o", "json").exits(api.ExitBlocked))
 			for name := range all {
-				if !slices.ContainsFunc(report.Problems, func(p api.Problem) bool { return p.Object.String() == name }) {
+				if !slices.ContainsFunc(report.Problems, func(p api.Problem) bool {
+					return p.Object.String() == name
+				}) {
 					t.Errorf("the problems lack %s", name)
 				}
 			}
@@ -99,7 +113,8 @@ func (c *cluster) testOddWorkloads(t *testing.T) {
 
 	step(t, "evict moves what a controller replaces, and nothing else", func(t *testing.T) {
 		writes := c.writesOf(t, func() {
-			run := c.write(t, "promote", "--namespaces", "kinds,pins", "--waves", "100%", "--evict", "-o", "json").exits(api.ExitNeedsPerson)
+			run := c.write(t, "promote", "--namespaces", "kinds,pins", "--waves", "100%", "--evict", "-o", "json").
+				exits(api.ExitNeedsPerson)
 			wantLeft(t, decode[api.RunReport](run), immovable)
 		})
 
@@ -114,10 +129,12 @@ func (c *cluster) testOddWorkloads(t *testing.T) {
 	})
 
 	step(t, "a budget that forbids and a stuck rollout fail no gate", func(t *testing.T) {
-		run := c.write(t, "promote", "--namespaces", "guarded", "--evict", "--timeout", "3s", "-o", "json").exits(api.ExitNeedsPerson)
+		run := c.write(t, "promote", "--namespaces", "guarded", "--evict", "--timeout", "3s", "-o", "json").
+			exits(api.ExitNeedsPerson)
 
 		wantLeft(t, decode[api.RunReport](run), reasons{
-			"StatefulSet guarded/quorum": "disruption budget", "Deployment guarded/stuck": "unhealthy before the upgrade",
+			"StatefulSet guarded/quorum": "disruption budget",
+			"Deployment guarded/stuck":   "unhealthy before the upgrade",
 		})
 		wantPods(t, nil, "guarded/quorum-")
 	})
