@@ -4,7 +4,10 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
@@ -25,10 +28,8 @@ func TestWithoutUnfinishedInstall(t *testing.T) {
 				cluster.Tag("next", revision)
 			}
 			before := cluster.Mesh()
-			got, err := withoutUnfinishedInstall(before, &plan.Record{Upgrade: api.Upgrade{ToRevision: revision}, Phase: test.phase, Adopted: test.adopted})
-			if err != nil {
-				t.Fatal(err)
-			}
+			r := &record.Record{Upgrade: api.Upgrade{ToRevision: revision}, Phase: test.phase, Adopted: test.adopted}
+			got := withoutUnfinishedInstall(before, r)
 			if hidden := got.Revision(revision) == nil; hidden != test.hidden {
 				t.Errorf("hidden = %t, want %t", hidden, test.hidden)
 			}
@@ -36,5 +37,25 @@ func TestWithoutUnfinishedInstall(t *testing.T) {
 				t.Error("another revision was hidden too")
 			}
 		})
+	}
+}
+
+func TestHelmInstallLeavesTheValidatorAlone(t *testing.T) {
+	base := mesh.ReleaseName{Namespace: meshtest.IstioNamespace, Name: "base"}
+	values, err := settings.Parse("defaultRevision: gone")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := World{Mesh: meshtest.Shop(t).Mesh(), Releases: settings.Releases{{ReleaseName: base, Chart: "base", Values: values}}}
+	g := Goal{Record: recordIn(api.PhaseInstalling), Questions: Questions{Helm: true}}
+	g.Target, g.Record.Helm = g.within(g.Record), &record.HelmReleases{Base: base}
+	g.settings.All = overlay.Empty(false)
+	install, err := g.install(w)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if steps := install.Helm; len(steps) != 2 || steps[0].Values.Text("defaultRevision") != meshtest.Old ||
+		steps[1].Values.Text("revision") != meshtest.New {
+		t.Errorf("planned %+v", steps)
 	}
 }

@@ -11,11 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/execute"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -23,10 +19,6 @@ import (
 )
 
 const oldIstiod = "istiod-" + meshtest.Old
-
-func jobOn(m *mesh.Mesh, waivers ...string) *job {
-	return &job{WriteOptions: WriteOptions{Waive: waivers}, mesh: m, journal: &journal.Journal{}, report: &api.RunReport{}}
-}
 
 func targetOf(t *testing.T, version string) Target {
 	t.Helper()
@@ -37,25 +29,24 @@ func targetOf(t *testing.T, version string) Target {
 	return Target{To: to}
 }
 
-func upgradeOn(t *testing.T, m *mesh.Mesh) upgrade {
+func canary(t *testing.T, waivers ...string) Intent {
 	t.Helper()
-	u, err := targetOf(t, meshtest.NewVersion).resolve(m)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return u
+	intent := Intent{Verb: Canary, Target: targetOf(t, meshtest.NewVersion)}
+	intent.Waivers = waivers
+	return intent
 }
 
-// wantStop wants no error if the outcome is empty.
-func wantStop(t *testing.T, err error, outcome api.Outcome, text string) {
+func refusal(w World, intent Intent) *Verdict {
+	_, verdict := Admit(w, intent)
+	return verdict
+}
+
+// wantStop wants no verdict if the outcome is empty.
+func wantStop(t *testing.T, got *Verdict, outcome api.Outcome, text string) {
 	t.Helper()
-	var stop *execute.Stop
-	switch {
-	case outcome == "" && err == nil:
-	case !errors.As(err, &stop):
-		t.Errorf("got %v, want outcome %q", err, outcome)
-	case stop.Outcome != outcome || !strings.Contains(fmt.Sprint(stop.Problems), text):
-		t.Errorf("got %+v, want outcome %q and %q", *stop, outcome, text)
+	if (got == nil) != (outcome == "") ||
+		got != nil && (got.Outcome != outcome || !strings.Contains(fmt.Sprint(got.Problems, got.Err), text)) {
+		t.Errorf("got %+v, want outcome %q and %q", got, outcome, text)
 	}
 }
 
@@ -102,18 +93,27 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 			if len(got) != 1 || got[0].Installer != string(test.installer) || got[0].Version != meshtest.OldVersion || got[0].Proxies == 0 || got[0].GitOwner != "" {
 				t.Errorf("status shows %+v", got)
 			}
-			report, err := judge(m, upgradeOn(t, m), nil)
+			g, err := Inspect(World{Mesh: m}, targetOf(t, meshtest.NewVersion))
 			if err != nil {
 				t.Fatal(err)
 			}
-			if report.Verdict == api.VerdictBlocked || report.RulesPassed == 0 || !strings.Contains(report.Next, test.step) {
-				t.Errorf("precheck gives %+v", report)
+			g.Questions.Precheck = false
+			report, err := g.Precheck(m, Facts{})
+			if err != nil {
+				t.Fatal(err)
 			}
-			wantStop(t, jobOn(m, "*").refuseManagedMesh(), api.OutcomeNeedsPerson, test.step)
-			wantStop(t, jobOn(m, "*").refuseOthersInstall(upgradeOn(t, m)), api.OutcomeNeedsPerson, test.step)
+			next := g.NextAfter(m, report.Verdict)
+			if report.Verdict == api.VerdictBlocked || report.RulesPassed == 0 || !strings.Contains(next, test.step) {
+				t.Errorf("precheck gives %+v, then %q", report, next)
+			}
+			intent := canary(t, "*")
+			for _, intent.Verb = range Verbs {
+				wantStop(t, refusal(World{Mesh: m}, intent), api.OutcomeNeedsPerson, test.step)
+			}
+			wantStop(t, g.refuseOthersInstall(m), api.OutcomeNeedsPerson, test.step)
 		})
 	}
-	wantStop(t, jobOn(meshtest.Shop(t).Mesh()).refuseManagedMesh(), "", "")
+	wantStop(t, refusal(World{Mesh: meshtest.Shop(t).Mesh()}, canary(t)), "", "")
 }
 
 func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
@@ -129,44 +129,44 @@ func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := meshtest.Shop(t).Own(test.mark, snapshot.Deployments.Resource, meshtest.IstioNamespace, oldIstiod)
-			m := b.Mesh()
-			wantStop(t, jobOn(m).refuseOthersInstall(upgradeOn(t, m)), api.OutcomeNeedsPerson, test.says)
-			wantStop(t, jobOn(m, precheck.GitOpsOwned).refuseOthersInstall(upgradeOn(t, m)), test.waived, test.says)
+			w := World{Mesh: b.Mesh()}
+			wantStop(t, refusal(w, canary(t)), api.OutcomeNeedsPerson, test.says)
+			wantStop(t, refusal(w, canary(t, precheck.GitOpsOwned)), test.waived, test.says)
 
-			j := jobOn(b.Revision(meshtest.New, meshtest.NewVersion).Mesh())
-			u := upgradeOn(t, j.mesh)
-			wantStop(t, j.refuseOthersInstall(u), "", "")
-			j.startRecord(u)
-			if install, err := j.needsInstall(u, true); install || err != nil || !j.record().Adopted {
-				t.Errorf("after the sync: install %t, %v; want the revision adopted", install, err)
+			w.Mesh = b.Revision(meshtest.New, meshtest.NewVersion).Mesh()
+			g, verdict := Admit(w, canary(t))
+			if verdict != nil || g.Questions.Install != nil || !g.Record.Adopted {
+				t.Fatalf("after the sync: install %v, %+v; want the revision adopted", g.Questions.Install, verdict)
 			}
 
-			wantStop(t, j.refuseOthersRemoval(), api.OutcomeNeedsPerson, test.says)
-			j.mesh = b.Remove(snapshot.Deployments.Resource, meshtest.IstioNamespace, oldIstiod).Mesh()
-			wantStop(t, j.refuseOthersRemoval(), "", "")
+			wantStop(t, g.refuseOthersRemoval(w), api.OutcomeNeedsPerson, test.says)
+			w.Mesh = b.Remove(snapshot.Deployments.Resource, meshtest.IstioNamespace, oldIstiod).Mesh()
+			wantStop(t, g.refuseOthersRemoval(w), "", "")
 		})
 	}
 }
 
 func TestRemoteUseKeepsARevision(t *testing.T) {
 	m := meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion).Mesh()
+	joined, waived := Users{RemoteSecret: "far"}, []string{precheck.RemoteClusters}
 	for name, test := range map[string]struct {
-		revision string
-		use      remoteUse
-		waivers  []string
-		want     api.Outcome
-		says     string
+		verb    Verb
+		users   Users
+		waivers []string
+		want    api.Outcome
+		says    string
 	}{
-		"none":             {meshtest.Old, remoteUse{}, nil, "", ""},
-		"doubt":            {meshtest.Old, remoteUse{doubt: "why"}, nil, api.OutcomeBlocked, "--waive remote-clusters"},
-		"doubt, waived":    {meshtest.Old, remoteUse{doubt: "why"}, []string{precheck.RemoteClusters}, "", ""},
-		"a proxy, waived":  {meshtest.Old, remoteUse{"why", []string{"web.far"}}, []string{precheck.RemoteClusters}, api.OutcomeBlocked, "web.far"},
-		"doubt, on return": {meshtest.New, remoteUse{doubt: "why"}, nil, api.OutcomeNeedsPerson, "why"},
+		"none":             {Finalize, Users{}, nil, "", ""},
+		"doubt":            {Finalize, joined, nil, api.OutcomeBlocked, "--waive remote-clusters"},
+		"doubt, waived":    {Finalize, joined, waived, "", ""},
+		"a proxy, waived":  {Finalize, Users{Proxies: []string{"web.far"}}, waived, api.OutcomeBlocked, "web.far"},
+		"no answer":        {Finalize, Users{Unread: errors.New("why")}, nil, api.OutcomeNeedsPerson, "why"},
+		"doubt, on return": {Rollback, joined, nil, api.OutcomeNeedsPerson, "Secret far"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			j := jobOn(m, test.waivers...)
-			j.journal.Record = &plan.Record{Upgrade: upgradeOn(t, m).sides(), Phase: api.PhasePromoted}
-			wantStop(t, j.judgeRemoteUse(m.Revision(test.revision), test.use), test.want, test.says)
+			g := Goal{Intent: Intent{Verb: test.verb}, Record: recordIn(api.PhasePromoted)}
+			g.Waivers = test.waivers
+			wantStop(t, g.inUse(m, meshtest.New, test.users), test.want, test.says)
 		})
 	}
 }
@@ -198,27 +198,5 @@ func TestTargetOnOtherLayouts(t *testing.T) {
 				t.Errorf("got %s, want %s", got, test.want)
 			}
 		})
-	}
-}
-
-func TestRecoveredSettingsKeepReplicasAndImages(t *testing.T) {
-	b := meshtest.Shop(t).YAML(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: istio-system, name: values-1-31-0}, data: {original-values:
-  '{"global": {"hub": "hub.example/istio", "tag": "1.31.0", "variant": "distroless"}, "sidecarInjectorWebhook": {"enableNamespacesByDefault": true}}'}}`)
-	meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, oldIstiod, func(d *appsv1.Deployment) { *d.Spec.Replicas = 3 })
-	m := b.Mesh()
-	settings, _, err := installer.Recover(m, m.Revision(meshtest.Old), meshtest.NewVersion)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for path, want := range map[string]string{
-		"hub": "hub.example/istio", "tag": "<nil>", "unvalidatedValues.global.variant": "distroless",
-		"unvalidatedValues.sidecarInjectorWebhook.enableNamespacesByDefault": "true",
-	} {
-		if got, _ := settings.Get(strings.Split("spec."+path, ".")...); fmt.Sprint(got) != want {
-			t.Errorf("%s = %v, want %s", path, got, want)
-		}
-	}
-	if text := string(settings.YAML()); !strings.Contains(text, "minReplicas: 3") {
-		t.Errorf("the replicas are lost:\n%s", text)
 	}
 }

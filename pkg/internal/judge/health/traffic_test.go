@@ -10,10 +10,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-var usual = Options{MaxErrorIncrease: 1, MinRequests: 100}
+var usual = step.Gates{MaxErrorIncrease: 1, MinRequests: 100}
 
 func property(t *testing.T, holds func(*rapid.T)) {
 	t.Helper()
@@ -23,20 +23,31 @@ func property(t *testing.T, holds func(*rapid.T)) {
 	rapid.Check(t, holds)
 }
 
+func failed(check api.GateCheck) bool { return check.Result == api.GateFailed }
+
 // load is one workload's inbound errors and requests, before the move and after it.
 type load struct{ erred, of, errs, in float64 }
 
-// verdict names the workloads by their index.
-func verdict(o Options, loads []load) (check api.GateCheck, blamed string) {
-	var members []plan.Member
-	after := counts{}
+// compare judges the traffic of members that had these requests before the move, and those after it.
+func compare(gates step.Gates, before, after step.Counts) api.GateCheck {
+	w := wave{Gate: step.Gate{Gates: gates}, Evidence: step.Evidence{Traffic: after}}
+	for object := range after {
+		w.present = append(w.present, step.Member{Object: object, Before: before[object]})
+	}
+	slices.SortFunc(w.present, func(a, b step.Member) int { return strings.Compare(a.Name, b.Name) })
+	return w.traffic()
+}
+
+// judgeLoads names the workloads by their index.
+func judgeLoads(gates step.Gates, loads []load) (check api.GateCheck, blamed string) {
+	before, after := step.Counts{}, step.Counts{}
 	for i, l := range loads {
 		object := api.Object{Name: fmt.Sprint(i)}
-		members = append(members, plan.Member{Object: object, Before: map[string]plan.Traffic{"destination": {Errors: l.erred, Requests: l.of}}})
-		after.add(object, "destination", "503", "", l.errs)
-		after.add(object, "destination", "200", "", l.in-l.errs)
+		before[object] = map[string]step.Traffic{"destination": {Errors: l.erred, Requests: l.of}}
+		after.Add(object, "destination", "503", "", l.errs)
+		after.Add(object, "destination", "200", "", l.in-l.errs)
 	}
-	check = o.compare(members, after)
+	check = compare(gates, before, after)
 	for _, problem := range check.Problems {
 		blamed += problem.Object.Name
 	}
@@ -61,27 +72,49 @@ func TestCompare(t *testing.T) {
 		{"quiet workloads are pooled", []load{{0, 0, 0, 60}, {0, 0, 30, 60}}, api.GateFailed, "1"},
 		{"a long baseline does not outweigh its neighbour's", []load{{0, 1e6, 0, 60}, {5, 10, 30, 60}}, api.GatePassed, ""},
 	} {
-		if check, blamed := verdict(usual, c.loads); check.Result != c.want || blamed != c.blamed {
+		if check, blamed := judgeLoads(usual, c.loads); check.Result != c.want || blamed != c.blamed {
 			t.Errorf("%s: got %+v, want %s blaming %q", c.name, check, c.want, c.blamed)
 		}
 	}
 }
 
 func TestCompareKeepsDirectionsApart(t *testing.T) {
-	members, after := []plan.Member{{}}, counts{}
-	after.add(api.Object{}, "destination", "200", "", 1e6)
-	after.add(api.Object{}, "source", "503", "", 100)
-	if check := usual.compare(members, after); len(check.Problems) != 1 || !strings.HasPrefix(check.Problems[0].Reason, "100.0% of 100 outbound") {
+	after := step.Counts{}
+	after.Add(api.Object{}, "destination", "200", "", 1e6)
+	after.Add(api.Object{}, "source", "503", "", 100)
+	check := compare(usual, nil, after)
+	if len(check.Problems) != 1 || !strings.HasPrefix(check.Problems[0].Reason, "100.0% of 100 outbound") {
 		t.Errorf("got %+v, want the outbound requests blamed", check)
 	}
 }
 
-func TestWhatCountsAsAnError(t *testing.T) {
-	for status, want := range map[[2]string]float64{{"200", ""}: 0, {"404", ""}: 0, {"500", ""}: 1, {"200", "0"}: 0, {"200", "14"}: 1, {"503", "14"}: 1} {
-		found := counts{}
-		found.add(api.Object{}, "source", status[0], status[1], 1)
-		if got := found[api.Object{}]["source"]; got != (plan.Traffic{Requests: 1, Errors: want}) {
-			t.Errorf("%q: got %+v, want %v errors", status, got, want)
+func TestWhatCountsAsAFailure(t *testing.T) {
+	// An answer is an HTTP status, and perhaps a gRPC one. Each stands for 100 requests.
+	countsOf := func(answers string) step.Counts {
+		counts := step.Counts{}
+		for answer := range strings.FieldsSeq(answers) {
+			code, grpcStatus, _ := strings.Cut(answer, "/")
+			counts.Add(web, "source", code, grpcStatus, 100)
+		}
+		return counts
+	}
+	for _, c := range []struct{ before, after, want string }{
+		{"200", "200 204 302 200/0", ""},
+		{"200", "200 500", "50.0% of 200 outbound requests failed"},
+		{"200", "200 200/14", "50.0% of 200 outbound requests failed"},
+		{"200", "200 503/14", "50.0% of 200 outbound requests failed"},
+		{"200", "200 401", "got 401 or 403"},
+		{"200", "200 403", "got 401 or 403"},
+		{"200", "200 404", "got 404"},
+		{"200", "200 0", "were reset"},
+		{"200", strings.Repeat("200 ", 124) + "404", ""},
+		{"200", strings.Repeat("200 ", 123) + "404 0", "failed in some way"},
+		{"200 401 404 0", "200 401 404 0", ""},
+		{"200 503", "200 404", "got 404"},
+	} {
+		check := compare(usual, countsOf(c.before), countsOf(c.after))
+		if failed(check) != (c.want != "") || !strings.Contains(fmt.Sprint(check.Problems), c.want) {
+			t.Errorf("%s, then %s: got %+v, want %q", c.before, c.after, check, c.want)
 		}
 	}
 }
@@ -93,7 +126,7 @@ func TestCompareOnRandomLoads(t *testing.T) {
 	})
 	property(t, func(t *rapid.T) {
 		loads := rapid.SliceOfN(someLoad, 0, 8).Draw(t, "loads")
-		check, blamed := verdict(usual, loads)
+		check, blamed := judgeLoads(usual, loads)
 		if failed(check) != (blamed != "") {
 			t.Fatalf("a failure and its evidence must come together: %+v", check)
 		}
@@ -111,34 +144,12 @@ func TestCompareOnRandomLoads(t *testing.T) {
 		if (total < 100) != (check.Result == api.GateInconclusive) {
 			t.Fatalf("%v requests gave %+v", total, check)
 		}
-		if check, _ := verdict(Options{MinRequests: 1}, steady); failed(check) {
+		if check, _ := judgeLoads(step.Gates{MinRequests: 1}, steady); failed(check) {
 			t.Fatalf("unchanged rates failed: %+v", check)
 		}
 		slices.Reverse(loads)
-		if reversed, _ := verdict(usual, loads); reversed.Result != check.Result {
+		if reversed, _ := judgeLoads(usual, loads); reversed.Result != check.Result {
 			t.Fatalf("the order changed %s to %s", check.Result, reversed.Result)
-		}
-	})
-}
-
-func TestRequestSeries(t *testing.T) {
-	const wanted = `istio_requests_total{reporter="source",response_code="503"} 7` + "\n"
-	for stats, want := range map[string]int{
-		"": 0,
-		"# TYPE istio_requests_total counter\n" + wanted:                        1,
-		"envoy_odd{{{ 1\n" + wanted + "istio_requests_total_bytes{a=\"b\"} 9\n": 1,
-	} {
-		if series, err := requestSeries([]byte(stats)); err != nil || len(series) != want || want > 0 && series[0].GetUntyped().GetValue() != 7 {
-			t.Errorf("%q: got %v, %v", stats, series, err)
-		}
-	}
-	if series, err := requestSeries([]byte(wanted[:30])); err == nil {
-		t.Errorf("half a line gave %v, want an error", series)
-	}
-	property(t, func(t *rapid.T) {
-		noise := func() string { return string(rapid.SliceOf(rapid.Byte()).Draw(t, "noise")) }
-		if series, err := requestSeries([]byte(noise() + "\n" + wanted + noise())); err != nil || len(series) != 1 {
-			t.Fatalf("among other lines: got %v, %v", series, err)
 		}
 	})
 }

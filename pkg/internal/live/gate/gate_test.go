@@ -2,6 +2,13 @@ package gate
 
 import (
 	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -10,27 +17,23 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
-func TestOutcome(t *testing.T) {
-	for result, want := range map[api.GateResult][2]api.Outcome{
-		api.GatePassed:       {"", ""},
-		api.GateInconclusive: {"", api.OutcomeGateFailed},
-		api.GateFailed:       {api.OutcomeGateFailed, api.OutcomeGateFailed},
-		api.GateUnknown:      {api.OutcomeNeedsPerson, api.OutcomeNeedsPerson},
-	} {
-		check := api.GateCheck{Result: result}
-		if got := [2]api.Outcome{Options{}.Outcome(check), Options{RequireTraffic: true}.Outcome(check)}; got != want {
-			t.Errorf("%s, without and with RequireTraffic: got %q, want %q", result, got, want)
-		}
+func property(t *testing.T, holds func(*rapid.T)) {
+	t.Helper()
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
 	}
+	rapid.Check(t, holds)
 }
 
 func TestConnectionTrouble(t *testing.T) {
@@ -41,7 +44,6 @@ func TestConnectionTrouble(t *testing.T) {
 		entry, want string
 		final       bool
 	}{
-		{`null`, "is not connected to istiod", false},
 		{rejection(""), "", false},
 		{rejection("no such filter"), "rejected its Listener config: no such filter", true},
 		{rejection(strings.Repeat("é", 999)), "rejected its Listener config: " + strings.Repeat("é", maxRejection), true},
@@ -49,12 +51,12 @@ func TestConnectionTrouble(t *testing.T) {
 		{`{"cluster_sent": "2", "cluster_acked": "1"}`, "has not accepted its latest config", false},
 		{`{"listener_sent": "1"}`, "has not accepted its latest config", false},
 	} {
-		var entry *connection
+		var entry connection
 		if err := json.Unmarshal([]byte(c.entry), &entry); err != nil {
 			t.Fatal(err)
 		}
-		if got, final := entry.trouble(); got != c.want || final != c.final {
-			t.Errorf("%s: got %q, %t; want %q, %t", c.entry, got, final, c.want, c.final)
+		if got := entry.state(); got != (step.Connection{Trouble: c.want, Rejected: c.final}) {
+			t.Errorf("%s: got %+v; want %q, %t", c.entry, got, c.want, c.final)
 		}
 	}
 }
@@ -91,68 +93,70 @@ func TestExpand(t *testing.T) {
 	})
 }
 
-// sighting is a workload's only pod at one moment.
-type sighting struct {
-	unready, old, leaving, replaced bool
-	restarts                        int32
-}
-
-func (s sighting) workload() *mesh.Workload {
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "first", Annotations: map[string]string{mesh.RevisionLabel: "new"}},
-		Spec:       corev1.PodSpec{InitContainers: []corev1.Container{{Name: "istio-proxy"}}},
-		Status:     corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{Name: "istio-proxy", RestartCount: s.restarts}}},
-	}
-	if !s.unready {
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	}
-	if s.old {
-		pod.Annotations[mesh.RevisionLabel] = "old"
-	}
-	if s.leaving {
-		pod.DeletionTimestamp = &metav1.Time{}
-	}
-	if s.replaced {
-		pod.UID = "second"
-	}
-	return &mesh.Workload{Replicas: 1, Pods: []*corev1.Pod{pod}}
-}
-
-func TestReadiness(t *testing.T) {
-	for _, c := range []struct {
-		name        string
-		first, then sighting
-		want        string
-	}{
-		{name: "steady"},
-		{"restarts before the soak", sighting{restarts: 2}, sighting{restarts: 2}, ""},
-		{"a restart", sighting{restarts: 2}, sighting{restarts: 3}, "a container of pod web restarted"},
-		{"turns unready", sighting{}, sighting{unready: true}, "pod web stopped being ready"},
-		{"a new pod is starting", sighting{}, sighting{replaced: true, unready: true}, ""},
-		{"a new pod crashes", sighting{unready: true}, sighting{unready: true, restarts: 1}, "a container of pod web restarted"},
-		{"a new pod has the old proxy", sighting{}, sighting{replaced: true, old: true}, "pod web is not on new"},
-		{"scaled down", sighting{}, sighting{leaving: true, unready: true}, ""},
+func TestRequestSeries(t *testing.T) {
+	const wanted = `istio_requests_total{reporter="source",response_code="503"} 7` + "\n"
+	for stats, want := range map[string]int{
+		"": 0,
+		"# TYPE istio_requests_total counter\n" + wanted:                        1,
+		"envoy_odd{{{ 1\n" + wanted + "istio_requests_total_bytes{a=\"b\"} 9\n": 1,
 	} {
-		seen := newReadiness()
-		if first, then := seen.trouble(c.first.workload(), "new"), seen.trouble(c.then.workload(), "new"); first != "" || then != c.want {
-			t.Errorf("%s: got %q and then %q, want only %q", c.name, first, then, c.want)
+		if series, err := requestSeries([]byte(stats)); err != nil || len(series) != want || want > 0 && series[0].GetUntyped().GetValue() != 7 {
+			t.Errorf("%q: got %v, %v", stats, series, err)
 		}
 	}
+	if series, err := requestSeries([]byte(wanted[:30])); err == nil {
+		t.Errorf("half a line gave %v, want an error", series)
+	}
+	property(t, func(t *rapid.T) {
+		noise := func() string { return string(rapid.SliceOf(rapid.Byte()).Draw(t, "noise")) }
+		if series, err := requestSeries([]byte(noise() + "\n" + wanted + noise())); err != nil || len(series) != 1 {
+			t.Fatalf("among other lines: got %v, %v", series, err)
+		}
+	})
 }
 
-func TestUnreadinessNamesTheWaitingContainer(t *testing.T) {
-	w := sighting{unready: true}.workload()
-	w.Pods[0].Status.InitContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
-	const want = "0 of 1 pods are ready on new; container istio-proxy of pod web is in CrashLoopBackOff"
-	if got := Unreadiness(w, "new"); got != want {
-		t.Errorf("got %q, want %q", got, want)
+// soakOn watches shop/web in the context chosen, whose server refuses everything. Another context is the current one.
+func soakOn(t *testing.T, gates step.Gates, timeout time.Duration) *soak {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "forbidden", http.StatusForbidden)
+	}))
+	t.Cleanup(server.Close)
+	flags := genericclioptions.NewConfigFlags(false)
+	flags.KubeConfig, flags.Context = new(filepath.Join(t.TempDir(), "config")), new("chosen")
+	kubeconfig := fmt.Appendf(nil, `{current-context: other, clusters: [{name: c, cluster: {server: %q}}],
+  contexts: [{name: other, context: {cluster: c}}, {name: chosen, context: {cluster: c}}]}`, server.URL)
+	if err := os.WriteFile(*flags.KubeConfig, kubeconfig, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cluster, err := kube.Connect(flags, "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &soak{
+		Gates: &Gates{Cluster: cluster, Mesh: meshtest.Shop(t).Mesh(), Timeout: timeout},
+		gate:  step.Gate{Revision: meshtest.Old, Members: []step.Member{member("shop", "web")}, Gates: gates},
 	}
 }
 
-func TestCommand(t *testing.T) {
+// commandFails returns the reason, or "".
+func commandFails(t *testing.T, line string, timeout time.Duration) string {
+	t.Helper()
 	if runtime.GOOS == "windows" {
 		t.Skip("the commands are written for sh")
 	}
+	evidence := step.Evidence{Alarms: map[string][]api.Problem{}, Unseen: map[string]api.Problem{}}
+	soakOn(t, step.Gates{Command: line}, timeout).command(t.Context(), &evidence)
+	problems, ran := evidence.Alarms[step.GateCommand]
+	if !ran {
+		t.Fatalf("%s was not run: %v", line, evidence.Unseen)
+	} else if len(problems) == 0 {
+		return ""
+	}
+	return problems[0].Reason
+}
+
+func TestCommand(t *testing.T) {
 	for _, c := range []struct {
 		command string
 		timeout time.Duration
@@ -161,13 +165,56 @@ func TestCommand(t *testing.T) {
 		{"true", time.Minute, ""},
 		{"sleep 2 &", time.Minute, ""},
 		{`echo "$MESHUPGRADE_WORKLOADS"; echo no >&2; exit 3`, time.Minute, "exit status 3: Deployment/shop/web no"},
+		{`echo "$MESHUPGRADE_CONTEXT $MESHUPGRADE_REVISION $MESHUPGRADE_NAMESPACES"; false`, time.Minute,
+			"exit status 1: chosen 1-31-0 shop"},
+		{"echo password=hunter2; false", time.Minute, "exit status 1: password=redacted"},
 		{"printf %02000d 7; false", time.Minute, "exit status 1: " + strings.Repeat("0", outputKept-1) + "7"},
 		{"exec sleep 60", 10 * time.Millisecond, "it did not end within 10ms"},
 	} {
-		gates := Gates{Options: Options{Command: c.command}, Timeout: c.timeout}
-		check := gates.command(t.Context(), &soak{members: []step.Member{member("shop", "web")}})
-		if failed(check) != (c.reason != "") || failed(check) && check.Problems[0].Reason != c.reason {
-			t.Errorf("%s: got %+v, want the reason %q", c.command, check, c.reason)
+		if got := commandFails(t, c.command, c.timeout); got != c.reason {
+			t.Errorf("%s: got %q, want %q", c.command, got, c.reason)
+		}
+	}
+}
+
+func TestCommandActsOnTheChosenCluster(t *testing.T) {
+	const line = `IFS=:; for file in $KUBECONFIG; do grep -o 'current-context: [a-z]*' "$file"; done; false`
+	// The first file that names a current context decides.
+	const want = "exit status 1: current-context: chosen current-context: other"
+	if got := commandFails(t, line, time.Minute); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	kubeconfigs := strings.TrimPrefix(commandFails(t, `echo "$KUBECONFIG"; false`, time.Minute), "exit status 1: ")
+	if _, err := os.Stat(filepath.SplitList(kubeconfigs)[0]); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("the temporary kubeconfig is left: %v", err)
+	}
+}
+
+func TestAFailedLookIsNoPass(t *testing.T) {
+	onlyReady := step.Gates{Skip: []string{step.GateConnected, step.GateTraffic}}
+	onlyTraffic := step.Gates{Skip: []string{step.GateConnected}, MinRequests: 100}
+	onlyConnected := step.Gates{Skip: []string{step.GateTraffic}}
+	gather := func(s *soak) step.Evidence {
+		web := s.gate.Members[0].Object
+		return s.gather(t.Context(), map[api.Object]*mesh.Workload{web: s.Mesh.Workload(web)})
+	}
+	for name, c := range map[string]struct {
+		gates step.Gates
+		look  func(*soak) step.Evidence
+		want  string
+	}{
+		"the last read": {onlyReady, func(s *soak) step.Evidence { return s.lastLook(t.Context()) }, step.GateReady},
+		"istiod":        {onlyConnected, gather, step.GateConnected},
+		"a scrape":      {onlyTraffic, gather, step.GateTraffic},
+		"Prometheus": {onlyTraffic, func(s *soak) step.Evidence {
+			s.gate.Gates.Prometheus = s.Cluster.Config.Host
+			return gather(s)
+		}, step.GateTraffic},
+	} {
+		s := soakOn(t, c.gates, 0)
+		worst, outcome := health.Stops(health.Judge(s.gate, c.look(s)), false)
+		if outcome != api.OutcomeNeedsPerson || worst.Gate != c.want || len(worst.Problems) == 0 {
+			t.Errorf("%s: got %q from %+v, want gate %s unknown, with the cause", name, outcome, worst, c.want)
 		}
 	}
 }

@@ -9,26 +9,24 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"pgregory.net/rapid"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 var edge = mesh.ReleaseName{Namespace: "mesh", Name: "edge"}
@@ -52,18 +50,14 @@ func secretOf(name string, number int, status string, record []byte) corev1.Secr
 	}}
 }
 
-// holding returns a cluster with these records, which Helm itself would not write, and a default validator on revision live.
+// holding returns a cluster with these records, which Helm itself would not write.
 func holding(t *testing.T, secrets ...corev1.Secret) *kube.Client {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var answer runtime.Object = &metav1.Status{Status: metav1.StatusSuccess}
-		switch name := path.Base(r.URL.Path); name {
-		case "secrets":
-			selector, _ := labels.Parse(r.FormValue("labelSelector"))
-			answer = &corev1.SecretList{Items: slices.DeleteFunc(slices.Clone(secrets), func(s corev1.Secret) bool { return !selector.Matches(labels.Set(s.Labels)) })}
-		case mesh.DefaultValidator:
-			answer = &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{mesh.RevisionLabel: "live"}}}
-		default:
-			secrets = slices.DeleteFunc(secrets, func(s corev1.Secret) bool { return r.Method == http.MethodDelete && s.Name == name })
+		selector, _ := labels.Parse(r.FormValue("labelSelector"))
+		unwanted := func(s corev1.Secret) bool { return !selector.Matches(labels.Set(s.Labels)) }
+		answer := &corev1.SecretList{Items: slices.DeleteFunc(slices.Clone(secrets), unwanted)}
+		if r.Method != http.MethodGet {
+			t.Errorf("unexpected request: %s %s", r.Method, r.URL)
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(answer)
@@ -85,9 +79,9 @@ func TestReadReleaseTakesTheDeployedRecord(t *testing.T) {
 	for statuses, want := range map[string]int{
 		"": 0, "superseded uninstalled": 0, "superseded deployed": 10, "deployed failed pending-upgrade": 9, "failed failed": 10,
 	} {
-		r, err := ReadRelease(t.Context(), withHistory(t, strings.Fields(statuses)...), edge)
+		r, err := readRelease(t.Context(), withHistory(t, strings.Fields(statuses)...), edge)
 		must(t, err)
-		if (r == nil) != (want == 0) || r != nil && (r.Number != want || r.Chart != "gateway" || r.Version.String() != "1.31.0" || r.Text("kind") != "DaemonSet") {
+		if (r == nil) != (want == 0) || r != nil && (r.Number != want || r.Chart != "gateway" || r.Version.String() != "1.31.0" || r.Values.Text("kind") != "DaemonSet") {
 			t.Errorf("history %q: got %+v, want number %d", statuses, r, want)
 		}
 	}
@@ -104,7 +98,7 @@ func TestReadReleaseRefusesABadRecord(t *testing.T) {
 		"a nameless chart": recordOf(1, "", "{}"),
 		"values in a list": recordOf(1, "gateway", `["hunter2"]`),
 	} {
-		_, err := ReadRelease(t.Context(), holding(t, secretOf(edge.Name, 1, "deployed", record)), edge)
+		_, err := readRelease(t.Context(), holding(t, secretOf(edge.Name, 1, "deployed", record)), edge)
 		if err == nil || !strings.Contains(err.Error(), edge.Name) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: error = %v, want one that names the release and no value", name, err)
 		}
@@ -115,8 +109,8 @@ func TestReadReleaseIsNotMisledByDamage(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		record := recordOf(1, "gateway", `{"revision":"prod"}`)
 		record[rapid.IntRange(0, len(record)-1).Draw(rt, "place")] = rapid.Byte().Draw(rt, "byte")
-		r, err := ReadRelease(t.Context(), holding(t, secretOf(edge.Name, 1, "deployed", record)), edge)
-		if err == nil && (r.Number != 1 || r.Chart != "gateway" || r.Text("revision") != "prod") {
+		r, err := readRelease(t.Context(), holding(t, secretOf(edge.Name, 1, "deployed", record)), edge)
+		if err == nil && (r.Number != 1 || r.Chart != "gateway" || r.Values.Text("revision") != "prod") {
 			rt.Fatalf("read as %+v with %s", r, r.Values.YAML())
 		}
 	})
@@ -134,28 +128,41 @@ func TestRecordedChartStaysInItsFolder(t *testing.T) {
 	}
 }
 
-func TestPendingRecordIsClearedOnlyOnResume(t *testing.T) {
-	for resuming, want := range map[bool]int{false: 2, true: 1} {
-		h := &Helm{Resuming: resuming, cluster: withHistory(t, "deployed", "pending-upgrade")}
-		refusal := h.clearPending(t.Context(), edge)
-		left, err := history(t.Context(), h.cluster, edge)
+func TestPendingRecordTellsWhoseRunItIs(t *testing.T) {
+	values, err := settings.Parse("kind: DaemonSet")
+	must(t, err)
+	version := release.Version{Major: 1, Minor: 31}
+	upgrade := step.Helm{ReleaseName: edge, Version: version, Values: values}
+	rollback := step.Helm{ReleaseName: edge, Op: step.HelmRollback, Number: 1}
+	rollingBack := packed(`{"chart":{"metadata":{"name":"gateway"}},"info":{"description":"Rollback to 1"}}`)
+	for name, c := range map[string]struct {
+		planned step.Helm
+		pending []byte
+		ours    bool
+	}{
+		"the same upgrade":  {upgrade, recordOf(2, "gateway", `{"kind":"DaemonSet"}`), true},
+		"without values":    {step.Helm{ReleaseName: edge, Version: version}, recordOf(2, "gateway", `{}`), true},
+		"other values":      {upgrade, recordOf(2, "gateway", `{"kind":"Deployment"}`), false},
+		"the same rollback": {rollback, rollingBack, true},
+		"another operation": {upgrade, rollingBack, false},
+	} {
+		pending := secretOf(edge.Name, 2, "pending-upgrade", c.pending)
+		deployed := secretOf(edge.Name, 1, "deployed", recordOf(1, "gateway", "{}"))
+		r, err := readRelease(t.Context(), holding(t, deployed, pending), edge)
 		must(t, err)
-		if (refusal == nil) != resuming || len(left) != want {
-			t.Errorf("resuming %t: error %v, and %d records left", resuming, refusal, len(left))
+		if r.Pending == nil || r.Pending.Secret.Name != pending.Name || (r.Pending.Run == c.planned.Run()) != c.ours {
+			t.Errorf("%s: pending = %+v, want it ours: %t", name, r.Pending, c.ours)
 		}
 	}
 }
 
-func TestInstallLeavesTheValidatorAndOtherReleasesAlone(t *testing.T) {
-	h := &Helm{Version: release.Version{Major: 1, Minor: 32}, Releases: step.HelmReleases{Base: mesh.ReleaseName{Namespace: "mesh", Name: "base"}, To: edge}}
-	h.cluster = holding(t, secretOf("base", 1, "deployed", recordOf(1, "base", `{"defaultRevision":"gone"}`)))
-	planned, err := h.Planned(t.Context(), Request{Revision: "new"})
-	must(t, err)
-	if len(planned) != 2 || planned[0].DefaultRevision() != "live" || planned[1].Text("revision") != "new" {
-		t.Errorf("planned %+v", planned)
-	}
-	h.cluster = holding(t, secretOf(edge.Name, 1, "deployed", recordOf(1, "istiod", `{"revision":"other"}`)))
-	if _, err := h.Planned(t.Context(), Request{Revision: "new"}); err == nil || !strings.Contains(err.Error(), "--revision") {
-		t.Errorf("error = %v, want a refusal to overwrite the release", err)
-	}
+func TestHelmLeavesAPendingRecordAlone(t *testing.T) {
+	h := &Helm{cluster: withHistory(t, "deployed", "pending-upgrade")}
+	wantError(t, h.Do(t.Context(), step.Helm{ReleaseName: edge}), "another Helm run")
+}
+
+func TestInstallLeavesOtherReleasesAlone(t *testing.T) {
+	h := &Helm{cluster: holding(t, secretOf(edge.Name, 1, "deployed", recordOf(1, "istiod", `{"revision":"other"}`)))}
+	_, err := h.Render(t.Context(), step.Install{Revision: "new", Helm: []step.Helm{{ReleaseName: edge}}}, "mesh")
+	wantError(t, err, "--revision")
 }

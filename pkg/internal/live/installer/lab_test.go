@@ -14,9 +14,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/ptr"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
@@ -29,6 +31,20 @@ spec:
   components:
     ingressGateways: [{name: edge, enabled: true}]
 `
+
+func request(t *testing.T, document string) settings.Request {
+	t.Helper()
+	o, err := settings.Parse(document)
+	must(t, err)
+	return settings.Request{Overlay: o, Revision: "next", IstioNamespace: "mesh"}
+}
+
+func installOf(t *testing.T, document string) step.Install {
+	t.Helper()
+	o, err := request(t, document).ControlPlane()
+	must(t, err)
+	return step.Install{Revision: "next", Overlay: o}
+}
 
 func TestOnLab(t *testing.T) {
 	l, ctx := lab.New(t), t.Context()
@@ -56,17 +72,17 @@ func TestOnLab(t *testing.T) {
 	istioctl, err := FindIstioctl(ctx, "", version, c)
 	must(t, err)
 
-	_, err = istioctl.Render(ctx, request(t, "spec: {tag: 1.29.0}"))
+	_, err = istioctl.Render(ctx, installOf(t, "spec: {tag: 1.29.0}"), "mesh")
 	wantError(t, err, "pins istiod")
-	_, err = istioctl.Render(ctx, request(t, "spec: {profile: absent}"))
+	_, err = istioctl.Render(ctx, installOf(t, "spec: {profile: absent}"), "mesh")
 	wantError(t, err, `profile "absent" not found`)
-	_, err = istioctl.Render(ctx, request(t, "spec: {profile: ambient, values: {revisionTags: [prod], gateways: {istio-egressgateway: {enabled: true}}}}"))
+	_, err = istioctl.Render(ctx, installOf(t, "spec: {profile: ambient, values: {revisionTags: [prod], gateways: {istio-egressgateway: {enabled: true}}}}"), "mesh")
 	must(t, err)
 
-	r := request(t, withGateways)
-	rendered, err := istioctl.Render(ctx, r)
+	r, install := request(t, withGateways), installOf(t, withGateways)
+	rendered, err := istioctl.Render(ctx, install, "mesh")
 	must(t, err)
-	must(t, istioctl.Install(ctx, r, 3*time.Minute))
+	must(t, istioctl.Install(ctx, install, "mesh", 3*time.Minute))
 	for _, object := range rendered {
 		if object.GetKind() != "CustomResourceDefinition" {
 			_, err := c.Get(ctx, step.RefOf(object))
@@ -95,15 +111,15 @@ func TestOnLab(t *testing.T) {
 	t.Run("gateways are as istioctl installs them", func(t *testing.T) {
 		gateways, err := istioctl.RenderShared(ctx, r)
 		must(t, err)
-		whole, err := r.forRevision()
+		whole, err := r.Whole()
 		must(t, err)
 		_, err = istioctl.runWith(ctx, whole, "install", "--skip-confirmation")
 		must(t, err)
-		installed, err := Installed(ctx, c, r.Revision, r.IstioNamespace)
+		installed, err := Installed(ctx, c, r.IstioNamespace)
 		must(t, err)
 		want, got := map[step.Ref]map[string]string{}, map[step.Ref]map[string]string{}
 		for _, object := range installed {
-			if isGateway(object) {
+			if mesh.IsGatewayPart(object) {
 				want[step.RefOf(object)] = object.GetLabels()
 			}
 		}
@@ -114,7 +130,7 @@ func TestOnLab(t *testing.T) {
 		if diff := cmp.Diff(want, got); diff != "" || len(got) == 0 {
 			t.Errorf("%d objects (-istioctl +rendered):\n%s", len(got), diff)
 		}
-		wantError(t, istioctl.Install(ctx, r, time.Minute), "could delete it")
+		wantError(t, istioctl.Install(ctx, install, "mesh", time.Minute), "could delete it")
 
 		output, err := istioctl.run(ctx, nil, "uninstall", "--dry-run", "--revision=next", "--set=values.global.istioNamespace=mesh", "--istioNamespace=mesh")
 		must(t, err)

@@ -11,7 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 func must(t *testing.T, err error) {
@@ -34,29 +35,33 @@ func largeRecord() *record.Record {
 	for i := range edits {
 		edits[i] = relabel(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, i)))[:63], "", `"meshupgrade-canary"`)
 	}
-	record := &record.Record{Phase: api.PhasePromoting}
-	record.Remember(edits...)
-	return record
+	r := recordIn(api.PhasePromoting)
+	r.Remember(edits...)
+	return r
+}
+
+func recordIn(phase api.Phase) *record.Record {
+	return &record.Record{Upgrade: api.Upgrade{To: "1.32.0", FromRevision: "old", ToRevision: "new"}, Phase: phase}
 }
 
 func TestRecordsSurviveEncoding(t *testing.T) {
 	must(t, flag.Set("rapid.seed", "1"))
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.SampledFrom([]int{0, maxReadable}).Draw(t, "size")
-		record := &record.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", size)}
+		r := &record.Record{Phase: api.PhaseCanary, Charts: strings.Repeat("x", size)}
 		for _, text := range rapid.SliceOf(rapid.String()).Draw(t, "texts") {
-			record.Remember(relabel(text, "", step.ValueOf(text)))
+			r.Remember(relabel(text, "", step.ValueOf(text)))
 		}
-		content, err := encode(recordKey, record)
+		content, err := encode(recordKey, r)
 		if err != nil {
 			t.Fatal(err)
 		}
 		stored := configMapOf(newHeader("istio-system"), content)
-		if readable := stored.Data[recordKey] != ""; readable != (record.Charts == "") {
+		if readable := stored.Data[recordKey] != ""; readable != (r.Charts == "") {
 			t.Fatalf("readable = %v", readable)
 		}
 		got, err := decode[record.Record](recordKey, entriesOf(stored))
-		if diff := cmp.Diff(record, got); err != nil || diff != "" {
+		if diff := cmp.Diff(r, got); err != nil || diff != "" {
 			t.Fatalf("%v (-want +got):\n%s", err, diff)
 		}
 	})

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
@@ -95,7 +95,7 @@ func (f *fixture) hold(ctx context.Context, lock *Lock, holder string) (context.
 
 func (f *fixture) wantHeldBy(holder string, err error) {
 	f.Helper()
-	if held, ok := errors.AsType[*HeldError](err); !ok || held.Holder != holder {
+	if !errors.Is(err, record.ErrLocked) || !strings.Contains(err.Error(), "by "+holder+";") {
 		f.Errorf("error = %v, want the lock held by %s", err, holder)
 	}
 }
@@ -106,7 +106,7 @@ func (f *fixture) wantLost(held context.Context) {
 	case <-held.Done():
 	case <-time.After(time.Minute):
 	}
-	if cause := context.Cause(held); !errors.Is(cause, ErrLockLost) {
+	if cause := context.Cause(held); !errors.Is(cause, record.ErrLockLost) {
 		f.Errorf("cause = %v, want ErrLockLost", cause)
 	}
 }
@@ -117,10 +117,10 @@ func testSave(f *fixture) {
 		f.Fatalf("record = %v, want none", j.Record)
 	}
 	f.twice.Store(true)
-	for _, record := range []*record.Record{{Phase: api.PhaseInstalling}, largeRecord(), {Phase: api.PhaseCanary}} {
-		j.Record = record
+	for _, r := range []*record.Record{recordIn(api.PhaseInstalling), largeRecord(), recordIn(api.PhaseCanary)} {
+		j.Record = r
 		must(f.T, j.Save(f.Context()))
-		if diff := cmp.Diff(record, f.load().Record); diff != "" {
+		if diff := cmp.Diff(r, f.load().Record); diff != "" {
 			f.Errorf("(-want +got):\n%s", diff)
 		}
 	}
@@ -134,7 +134,7 @@ func testSave(f *fixture) {
 	j.Record.Phase = api.PhasePromoted
 	must(f.T, j.Save(f.Context()))
 	for _, other := range []*Journal{stale, late} {
-		other.Record = &record.Record{Phase: api.PhaseRolledBack}
+		other.Record = recordIn(api.PhaseRolledBack)
 		if err := other.Save(f.Context()); !errors.Is(err, errChanged) || f.load().Record.Phase != api.PhasePromoted {
 			f.Errorf("error = %v, want errChanged and no write", err)
 		}
@@ -143,7 +143,7 @@ func testSave(f *fixture) {
 
 func testDamage(f *fixture) {
 	j := f.load()
-	j.Record = &record.Record{Phase: api.PhaseCanary}
+	j.Record = recordIn(api.PhaseCanary)
 	must(f.T, j.Save(f.Context()))
 	for want, data := range map[string]string{
 		"upgrade the plugin":       `{"formatVersion":"2"}`,

@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // Each folder of testdata holds a journal as a release left it in mid-upgrade. Add to them, and never change one.
@@ -20,12 +20,14 @@ func TestReleasedJournalsOpenWhole(t *testing.T) {
 	}
 	for _, folder := range folders {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
-			configMap, secret := readJSON[corev1.ConfigMap](t, folder, "configmap.json"), readJSON[corev1.Secret](t, folder, "secret.json")
-			record, err := decode[record.Record](recordKey, entriesOf(configMap))
+			configMap := readJSON[corev1.ConfigMap](t, folder, "configmap.json")
+			secret := readJSON[corev1.Secret](t, folder, "secret.json")
+			r, err := decode[record.Record](recordKey, entriesOf(configMap))
 			must(t, err)
+			must(t, r.Check())
 			private, err := decode[record.Private](privateKey, secret.Data)
 			must(t, err)
-			wantAllOf(t, []byte(configMap.Data[recordKey]), record)
+			wantAllOf(t, []byte(configMap.Data[recordKey]), r)
 			wantAllOf(t, secret.Data[privateKey], private)
 		})
 	}

@@ -14,8 +14,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
@@ -125,13 +125,12 @@ func TestOnLab(t *testing.T) {
 		relabel := func(before, after step.Value) step.Edit {
 			return step.Edit{Ref: target, Fields: []step.Field{{Path: step.Path{"metadata", "labels", "rev"}, Before: before, After: after}}}
 		}
-		for _, want := range []bool{true, false} {
-			if changed, err := c.Edit(ctx, relabel(`"old"`, "")); err != nil || changed != want {
-				t.Errorf("Edit = %v, %v, want %v", changed, err, want)
-			}
+		// Made again, the edit is no drift.
+		for range 2 {
+			must(t, c.Edit(ctx, relabel(`"old"`, "")))
 		}
 		var drift *step.DriftError
-		if _, err := c.Edit(ctx, relabel(`"old"`, `"new"`)); !errors.As(err, &drift) {
+		if err := c.Edit(ctx, relabel(`"old"`, `"new"`)); !errors.As(err, &drift) {
 			t.Errorf("error = %v, want drift", err)
 		}
 		if diff := cmp.Diff(map[string]string{"only": "old"}, get().GetLabels()); diff != "" {

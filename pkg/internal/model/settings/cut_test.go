@@ -3,7 +3,6 @@ package settings
 import (
 	"bytes"
 	"flag"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -17,13 +16,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("error = %v, want one with %q", err, text)
 	}
 }
 
@@ -66,7 +58,9 @@ func TestCutKeepsCNIInjection(t *testing.T) {
 		t.Errorf("for 1.21: istio_cni.enabled = %v", got)
 	}
 	_, err = request(t, "pilot: {replicaCount: 2}").ControlPlane()
-	wantError(t, err, "Helm values")
+	if err == nil || !strings.Contains(err.Error(), "Helm values") {
+		t.Errorf("error = %v, want one about Helm values", err)
+	}
 }
 
 func TestCutLeavesNothingSharedOn(t *testing.T) {
@@ -82,7 +76,8 @@ func TestCutLeavesNothingSharedOn(t *testing.T) {
 		{"components.cni.enabled", true}, {"components.ztunnel.enabled", true},
 		{"components.ingressGateways", []any{map[string]any{"name": "old"}}},
 		{"components.egressGateways", []any{map[string]any{"name": "old", "enabled": true}}},
-		{"values.gateways.istio-ingressgateway.enabled", true}, {"unvalidatedValues.gateways.istio-egressgateway.enabled", true},
+		{"values.gateways.istio-ingressgateway.enabled", true},
+		{"unvalidatedValues.gateways.istio-egressgateway.enabled", true},
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		r := base
@@ -104,43 +99,4 @@ func TestCutLeavesNothingSharedOn(t *testing.T) {
 			t.Fatal("the user's overlay was changed")
 		}
 	})
-}
-
-func TestCheckControlPlane(t *testing.T) {
-	istiod := func(namespace, image string) string {
-		return fmt.Sprintf("---\n# empty\n---\n{kind: Deployment, metadata: {name: istiod, namespace: %s}, "+
-			"spec: {template: {spec: {containers: [{name: discovery, image: %q}]}}}}\n---\n", namespace, image)
-	}
-	good := istiod("mesh", "istio/pilot:1.32.0-distroless")
-	for manifest, want := range map[string]string{
-		good:                                 "",
-		"":                                   "no istiod",
-		istiod("mesh", "istio/pilot:1.31.0"): "--set tag=1.32.0",
-		istiod("mesh", "istio/pilot:latest"): "--set tag=1.32.0",
-		istiod("mesh", "hub.example:5000/pilot@sha256:0a"):                                                     "",
-		istiod("mesh", "istio/pilot:1.31.0@sha256:0a"):                                                         "--set tag=1.32.0",
-		istiod("else", "istio/pilot:1.32.0"):                                                                   "outside Istio's namespace",
-		good + "{kind: DaemonSet, metadata: {name: ztunnel}}":                                                  "DaemonSet ztunnel",
-		good + "{kind: MutatingWebhookConfiguration, metadata: {name: tag, labels: {istio.io/tag: prod}}}":     "Configuration tag",
-		good + "{kind: Service, metadata: {name: gw, labels: {operator.istio.io/component: IngressGateways}}}": "Service gw",
-	} {
-		objects, err := parseManifest([]byte(manifest))
-		must(t, err)
-		if err := checkControlPlane(objects, "mesh", release.Version{Major: 1, Minor: 32}); want == "" {
-			must(t, err)
-		} else {
-			wantError(t, err, want)
-		}
-	}
-}
-
-func TestTail(t *testing.T) {
-	for output, want := range map[string]string{
-		"progress\n\x1b[31mError: no\x07such profile\x1b[0m\n\nsee help\n": "no such profile\nsee help",
-		"1\n2\n3\n4\n5\n6\n7\n8\n9":                                        "2\n3\n4\n5\n6\n7\n8\n9",
-	} {
-		if got := tail([]byte(output)); got != want {
-			t.Errorf("tail = %q, want %q", got, want)
-		}
-	}
 }

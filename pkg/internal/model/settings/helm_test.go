@@ -9,7 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 )
 
-func helmValues(t failer, text string) *overlay.Overlay {
+func helmValues(t rapid.TB, text string) *overlay.Overlay {
 	t.Helper()
 	values, err := overlay.Parse([]overlay.File{{Name: "values", Data: []byte(text)}}, nil)
 	if err != nil {
@@ -53,8 +53,10 @@ func TestUnpinnedKeepsAllOfAPinButItsVersion(t *testing.T) {
 }
 
 func TestReaddressed(t *testing.T) {
-	got := Readdressed(helmValues(t, `{xdsAddress: "istiod.mesh.svc:15012", caAddress: "istiod-ca.mesh.svc:443"}`), "default", target)
-	if want := helmValues(t, `{xdsAddress: "istiod-1-32-0.mesh.svc:15012", caAddress: "istiod-ca.mesh.svc:443"}`); !got.Equal(want) {
+	given := helmValues(t, `{xdsAddress: "istiod.mesh.svc:15012", caAddress: "istiod-ca.mesh.svc:443"}`)
+	got := Readdressed(given, "default", "1-32-0")
+	want := helmValues(t, `{xdsAddress: "istiod-1-32-0.mesh.svc:15012", caAddress: "istiod-ca.mesh.svc:443"}`)
+	if !got.Equal(want) {
 		t.Errorf("got %s", got.YAML())
 	}
 }

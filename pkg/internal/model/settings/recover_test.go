@@ -29,7 +29,7 @@ func installedWith(t *testing.T, values string, before126 bool) *meshtest.Builde
 	return b
 }
 
-func TestrecoverFrom(t *testing.T) {
+func TestRecover(t *testing.T) {
 	const absent, env = "<nil>", "components.pilot.k8s.env"
 	for name, c := range map[string]struct {
 		values    string
@@ -122,5 +122,28 @@ spec:
 		"values.global.caAddress values.global.licenseKey values.pilot.env.PASSWORD"
 	if got := strings.Join(list(o), " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestRecoveredSettingsKeepReplicasAndImages(t *testing.T) {
+	b := meshtest.Shop(t).YAML(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: istio-system, name: values-1-31-0},
+  data: {original-values: '{"global": {"hub": "hub.example/istio", "tag": "1.31.0", "variant": "distroless"},
+    "sidecarInjectorWebhook": {"enableNamespacesByDefault": true}}'}}`)
+	meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, "istiod-"+meshtest.Old, func(d *appsv1.Deployment) { *d.Spec.Replicas = 3 })
+	m := b.Mesh()
+	o, _, err := recoverFrom(m, m.Revision(meshtest.Old), meshtest.NewVersion)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{
+		"hub": "hub.example/istio", "tag": "<nil>", "unvalidatedValues.global.variant": "distroless",
+		"unvalidatedValues.sidecarInjectorWebhook.enableNamespacesByDefault": "true",
+	} {
+		if got, _ := o.Get(strings.Split("spec."+path, ".")...); fmt.Sprint(got) != want {
+			t.Errorf("%s = %v, want %s", path, got, want)
+		}
+	}
+	if text := string(o.YAML()); !strings.Contains(text, "minReplicas: 3") {
+		t.Errorf("the replicas are lost:\n%s", text)
 	}
 }
