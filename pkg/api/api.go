@@ -43,7 +43,8 @@ func (o Object) String() string {
 
 // Compare orders objects by namespace, kind and name.
 func (o Object) Compare(other Object) int {
-	return cmp.Or(cmp.Compare(o.Namespace, other.Namespace), cmp.Compare(o.Kind, other.Kind), cmp.Compare(o.Name, other.Name))
+	return cmp.Or(cmp.Compare(o.Namespace, other.Namespace), cmp.Compare(o.Kind, other.Kind),
+		cmp.Compare(o.Name, other.Name))
 }
 
 // VersionReport is the output of version.

@@ -34,13 +34,15 @@ func (a *cli) addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // It was just added.
 	completion.Short = "Print a script for tab completion"
-	completion.Long = `Print a script for tab completion. The one for kubectl completes "kubectl meshupgrade" in any shell
-that completes kubectl. The others complete the program under its own name, kubectl-meshupgrade.`
+	completion.Long = `Print a script for tab completion.
+The one for kubectl completes "kubectl meshupgrade" in any shell that completes kubectl.
+The others complete the program under its own name, kubectl-meshupgrade.`
 	completion.Example = `  # Into any folder on PATH
   kubectl meshupgrade completion kubectl > ~/.krew/bin/kubectl_complete-meshupgrade
   chmod +x ~/.krew/bin/kubectl_complete-meshupgrade`
 	completion.AddCommand(&cobra.Command{
-		Use: "kubectl", Short: "Print the kubectl_complete-meshupgrade script", Example: completion.Example, Args: noArguments,
+		Use: "kubectl", Short: "Print the kubectl_complete-meshupgrade script", Example: completion.Example,
+		Args: noArguments,
 		RunE: func(*cobra.Command, []string) error {
 			_, err := io.WriteString(a.Out, shim)
 			return err
@@ -57,8 +59,9 @@ that completes kubectl. The others complete the program under its own name, kube
 		return tags, err
 	})
 	byFlag := map[string]choices{
-		"namespace": namespaces, "namespaces": namespaces, "exclude-namespaces": namespaces, "istio-namespace": namespaces,
-		"revision": revisions, "from-revision": revisions, "tags": tags, "context": a.contexts,
+		"namespace": namespaces, "namespaces": namespaces, "exclude-namespaces": namespaces,
+		"istio-namespace": namespaces,
+		"revision":        revisions, "from-revision": revisions, "tags": tags, "context": a.contexts,
 		"to": istioMinors, "from": istioMinors, "waive": ruleIDs, "output": formats, "fail-on": thresholds,
 		"color":      fixed("auto", "always", "never"),
 		"strategy":   fixed("auto", "relabel", "tags"),
@@ -68,7 +71,8 @@ that completes kubectl. The others complete the program under its own name, kube
 	for _, cmd := range append(root.Commands(), root) {
 		register := func(flag *pflag.Flag) {
 			if values := byFlag[flag.Name]; values != nil {
-				_ = cmd.RegisterFlagCompletionFunc(flag.Name, values.complete) // It fails only for a flag that is absent or done.
+				// It fails only for a flag that is absent or done.
+				_ = cmd.RegisterFlagCompletionFunc(flag.Name, values.complete)
 			}
 		}
 		cmd.Flags().VisitAll(register)
@@ -80,7 +84,9 @@ that completes kubectl. The others complete the program under its own name, kube
 }
 
 // complete offers the values that fit what follows the last comma.
-func (values choices) complete(cmd *cobra.Command, _ []string, typed string) (fitting []string, _ cobra.ShellCompDirective) {
+func (values choices) complete(
+	cmd *cobra.Command, _ []string, typed string,
+) (fitting []string, _ cobra.ShellCompDirective) {
 	earlier := typed[:strings.LastIndex(typed, ",")+1]
 	for _, value := range values(cmd) {
 		if strings.HasPrefix(earlier+value, typed) && !strings.ContainsFunc(value, unicode.IsControl) {

@@ -50,7 +50,8 @@ func TestDocsOfTheCommands(t *testing.T) {
 			text = cmd.Short + "."
 		}
 		example := strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")
-		fmt.Fprintf(&page, "\n## %s\n\n`kubectl meshupgrade %s`\n\n%s\n\n```sh%s\n```\n", cmd.Name(), cmd.Use, text, example)
+		fmt.Fprintf(&page, "\n## %s\n\n`kubectl meshupgrade %s`\n\n%s\n\n```sh%s\n```\n", cmd.Name(), cmd.Use, text,
+			example)
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 			if !flag.Hidden {
 				users[describeFlag(flag)] = append(users[describeFlag(flag)], cmd.Name())

@@ -25,7 +25,8 @@ var documents = []struct {
 
 // sharedTypes are defined once, and referred to.
 var sharedTypes = []reflect.Type{
-	reflect.TypeFor[api.Problem](), reflect.TypeFor[api.Plan](), reflect.TypeFor[api.PrecheckReport](), reflect.TypeFor[api.ProxyDiffReport](),
+	reflect.TypeFor[api.Problem](), reflect.TypeFor[api.Plan](), reflect.TypeFor[api.PrecheckReport](),
+	reflect.TypeFor[api.ProxyDiffReport](),
 }
 
 func enum[T ~string](values ...T) *jsonschema.Schema {
@@ -41,15 +42,20 @@ func refTo(t reflect.Type) *jsonschema.Schema { return &jsonschema.Schema{Ref: "
 func schemaOf(t *testing.T, of reflect.Type) *jsonschema.Schema {
 	t.Helper()
 	known := map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[api.Severity]():   enum(api.SeverityBlocker, api.SeverityWarning, api.SeverityNote, api.SeverityUnknown),
-		reflect.TypeFor[api.Blocks]():     enum(api.BlocksInstall, api.BlocksMove),
-		reflect.TypeFor[api.Verdict]():    enum(api.VerdictPass, api.VerdictWarn, api.VerdictUnknown, api.VerdictBlocked),
-		reflect.TypeFor[api.Risk]():       enum(api.RiskHigh, api.RiskMedium, api.RiskLow),
-		reflect.TypeFor[api.Applies]():    enum(api.AppliesYes, api.AppliesPartly, api.AppliesNo, api.AppliesUndetermined),
+		reflect.TypeFor[api.Severity](): enum(api.SeverityBlocker, api.SeverityWarning, api.SeverityNote,
+			api.SeverityUnknown),
+		reflect.TypeFor[api.Blocks](): enum(api.BlocksInstall, api.BlocksMove),
+		reflect.TypeFor[api.Verdict](): enum(api.VerdictPass, api.VerdictWarn, api.VerdictUnknown,
+			api.VerdictBlocked),
+		reflect.TypeFor[api.Risk](): enum(api.RiskHigh, api.RiskMedium, api.RiskLow),
+		reflect.TypeFor[api.Applies](): enum(api.AppliesYes, api.AppliesPartly, api.AppliesNo,
+			api.AppliesUndetermined),
 		reflect.TypeFor[api.GateResult](): enum(api.GatePassed, api.GateFailed, api.GateInconclusive, api.GateUnknown),
-		reflect.TypeFor[api.Outcome](): enum(api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned, api.OutcomeBlocked,
+		reflect.TypeFor[api.Outcome](): enum(api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned,
+			api.OutcomeBlocked,
 			api.OutcomeGateFailed, api.OutcomeNeedsPerson, api.OutcomeInterrupted, api.OutcomeFailed),
-		reflect.TypeFor[api.Phase](): enum(api.PhaseNone, api.PhaseInstalling, api.PhaseCanary, api.PhasePromoting, api.PhasePromoted,
+		reflect.TypeFor[api.Phase](): enum(api.PhaseNone, api.PhaseInstalling, api.PhaseCanary, api.PhasePromoting,
+			api.PhasePromoted,
 			api.PhaseRollingBack, api.PhaseRolledBack, api.PhaseFinalizing, api.PhaseFinalized),
 	}
 	for _, shared := range sharedTypes {

@@ -38,10 +38,12 @@ func TestDocsOfTheRules(t *testing.T) {
 }
 
 func TestRulesExplainsOneAndSuggestsForATypo(t *testing.T) {
-	if code, out, _ := runPlugin(t, "rules", "webhook-dead"); code != 0 || !strings.Contains(out, "Fix: ") || !strings.Contains(out, "every upgrade") {
+	if code, out, _ := runPlugin(t, "rules", "webhook-dead"); code != 0 || !strings.Contains(out, "Fix: ") ||
+		!strings.Contains(out, "every upgrade") {
 		t.Errorf("exit %d:\n%s", code, out)
 	}
-	if code, _, errOut := runPlugin(t, "rules", "webhok-dead"); code != 1 || !strings.Contains(errOut, "did you mean webhook-dead?") {
+	if code, _, errOut := runPlugin(t, "rules", "webhok-dead"); code != 1 ||
+		!strings.Contains(errOut, "did you mean webhook-dead?") {
 		t.Errorf("exit %d:\n%s", code, errOut)
 	}
 }

@@ -19,7 +19,8 @@ func (f *moveFlags) bindGates(flags *pflag.FlagSet) {
 	flags.IntVar(o.MinRequests, "min-requests", *o.MinRequests, "Fewest requests from which the error rate is judged")
 	flags.BoolVar(o.RequireTraffic, "require-traffic", false, "Fail a wave that has too few requests to judge")
 	flags.StringVar(&f.prometheus, "prometheus", "",
-		"Address of a Prometheus to take the error rate from, in place of the proxies' own counters; none drops a kept one")
+		"Address of a Prometheus to take the error rate from, in place of the proxies' own counters; "+
+			"none drops a kept one")
 	flags.StringArrayVar(&f.write.Queries, "prometheus-query", nil,
 		"PromQL that fails a wave if it returns a series; may use $namespaces, $workloads and $window; repeatable")
 	flags.StringVar(&f.write.Script, "gate-command", "", "Command line that must succeed after each wave")

@@ -29,7 +29,8 @@ func TestBadGateFlagsAreRefusedWithoutACluster(t *testing.T) {
 		for _, command := range []string{"canary --to 1.32.0", "promote"} {
 			var out bytes.Buffer
 			streams := genericiooptions.IOStreams{In: strings.NewReader(""), Out: &out, ErrOut: &out}
-			if exit := Run(t.Context(), strings.Fields(command+" --yes "+flags), streams); exit != api.ExitError || !strings.Contains(out.String(), says) {
+			if exit := Run(t.Context(), strings.Fields(command+" --yes "+flags), streams); exit != api.ExitError ||
+				!strings.Contains(out.String(), says) {
 				t.Errorf("%s %s: exit %d, want 1 saying %q:\n%s", command, flags, exit, says, &out)
 			}
 		}

@@ -27,7 +27,8 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&f.from, "from", "", "Istio version to upgrade from; defaults to what the cluster runs")
 	flags.StringVar(&f.revision, "revision", "", "Name of the new revision; defaults to the version with dashes")
 	flags.StringVar(&f.fromRevision, "from-revision", "", "Revision to upgrade from, where several run")
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Install overlay, an IstioOperator or Helm values; repeatable, and later files win")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"Install overlay, an IstioOperator or Helm values; repeatable, and later files win")
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
 	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
 }
@@ -75,7 +76,8 @@ type waiverFlags struct {
 }
 
 func (f *waiverFlags) bind(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.waive, "waive", nil, "Accept a finding, as RULE[:KIND/NAMESPACE/NAME] or proxy-diff:ID; repeatable")
+	flags.StringSliceVar(&f.waive, "waive", nil,
+		"Accept a finding, as RULE[:KIND/NAMESPACE/NAME] or proxy-diff:ID; repeatable")
 	flags.StringArrayVar(&f.waiveFiles, "waive-file", nil, "File of waivers, one a line")
 }
 

@@ -30,17 +30,20 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Show the plan, and write nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before writing; this waives nothing")
 	flags.DurationVar(&f.IO.Timeout, "timeout", 10*time.Minute, "Longest time that a wait may go without progress")
-	flags.DurationVar(&f.soak.Duration, "soak", upgrade.Defaults(upgrade.Promote).Soak.Duration, "How long the gates watch each wave; 0s checks once")
+	flags.DurationVar(&f.soak.Duration, "soak", upgrade.Defaults(upgrade.Promote).Soak.Duration,
+		"How long the gates watch each wave; 0s checks once")
 	flags.IntVar(&f.IO.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
 	bindIstioctl(flags, &f.IO.Istioctl)
-	flags.StringVar(&f.Charts, "charts", "", "Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
+	flags.StringVar(&f.Charts, "charts", "",
+		"Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
 }
 
 func bindIstioctl(flags *pflag.FlagSet, source *live.IstioctlSource) {
 	flags.StringVar(&source.Path, "istioctl", "", "Path of the target version's istioctl; found when absent")
 	flags.BoolVar(&source.Download, "download-istioctl", false, "Download istioctl without asking, if it is not found")
-	flags.StringVar(&source.Mirror, "istioctl-mirror", "", "Address to download istioctl from, in place of Istio's releases")
+	flags.StringVar(&source.Mirror, "istioctl-mirror", "",
+		"Address to download istioctl from, in place of Istio's releases")
 }
 
 // command checks the flags that need no cluster.
@@ -51,7 +54,8 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 		if flags.Lookup("namespaces") != nil {
 			hint = "to act on some namespaces only, use --namespaces"
 		}
-		return f.Command, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace", cmd.Name(), hint)
+		return f.Command, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace",
+			cmd.Name(), hint)
 	case f.IO.Timeout <= 0:
 		return f.Command, errors.New("--timeout must be above zero, as in --timeout 10m")
 	case f.soak.Duration < 0:
@@ -61,7 +65,8 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 	}
 	if path := f.IO.Istioctl.Path; path != "" {
 		if _, err := exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
-			return f.Command, fmt.Errorf("--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
+			return f.Command, fmt.Errorf(
+				"--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
 		}
 	}
 	if err := rejectEmptyLists(cmd.Flags(), "namespaces", "tags"); err != nil {
@@ -76,7 +81,8 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 // rejectEmptyLists keeps --namespaces "$UNSET" from widening a command to the whole mesh.
 func rejectEmptyLists(flags *pflag.FlagSet, names ...string) error {
 	for _, name := range names {
-		if items, err := flags.GetStringSlice(name); err == nil && flags.Changed(name) && (len(items) == 0 || slices.Contains(items, "")) {
+		if items, err := flags.GetStringSlice(name); err == nil && flags.Changed(name) &&
+			(len(items) == 0 || slices.Contains(items, "")) {
 			return fmt.Errorf("--%s holds an empty name; name at least one, or leave the flag out", name)
 		}
 	}
@@ -108,7 +114,8 @@ func commandForHistory(cmd *cobra.Command) string {
 // runWrite connects, runs a writing command and prints how it ended.
 func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, command app.Command) error {
 	if !f.yes && !f.DryRun && !isTerminal(a.In) {
-		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, or --dry-run to see the plan", cmd.Name())
+		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, "+
+			"or --dry-run to see the plan", cmd.Name())
 	}
 	session, err := a.session()
 	if err != nil {

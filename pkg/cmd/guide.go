@@ -14,8 +14,8 @@ func (a *cli) guideCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "guide",
 		Short: "Walk through an upgrade step by step, at a terminal",
-		Long: `Walk through an upgrade step by step. Each step says what will happen and which single command does the same,
-and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
+		Long: `Walk through an upgrade step by step. Each step says what will happen and which single command
+does the same, and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 		Example: `  kubectl meshupgrade guide
 
   # With the version and the install overlay
@@ -27,7 +27,8 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 			case err != nil:
 				return err
 			case !isTerminal(a.In) || flags.write.yes || a.output == "json" || a.output == "yaml":
-				return errors.New("guide asks questions at a terminal; in a script, use precheck, canary, promote and finalize")
+				return errors.New(
+					"guide asks questions at a terminal; in a script, use precheck, canary, promote and finalize")
 			case !options.Whole():
 				return errors.New("guide asks which namespace to try; to move only some namespaces or tags, use canary")
 			}
@@ -35,7 +36,9 @@ and waits for you. It picks up wherever the upgrade stands, whoever began it.`,
 			if err != nil {
 				return err
 			}
-			g := &guide.Guide{Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd)}
+			g := &guide.Guide{
+				Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd),
+			}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
 		},

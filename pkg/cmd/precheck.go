@@ -48,6 +48,7 @@ func (a *cli) precheckCommand() *cobra.Command {
 	flags.bind(cmd.Flags())
 	offline.bind(cmd.Flags())
 	bindIstioctl(cmd.Flags(), &istioctl)
-	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker), "Lowest severity that exits 3: blocker, warning or note")
+	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker),
+		"Lowest severity that exits 3: blocker, warning or note")
 	return cmd
 }

@@ -27,9 +27,9 @@ func (a *cli) proxyDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "proxy-diff [POD | TYPE/NAME | POD POD | --files A B]",
 		Short: "Show what each proxy would lose on the new revision, before any pod moves",
-		Long: `Ask the old and the new control plane what they would send to each workload, and compare. It changes nothing.
-Without a name it previews the whole namespace. With two pods or two files it compares their config dumps.
--o wide adds field paths, and -o diff a unified diff.`,
+		Long: `Ask the old and the new control plane what they would send to each workload, and compare.
+It changes nothing. Without a name it previews the whole namespace. With two pods or two files it compares
+their config dumps. -o wide adds field paths, and -o diff a unified diff.`,
 		Example: `  # Every workload of the mesh
   kubectl meshupgrade proxy-diff -A
 
@@ -56,18 +56,23 @@ Without a name it previews the whole namespace. With two pods or two files it co
 	f.bind(flags)
 	bindUseTokens(flags, &f.preview)
 	flags.BoolVarP(&f.target.AllNamespaces, "all-namespaces", "A", false, "Preview the workloads of every namespace")
-	flags.StringVar(&f.target.Revision, "revision", "", "The new side; defaults to the upgrade under way, or else the only other revision")
-	flags.StringVar(&f.target.FromRevision, "from-revision", "", "The old side; defaults to the revision that the workloads use")
+	flags.StringVar(&f.target.Revision, "revision", "",
+		"The new side; defaults to the upgrade under way, or else the only other revision")
+	flags.StringVar(&f.target.FromRevision, "from-revision", "",
+		"The old side; defaults to the revision that the workloads use")
 	flags.BoolVar(&f.files, "files", false, "Compare two saved config dumps, JSON or YAML; - is standard input")
 	flags.BoolVar(&f.preview.Endpoints, "endpoints", false, "Compare endpoints too")
-	flags.BoolVar(&f.preview.Exhaustive, "exhaustive", false, "Let no workloads share a preview, however alike they are")
-	flags.IntVar(&f.preview.Concurrency, "max-concurrent", xds.DefaultConcurrency, "Most previews that each istiod works on at once")
+	flags.BoolVar(&f.preview.Exhaustive, "exhaustive", false,
+		"Let no workloads share a preview, however alike they are")
+	flags.IntVar(&f.preview.Concurrency, "max-concurrent", xds.DefaultConcurrency,
+		"Most previews that each istiod works on at once")
 	flags.StringVar(&f.failOn, "fail-on", string(api.RiskHigh), "Lowest risk that exits 3: high, medium or low")
 	return cmd
 }
 
 func bindUseTokens(flags *pflag.FlagSet, options *xds.Options) {
-	flags.BoolVar(&options.UseTokens, "use-tokens", false, "Where plaintext xDS is off, preview with 10-minute tokens of the workloads' service accounts")
+	flags.BoolVar(&options.UseTokens, "use-tokens", false,
+		"Where plaintext xDS is off, preview with 10-minute tokens of the workloads' service accounts")
 }
 
 func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
@@ -81,7 +86,8 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 	case f.files && args[0] == "-" && args[1] == "-":
 		return errors.New("only one dump can come from standard input; name a file for the other")
 	case len(args) > 2:
-		return fmt.Errorf("proxy-diff takes one workload or two pods, but got %d names; for a whole namespace, use -n alone", len(args))
+		return fmt.Errorf("proxy-diff takes one workload or two pods, but got %d names; for a whole namespace, "+
+			"use -n alone", len(args))
 	case slices.Contains(args, ""):
 		return errors.New("a name is empty; name a pod or a workload, or leave it out")
 	case len(args) > 0 && f.target.AllNamespaces:
@@ -100,7 +106,9 @@ func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (a
 	if err != nil {
 		return app.Diff{}, err
 	}
-	options := app.DiffOptions{Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff)}
+	options := app.DiffOptions{
+		Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
+	}
 	if f.files {
 		var dumps [2]app.Dump
 		for i, name := range args {

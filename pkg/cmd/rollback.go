@@ -25,7 +25,8 @@ It works from any machine, also after a crash, until finalize has run.`,
 	}
 	flags.bind(cmd.Flags())
 	flags.waivers.bind(cmd.Flags())
-	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil, "Take back only these namespaces, and hold them on the old revision")
+	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil,
+		"Take back only these namespaces, and hold them on the old revision")
 	cmd.Flags().BoolVar(&flags.KeepRevision, "keep-revision", false, "Leave the new control plane installed")
 	return cmd
 }

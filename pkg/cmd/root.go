@@ -75,10 +75,12 @@ Every command that writes shows its plan first.`,
 	flags := root.PersistentFlags()
 	a.kube.AddFlags(flags)
 	flags.StringVar(&a.istioNamespace, "istio-namespace", "", "Namespace of Istio's control plane; found when absent")
-	flags.StringVarP(&a.output, "output", "o", "", "Output format: table, wide, json or yaml; some commands add markdown, junit or diff")
+	flags.StringVarP(&a.output, "output", "o", "",
+		"Output format: table, wide, json or yaml; some commands add markdown, junit or diff")
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
-		a.guideCommand(), a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(), a.promoteCommand(),
+		a.guideCommand(), a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(),
+		a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
 	a.addCompletion(root)
@@ -106,7 +108,8 @@ func (a *cli) setUpPrinter(cmd *cobra.Command) error {
 		return err
 	}
 	a.printer = report.New(a.Out, a.ErrOut, report.Options{
-		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), "kubeconfig", "context", "cluster", "user", "as", "as-group", "istio-namespace"),
+		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), "kubeconfig", "context", "cluster", "user",
+			"as", "as-group", "istio-namespace"),
 	})
 	return nil
 }

@@ -44,7 +44,9 @@ Without FILE the snapshot goes to standard output. A name that ends in .gz is co
 			if err := files.Save(args[0], seen); err != nil {
 				return err
 			}
-			a.printer.Event(progress.Event{Kind: progress.Info, Message: fmt.Sprintf("saved cluster %s to %s", seen.Cluster, args[0])})
+			a.printer.Event(progress.Event{
+				Kind: progress.Info, Message: fmt.Sprintf("saved cluster %s to %s", seen.Cluster, args[0]),
+			})
 			return nil
 		},
 	}
@@ -57,18 +59,22 @@ type offlineFlags struct {
 }
 
 func (f *offlineFlags) bind(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.paths, "snapshot", nil, "Judge a snapshot or manifests, not the cluster: a file, a folder or -; repeatable")
+	flags.StringArrayVar(&f.paths, "snapshot", nil,
+		"Judge a snapshot or manifests, not the cluster: a file, a folder or -; repeatable")
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes version to assume with --snapshot")
 }
 
 // runPrecheck judges the files if there are any, and otherwise the cluster.
-func (a *cli) runPrecheck(cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl live.IstioctlSource) (*api.PrecheckReport, error) {
+func (a *cli) runPrecheck(
+	cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl live.IstioctlSource,
+) (*api.PrecheckReport, error) {
 	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
 	switch {
 	case len(offline.paths) == 0 && offline.kubeVersion != "":
 		return nil, errors.New("--kube-version goes with --snapshot; a cluster tells its own version")
 	case len(offline.paths) > 0 && (istioctl.Path != "" || istioctl.Download):
-		return nil, errors.New("istioctl's own precheck needs a cluster; leave out --snapshot, or --istioctl and --download-istioctl")
+		return nil, errors.New(
+			"istioctl's own precheck needs a cluster; leave out --snapshot, or --istioctl and --download-istioctl")
 	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
 		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
 	}

@@ -32,7 +32,8 @@ func (a *cli) versionCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			newest := release.Embedded().Newest()
 			return a.printer.Version(&api.VersionReport{
-				TypeMeta: api.Type("VersionReport"), Version: buildVersion(), NewestIstio: fmt.Sprintf("%d.%d", newest.Major, newest.Minor),
+				TypeMeta: api.Type("VersionReport"), Version: buildVersion(),
+				NewestIstio: fmt.Sprintf("%d.%d", newest.Major, newest.Minor),
 			})
 		},
 	}

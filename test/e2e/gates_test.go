@@ -98,7 +98,8 @@ func TestGates(t *testing.T) {
 	step(t, "failing requests take back their wave, and old failures do not count", func(t *testing.T) {
 		seen := filepath.Join(t.TempDir(), "seen")
 		r := canary(t, "--namespaces", "early,errors", "--waves", "early,errors", "--soak", "1s",
-			"--gate-command", `echo "$MESHUPGRADE_REVISION $MESHUPGRADE_NAMESPACES $MESHUPGRADE_WORKLOADS" >> '`+seen+`'`).
+			"--gate-command",
+			`echo "$MESHUPGRADE_REVISION $MESHUPGRADE_NAMESPACES $MESHUPGRADE_WORKLOADS" >> '`+seen+`'`).
 			exits(api.ExitGateFailed)
 		r.gated("traffic", api.GatePassed, api.GateFailed).gated("connected", api.GatePassed, api.GatePassed)
 		r.blames("errors/http", "50.0% of").blames("errors/grpc", "50.0% of")

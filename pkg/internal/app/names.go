@@ -21,7 +21,9 @@ func (s *Session) NamespaceNames(ctx context.Context) (names []string, err error
 
 // RevisionNames lists the installed revisions and their tags, for completion. It reads no pods.
 func (s *Session) RevisionNames(ctx context.Context) (revisions, tags []string, err error) {
-	m, err := s.driver(live.Options{}).Read(ctx, []*snapshot.Resource{snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource})
+	m, err := s.driver(live.Options{}).Read(ctx, []*snapshot.Resource{
+		snapshot.Deployments.Resource, snapshot.MutatingWebhooks.Resource,
+	})
 	if err != nil {
 		return nil, nil, err
 	}

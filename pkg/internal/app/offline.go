@@ -26,7 +26,9 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 }
 
 // PrecheckOffline is Precheck for objects that were read from files.
-func PrecheckOffline(seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target) (*api.PrecheckReport, error) {
+func PrecheckOffline(
+	seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target,
+) (*api.PrecheckReport, error) {
 	if !target.To.Known() {
 		return nil, fmt.Errorf("name the version to go to, as in --to %s", release.Embedded().Newest())
 	}

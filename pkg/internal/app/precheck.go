@@ -10,7 +10,9 @@ import (
 )
 
 // Precheck says what an upgrade would break. It writes nothing.
-func (s *Session) Precheck(ctx context.Context, target upgrade.Target, source live.IstioctlSource) (*api.PrecheckReport, error) {
+func (s *Session) Precheck(
+	ctx context.Context, target upgrade.Target, source live.IstioctlSource,
+) (*api.PrecheckReport, error) {
 	driver := s.driver(live.Options{Istioctl: source})
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
 	world, err := driver.Observe(ctx, upgrade.Needs{Config: true})

@@ -102,7 +102,8 @@ func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *record.Record, 
 		return nil, nil, err
 	}
 	if reason := world.Mesh.Snapshot.Unseen(snapshot.Pods.Resource); reason != "" {
-		return nil, nil, fmt.Errorf("cannot look for proxies: %s; use an identity that may list pods in all namespaces", reason)
+		return nil, nil, fmt.Errorf("cannot look for proxies: %s; use an identity that may list pods in all namespaces",
+			reason)
 	}
 	if current := world.Current(); current.Active() {
 		return world.Mesh, current, nil
@@ -124,13 +125,15 @@ func (s *Session) between(request xds.Request, workloads []*mesh.Workload, named
 		}
 	}
 	if len(kept) == 0 {
-		return nil, fmt.Errorf("none of these workloads uses revision %s or %s; see: %s status", request.Old.Name, request.New.Name, upgrade.Plugin)
+		return nil, fmt.Errorf("none of these workloads uses revision %s or %s; see: %s status", request.Old.Name,
+			request.New.Name, upgrade.Plugin)
 	}
 	if others := len(workloads) - len(kept); others > 0 {
 		s.info("left out, as they use another revision: %d of %d workloads", others, len(workloads))
 	}
 	if moved > 0 {
-		s.info("already on revision %s, and compared with %s all the same: %d of %d workloads", request.New.Name, request.Old.Name, moved, len(kept))
+		s.info("already on revision %s, and compared with %s all the same: %d of %d workloads", request.New.Name,
+			request.Old.Name, moved, len(kept))
 	}
 	return kept, nil
 }

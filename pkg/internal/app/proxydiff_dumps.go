@@ -66,12 +66,17 @@ func (s *Session) DiffPods(ctx context.Context, names [2]string, options DiffOpt
 		if err != nil {
 			return Diff{}, err
 		}
-		data, err := s.Cluster.GetFromPod(ctx, kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: envoyAdminPort}, path, MaxDump)
+		data, err := s.Cluster.GetFromPod(ctx, kube.PodPort{
+			Namespace: pod.Namespace, Pod: pod.Name, Port: envoyAdminPort,
+		}, path, MaxDump)
 		if err != nil {
 			return Diff{}, err
 		}
 		refs[i] = snapshot.Pods.Ref(pod)
-		sides[i] = proxydiff.Side{Name: pod.Namespace + "/" + pod.Name, Revision: m.Revision(mesh.RevisionOf(pod)), Version: mesh.ProxyVersion(pod)}
+		sides[i] = proxydiff.Side{
+			Name: pod.Namespace + "/" + pod.Name, Revision: m.Revision(mesh.RevisionOf(pod)),
+			Version: mesh.ProxyVersion(pod),
+		}
 		if configs[i], err = envoy.ReadDump("the config dump of pod "+sides[i].Name, data); err != nil {
 			return Diff{}, err
 		}

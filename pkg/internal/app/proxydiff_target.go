@@ -20,7 +20,8 @@ var shortKinds = map[string]string{
 	"rs": "replicaset", "rc": "replicationcontroller", "gtw": "gateway",
 }
 
-// splitName reads NAME and TYPE/NAME, in which kubectl allows a short name, a plural and a group. The kind is in lower case.
+// splitName reads NAME and TYPE/NAME, in which kubectl allows a short name, a plural and a group.
+// The kind is in lower case.
 func splitName(text string) (kind, name string) {
 	kind, name, typed := strings.Cut(text, "/")
 	if !typed {
@@ -74,10 +75,12 @@ func findWorkload(m *mesh.Mesh, text, namespace string) (*mesh.Workload, error) 
 		if w := workloadAt(m, kind, place); w != nil && w.HasProxy() {
 			return w, nil
 		} else if w != nil {
-			return nil, fmt.Errorf("%s has no Envoy proxy, and would get none; name a workload that is in the mesh", w.Ref)
+			return nil, fmt.Errorf("%s has no Envoy proxy, and would get none; name a workload that is in the mesh",
+				w.Ref)
 		}
 	}
-	return nil, fmt.Errorf("namespace %s has no workload %s; check the name and -n, and write it as POD or TYPE/NAME, such as deploy/web", namespace, text)
+	return nil, fmt.Errorf("namespace %s has no workload %s; check the name and -n, "+
+		"and write it as POD or TYPE/NAME, such as deploy/web", namespace, text)
 }
 
 func workloadAt(m *mesh.Mesh, kind string, place api.Object) *mesh.Workload {
@@ -101,23 +104,28 @@ func workloadAt(m *mesh.Mesh, kind string, place api.Object) *mesh.Workload {
 func findProxy(m *mesh.Mesh, text, namespace string) (*corev1.Pod, error) {
 	kind, name := splitName(text)
 	if kind != "pod" {
-		return nil, fmt.Errorf("%s is not a pod; name two pods to compare live proxies, or one workload to preview it", text)
+		return nil, fmt.Errorf("%s is not a pod; name two pods to compare live proxies, or one workload to preview it",
+			text)
 	}
 	for _, place := range placesOf(name, namespace) {
 		pod := snapshot.Pods.Get(m.Snapshot, place.Namespace, place.Name)
 		switch {
 		case pod == nil:
 		case mesh.Finished(pod):
-			return nil, fmt.Errorf("pod %s/%s has finished; name a running pod, or its workload", pod.Namespace, pod.Name)
+			return nil, fmt.Errorf("pod %s/%s has finished; name a running pod, or its workload", pod.Namespace,
+				pod.Name)
 		case mesh.RevisionOf(pod) == "":
-			return nil, fmt.Errorf("pod %s/%s has no proxy; name a pod with an %s container", pod.Namespace, pod.Name, mesh.ProxyContainer)
+			return nil, fmt.Errorf("pod %s/%s has no proxy; name a pod with an %s container", pod.Namespace, pod.Name,
+				mesh.ProxyContainer)
 		case slices.Contains(mesh.Proxy(&pod.Spec).Args, "ztunnel"):
-			return nil, fmt.Errorf("pod %s/%s is a ztunnel, which has no Envoy config; name a sidecar, a gateway or a waypoint", pod.Namespace, pod.Name)
+			return nil, fmt.Errorf("pod %s/%s is a ztunnel, which has no Envoy config; name a sidecar, "+
+				"a gateway or a waypoint", pod.Namespace, pod.Name)
 		default:
 			return pod, nil
 		}
 	}
-	return nil, fmt.Errorf("namespace %s has no pod %s; check the name and -n, or name a workload, such as deploy/%[2]s", namespace, name)
+	return nil, fmt.Errorf(
+		"namespace %s has no pod %s; check the name and -n, or name a workload, such as deploy/%[2]s", namespace, name)
 }
 
 func revisionNamed(m *mesh.Mesh, flag, name string) (*mesh.Revision, error) {
@@ -140,7 +148,9 @@ func inUse(m *mesh.Mesh, workloads []*mesh.Workload, except string) (used, unuse
 	for _, revision := range m.Revisions {
 		switch {
 		case revision.Name == except:
-		case slices.ContainsFunc(workloads, func(w *mesh.Workload) bool { return xds.RevisionOf(m, w, except) == revision.Name }):
+		case slices.ContainsFunc(workloads, func(w *mesh.Workload) bool {
+			return xds.RevisionOf(m, w, except) == revision.Name
+		}):
 			used = append(used, revision)
 		default:
 			unused = append(unused, revision)
@@ -149,9 +159,12 @@ func inUse(m *mesh.Mesh, workloads []*mesh.Workload, except string) (used, unuse
 	return used, unused
 }
 
-func (t PreviewTarget) newRevision(m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload) (*mesh.Revision, error) {
+func (t PreviewTarget) newRevision(
+	m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload,
+) (*mesh.Revision, error) {
 	if len(m.Revisions) < 2 {
-		return nil, fmt.Errorf("there is no second revision to compare %s with; install one with: %s canary --to VERSION", revisionNames(m.Revisions), upgrade.Plugin)
+		return nil, fmt.Errorf("there is no second revision to compare %s with; install one with: "+
+			"%s canary --to VERSION", revisionNames(m.Revisions), upgrade.Plugin)
 	}
 	if name := cmp.Or(t.Revision, sides.ToRevision); name != "" {
 		return revisionNamed(m, "--revision", name)
@@ -162,18 +175,23 @@ func (t PreviewTarget) newRevision(m *mesh.Mesh, sides api.Upgrade, workloads []
 		if err != nil {
 			return nil, err
 		}
-		candidates = slices.DeleteFunc(slices.Concat(used, candidates), func(r *mesh.Revision) bool { return r == from })
-	} else if a, b := m.Revisions[0], m.Revisions[1]; len(m.Revisions) == 2 && a.Version.Known() && b.Version.Known() && a.Version.Compare(b.Version) != 0 {
+		candidates = slices.DeleteFunc(slices.Concat(used, candidates),
+			func(r *mesh.Revision) bool { return r == from })
+	} else if a, b := m.Revisions[0], m.Revisions[1]; len(m.Revisions) == 2 && a.Version.Known() && b.Version.Known() &&
+		a.Version.Compare(b.Version) != 0 {
 		// The later release is the new side, also for workloads that have moved to it.
 		return slices.MaxFunc(m.Revisions, func(a, b *mesh.Revision) int { return a.Version.Compare(b.Version) }), nil
 	}
 	if len(candidates) != 1 {
-		return nil, fmt.Errorf("cannot tell which revision is the new one; pass one of %s to --revision", revisionNames(m.Revisions))
+		return nil, fmt.Errorf("cannot tell which revision is the new one; pass one of %s to --revision",
+			revisionNames(m.Revisions))
 	}
 	return candidates[0], nil
 }
 
-func (t PreviewTarget) oldRevision(m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload, to *mesh.Revision) (*mesh.Revision, error) {
+func (t PreviewTarget) oldRevision(
+	m *mesh.Mesh, sides api.Upgrade, workloads []*mesh.Workload, to *mesh.Revision,
+) (*mesh.Revision, error) {
 	if t.FromRevision != "" {
 		from, err := revisionNamed(m, "--from-revision", t.FromRevision)
 		if from == to {
@@ -191,5 +209,6 @@ func (t PreviewTarget) oldRevision(m *mesh.Mesh, sides api.Upgrade, workloads []
 	if from := m.Revision(sides.FromRevision); slices.Contains(candidates, from) {
 		return from, nil
 	}
-	return nil, fmt.Errorf("cannot tell which revision is the old one; pass one of %s to --from-revision", revisionNames(candidates))
+	return nil, fmt.Errorf("cannot tell which revision is the old one; pass one of %s to --from-revision",
+		revisionNames(candidates))
 }

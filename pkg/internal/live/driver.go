@@ -132,7 +132,8 @@ func (d *Driver) ReadSettings(ctx context.Context, w *upgrade.World) (err error)
 func (d *Driver) Lock(ctx context.Context) (held context.Context, user string, release func(), err error) {
 	user = d.Cluster.User(ctx)
 	host, _ := os.Hostname() // The user and the process still tell holders apart.
-	held, release, err = d.lock.Acquire(ctx, fmt.Sprintf("%s on %s (%s, process %d)", user, host, d.Holder, os.Getpid()))
+	held, release, err = d.lock.Acquire(ctx,
+		fmt.Sprintf("%s on %s (%s, process %d)", user, host, d.Holder, os.Getpid()))
 	return held, user, release, err
 }
 

@@ -66,7 +66,9 @@ func refused(object api.Object, what string, err error, webhook string) (*step.R
 }
 
 // allowingLag tries again, up to a deadline, what Istio refuses.
-func allowingLag(ctx context.Context, deadline time.Time, try func() (*step.Refusal, error)) (last *step.Refusal, err error) {
+func allowingLag(
+	ctx context.Context, deadline time.Time, try func() (*step.Refusal, error),
+) (last *step.Refusal, err error) {
 	err = wait.PollUntilContextCancel(ctx, admissionRetry, true, func(context.Context) (_ bool, err error) {
 		last, err = try()
 		return last == nil || last.Cause != step.ByIstio || time.Now().After(deadline), err
@@ -81,7 +83,9 @@ func (d *Driver) dryRunPods(ctx context.Context, probes []step.Probe, lag time.D
 	group.SetLimit(dryRunsAtOnce)
 	for i, probe := range probes {
 		group.Go(func() (err error) {
-			answers[i], err = allowingLag(ctx, deadline, func() (*step.Refusal, error) { return d.dryRunPod(ctx, probe) })
+			answers[i], err = allowingLag(ctx, deadline, func() (*step.Refusal, error) {
+				return d.dryRunPod(ctx, probe)
+			})
 			return err
 		})
 	}
@@ -104,7 +108,9 @@ func (d *Driver) verify(ctx context.Context, proof step.VerifyRevision) ([]step.
 		if err != nil || len(pods) > 0 {
 			return nil, err
 		}
-		istiod := api.Object{Kind: "Deployment", Namespace: d.IstioNamespace, Name: mesh.Suffixed("istiod", proof.Revision)}
+		istiod := api.Object{
+			Kind: "Deployment", Namespace: d.IstioNamespace, Name: mesh.Suffixed("istiod", proof.Revision),
+		}
 		return &step.Refusal{Object: istiod, Cause: step.ByIstio, Reason: "it has no ready pod"}, nil
 	})
 	if down != nil || err != nil {

@@ -73,11 +73,12 @@ func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Us
 		users.RemoteSecret = remotes.Items[0].Name
 	}
 	// Running out of time leaves the last answer standing.
-	_ = wait.PollUntilContextTimeout(ctx, time.Second, min(lingering, d.Timeout), true, func(context.Context) (bool, error) {
-		var connections map[string]step.Connection
-		connections, users.Unread = gate.Connections(ctx, d.Cluster, d.IstioNamespace, revision)
-		users.Proxies = slices.Sorted(maps.Keys(connections))
-		return len(connections) == 0 || len(d.mesh.Dependents(revision, "")) > 0, nil
-	})
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, min(lingering, d.Timeout), true,
+		func(context.Context) (bool, error) {
+			var connections map[string]step.Connection
+			connections, users.Unread = gate.Connections(ctx, d.Cluster, d.IstioNamespace, revision)
+			users.Proxies = slices.Sorted(maps.Keys(connections))
+			return len(connections) == 0 || len(d.mesh.Dependents(revision, "")) > 0, nil
+		})
 	return users
 }

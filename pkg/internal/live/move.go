@@ -57,7 +57,9 @@ func (d *Driver) moveAll(ctx context.Context, steps []step.Step, goOn bool) []st
 				halt()
 			}
 			if len(steps) > 1 && running.Err() == nil {
-				d.Report(progress.Event{Kind: progress.Count, Message: "workloads", Done: int(done.Add(1)), Total: len(steps)})
+				d.Report(progress.Event{
+					Kind: progress.Count, Message: "workloads", Done: int(done.Add(1)), Total: len(steps),
+				})
 			}
 			return nil
 		})
@@ -77,7 +79,9 @@ func (d *Driver) cutShort(move step.Move) step.Result {
 
 func (d *Driver) move(ctx context.Context, move step.Move) step.Result {
 	if move.DryRun != nil {
-		probe := step.Probe{Workload: move.Object, Namespace: move.Namespace, Template: move.DryRun, Revision: move.Revision}
+		probe := step.Probe{
+			Workload: move.Object, Namespace: move.Namespace, Template: move.DryRun, Revision: move.Revision,
+		}
 		switch refusals, err := d.dryRunPods(ctx, []step.Probe{probe}, admissionLag); {
 		case err != nil:
 			return step.ResultOf(err)
@@ -90,7 +94,8 @@ func (d *Driver) move(ctx context.Context, move step.Move) step.Result {
 	}
 	// A rollout that was given up before this move began says nothing about it.
 	var gaveUp *appsv1.DeploymentCondition
-	if w := d.workload(move); w != nil && (move.Method != step.ByItself || move.Edit != nil || move.Rolls || move.Helm != nil) {
+	if w := d.workload(move); w != nil &&
+		(move.Method != step.ByItself || move.Edit != nil || move.Rolls || move.Helm != nil) {
 		gaveUp = w.GaveUp()
 	}
 	switch err := d.roll(ctx, &move); {
@@ -192,7 +197,9 @@ func (d *Driver) restart(ctx context.Context, move *step.Move) error {
 }
 
 // awaitArrival waits for as long as the pods make progress, and their controller has not given up.
-func (d *Driver) awaitArrival(ctx context.Context, move step.Move, gaveUpBefore *appsv1.DeploymentCondition) step.Result {
+func (d *Driver) awaitArrival(
+	ctx context.Context, move step.Move, gaveUpBefore *appsv1.DeploymentCondition,
+) step.Result {
 	patience := d.Timeout
 	if move.Baseline.Stuck {
 		patience = min(patience, stuckGrace)
@@ -227,7 +234,10 @@ func (d *Driver) awaitArrival(ctx context.Context, move step.Move, gaveUpBefore 
 			return health.Stalled(last, move, "it made no progress for "+patience.String())
 		}
 		pods := last.Progress(move.Revision)
-		best = mesh.Progress{Ready: max(best.Ready, pods.Ready), Started: max(best.Started, pods.Started), Stale: min(best.Stale, pods.Stale)}
+		best = mesh.Progress{
+			Ready: max(best.Ready, pods.Ready), Started: max(best.Started, pods.Started),
+			Stale: min(best.Stale, pods.Stale),
+		}
 		d.Report(progress.Event{Kind: progress.Count, Object: move.Object, Message: "pods ready on " + move.Revision,
 			Done: pods.Ready, Total: pods.Wanted, Until: time.Now().Add(patience)})
 	}

@@ -23,7 +23,8 @@ func SideOf(revision *mesh.Revision) proxydiff.Side {
 func (d *Driver) preview(ctx context.Context, preview step.Preview) (*api.ProxyDiffReport, error) {
 	m := preview.Mesh
 	request := xds.Request{Options: d.Preview, Mesh: m, Report: d.Report}
-	if request.Old, request.New = m.Revision(preview.From), m.Revision(preview.To); request.Old == nil || request.New == nil {
+	if request.Old, request.New = m.Revision(preview.From), m.Revision(preview.To); request.Old == nil ||
+		request.New == nil {
 		return nil, fmt.Errorf("revision %s or %s is gone, so nothing can be previewed; see: %s status",
 			preview.From, preview.To, upgrade.Plugin)
 	}

@@ -50,8 +50,12 @@ func (d *Driver) forwardToIstiod() kube.Right {
 
 // rightsFor returns those that the writes need, and those of the journal.
 func (d *Driver) rightsFor(writes []step.Write) (rights []kube.Right) {
-	for _, kind := range []schema.GroupKind{{Kind: "ConfigMap"}, {Kind: "Secret"}, {Group: "coordination.k8s.io", Kind: "Lease"}} {
-		ref := step.Ref{Group: kind.Group, Object: api.Object{Kind: kind.Kind, Namespace: d.IstioNamespace, Name: journal.Name}}
+	for _, kind := range []schema.GroupKind{
+		{Kind: "ConfigMap"}, {Kind: "Secret"}, {Group: "coordination.k8s.io", Kind: "Lease"},
+	} {
+		ref := step.Ref{
+			Group: kind.Group, Object: api.Object{Kind: kind.Kind, Namespace: d.IstioNamespace, Name: journal.Name},
+		}
 		writes = append(slices.Clip(writes), step.Write{Verb: "create", Ref: ref}, step.Write{Verb: "update", Ref: ref})
 		if kind.Kind == "Secret" {
 			writes = append(writes, step.Write{Verb: "delete", Ref: ref})
@@ -73,7 +77,9 @@ func (d *Driver) rightsFor(writes []step.Write) (rights []kube.Right) {
 
 // lacks asks only once about a right that is held everywhere.
 func (d *Driver) lacks(ctx context.Context, wanted []kube.Right) ([]kube.Right, error) {
-	everywhere := func(r kube.Right) kube.Right { return kube.Right{Verb: r.Verb, Group: r.Group, Resource: r.Resource} }
+	everywhere := func(r kube.Right) kube.Right {
+		return kube.Right{Verb: r.Verb, Group: r.Group, Resource: r.Resource}
+	}
 	broad := sets.New[kube.Right]()
 	for _, right := range wanted {
 		broad.Insert(everywhere(right))

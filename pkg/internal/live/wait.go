@@ -34,7 +34,9 @@ func (d *Driver) workload(move step.Move) *mesh.Workload {
 
 // until waits for a workload to meet a condition, and returns false if the time runs out.
 // One that has been deleted meets every condition.
-func (d *Driver) until(ctx context.Context, timeout time.Duration, move step.Move, met func(*mesh.Workload) bool) (bool, error) {
+func (d *Driver) until(
+	ctx context.Context, timeout time.Duration, move step.Move, met func(*mesh.Workload) bool,
+) (bool, error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := d.watcher.Until(limited, func() (bool, error) {
@@ -54,9 +56,12 @@ func (d *Driver) awaitDepartures(ctx context.Context, workloads []api.Object) er
 	err, deadline := d.watch(ctx), time.Now().Add(d.Timeout)
 	for _, workload := range workloads {
 		if err == nil {
-			_, err = d.until(ctx, time.Until(deadline), step.Move{Ref: step.Ref{Object: workload}}, func(w *mesh.Workload) bool {
-				return !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-			})
+			_, err = d.until(ctx, time.Until(deadline), step.Move{Ref: step.Ref{Object: workload}},
+				func(w *mesh.Workload) bool {
+					return !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+						return pod.DeletionTimestamp != nil
+					})
+				})
 		}
 	}
 	return err

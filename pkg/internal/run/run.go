@@ -21,7 +21,8 @@ type Driver interface {
 	// Lock returns record.ErrLocked if another run has it. The held context ends with record.ErrLockLost as its cause.
 	Lock(context.Context) (held context.Context, user string, release func(), err error)
 	Save(context.Context, upgrade.Save) error
-	// Do runs steps side by side, and returns a result for each. Unless goOn is set, it begins none after one that halts.
+	// Do runs steps side by side, and returns a result for each.
+	// Unless goOn is set, it begins none after one that halts.
 	Do(ctx context.Context, steps []step.Step, goOn bool) []step.Result
 }
 

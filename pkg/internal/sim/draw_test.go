@@ -98,11 +98,15 @@ func drawLayout(t *rapid.T) layout {
 	ofNamespace := slices.Concat(named[:2], named, []string{enabled, enabled, "", "", enabled + " " + named[1]})
 	ofPod := slices.Concat([]string{"", "", ""}, named, []string{"sidecar.istio.io/inject=true"})
 	for i := range pick(t, "namespaces", 1, 2, 2, 3) {
-		n := namespaceLayout{Name: fmt.Sprint("ns", i), Labels: pick(t, "labels", ofNamespace...), InGit: oneIn(t, 8, "git")}
+		n := namespaceLayout{
+			Name: fmt.Sprint("ns", i), Labels: pick(t, "labels", ofNamespace...), InGit: oneIn(t, 8, "git"),
+		}
 		for j := range pick(t, "workloads", 1, 2, 1, 2, 0, 3) {
 			w := workloadLayout{
-				Name: fmt.Sprint("w", j), Labels: pick(t, "pod labels", ofPod...), Replicas: pick[int32](t, "pods", 1, 2, 1, 2, 3, 0),
-				Kind: pick(t, "kind", "deployment", "statefulset", "deployment", "gateway", "injected", "on delete", "cronjob"),
+				Name: fmt.Sprint("w", j), Labels: pick(t, "pod labels", ofPod...),
+				Replicas: pick[int32](t, "pods", 1, 2, 1, 2, 3, 0),
+				Kind: pick(t, "kind", "deployment", "statefulset", "deployment", "gateway", "injected", "on delete",
+					"cronjob"),
 			}
 			if oneIn(t, 3, "troubled") {
 				w.Trouble = pick(t, "trouble", sorted(troubles)...)
@@ -191,7 +195,8 @@ func (l layout) build(t testing.TB) *Cluster {
 	if l.Helm {
 		values := "revision: " + l.From
 		c.AddRelease(releaseOf("base"), "base", meshtest.OldVersion, "defaultRevision: "+l.From)
-		c.AddRelease(releaseOf("istiod"), "istiod", meshtest.OldVersion, values+"\nrevisionTags: ["+strings.Join(tags, ",")+"]")
+		c.AddRelease(releaseOf("istiod"), "istiod", meshtest.OldVersion,
+			values+"\nrevisionTags: ["+strings.Join(tags, ",")+"]")
 		if l.Ingress {
 			workload := api.Object{Kind: snapshot.Deployments.Kind, Namespace: meshtest.IstioNamespace, Name: ingress}
 			c.AddRelease(releaseOf(ingress), "gateway", meshtest.OldVersion, values, workload)
@@ -247,7 +252,8 @@ func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
 		flags = []string{
 			"--namespaces=", "--namespaces=", "--namespaces=", "--strategy=tags",
 			"--on-failure=halt", "--on-failure=rollback-all", "--waves=100%",
-			"--exclude-namespaces=", "--tags=stable", "--step", "--evict", "--strategy=relabel", "--waive=" + pinnedRule,
+			"--exclude-namespaces=", "--tags=stable", "--step", "--evict", "--strategy=relabel",
+			"--waive=" + pinnedRule,
 			"--waive=" + upgrade.UnknownPreviews, "--set=" + accessLog, "--gate-command=" + kubesim.FailingScript,
 			"--skip-gates=traffic", "--soak=0s", "--node-agents", "--tags=default", "--dry-run",
 		}

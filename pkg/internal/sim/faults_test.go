@@ -118,7 +118,9 @@ var events = map[string]func(t *trial, namespace string){
 		t.touched.Insert(namespace)
 		if t.Get(namespaceRef(namespace)) == nil {
 			labels := map[string]string{mesh.RevisionLabel: "stable"}
-			t.Put(snapshot.Namespaces.Resource, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: labels}})
+			t.Put(snapshot.Namespaces.Resource, &corev1.Namespace{
+				ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: labels},
+			})
 			t.deploy(namespace, kubesim.Trouble{})
 		}
 	},
@@ -127,8 +129,10 @@ var events = map[string]func(t *trial, namespace string){
 		t.Remove(snapshot.KubeGateways.Resource, namespace, "w0")
 		t.Remove(snapshot.Deployments.Resource, namespace, "w0")
 	},
-	"workload comes":      func(t *trial, namespace string) { t.deploy(namespace, kubesim.Trouble{}) },
-	"unpreviewable comes": func(t *trial, namespace string) { t.deploy(namespace, kubesim.Trouble{Unpreviewable: true}) },
+	"workload comes": func(t *trial, namespace string) { t.deploy(namespace, kubesim.Trouble{}) },
+	"unpreviewable comes": func(t *trial, namespace string) {
+		t.deploy(namespace, kubesim.Trouble{Unpreviewable: true})
+	},
 	"pinned config comes": func(t *trial, namespace string) {
 		name := fmt.Sprint("strict-", t.Clock())
 		t.Put(snapshot.PeerAuthentications.Resource, &snapshot.PeerAuthentication{ObjectMeta: metav1.ObjectMeta{
@@ -202,7 +206,8 @@ var change = regexp.MustCompile(`(?:set|remove) metadata\.labels(?:\['([^']+)'\]
 // commit does what the report asks of a person. It reaches the cluster with the next sync.
 func (t *trial) commit(problems []api.Problem) {
 	for _, problem := range problems {
-		if change.MatchString(problem.Fix) && t.inGit(problem.Object.Name) && problem.Object.Kind == snapshot.Namespaces.Kind {
+		if change.MatchString(problem.Fix) && t.inGit(problem.Object.Name) &&
+			problem.Object.Kind == snapshot.Namespaces.Kind {
 			t.commits = append(t.commits, problem)
 		}
 	}

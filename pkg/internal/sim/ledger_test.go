@@ -197,11 +197,13 @@ func (a *attempt) exposes(workload api.Object) {
 		property = "I10"
 	}
 	for _, config := range a.pinned() {
-		a.require(!slices.Contains(a.unwaived, config.GetUID()), property, "%s moves despite %s", workload, config.GetName())
+		a.require(!slices.Contains(a.unwaived, config.GetUID()), property, "%s moves despite %s", workload,
+			config.GetName())
 	}
 	if trouble := a.Trouble(workload, target); !a.unseen && a.runs(workload, a.From) {
 		a.require(!trouble.Risky, "I7", "%s moves despite its preview", workload)
-		a.require(!trouble.Unpreviewable || a.waivedWorkloads.Has(workload), "I10", "%s moves without a preview", workload)
+		a.require(!trouble.Unpreviewable || a.waivedWorkloads.Has(workload), "I10", "%s moves without a preview",
+			workload)
 	}
 }
 
@@ -300,7 +302,8 @@ func (a *attempt) beforeWrite(w kubesim.Write) {
 	if w.Before == nil {
 		a.created.Insert(w.Ref)
 	} else if w.Kind == snapshot.Namespaces.Kind && a.relabelled.Has(w.Name) && !a.journalLost {
-		a.require(w.After.GetLabels()[mesh.RevisionLabel] == third, "I6", "someone's label on %s is overwritten", w.Name)
+		a.require(w.After.GetLabels()[mesh.RevisionLabel] == third, "I6", "someone's label on %s is overwritten",
+			w.Name)
 	}
 }
 
@@ -313,7 +316,8 @@ func (a *attempt) beforeDelete(w kubesim.Write) {
 	labels := w.Before.GetLabels()
 	revision := labels[mesh.RevisionLabel]
 	removed := a.intent.Verb == upgrade.Finalize && revision == a.From && labels[mesh.TagLabel] == ""
-	a.require(a.created.Has(w.Ref) || removed || w.Kind == snapshot.Pods.Kind, "I8", "%s is not the upgrade's", w.Object)
+	a.require(a.created.Has(w.Ref) || removed || w.Kind == snapshot.Pods.Kind, "I8", "%s is not the upgrade's",
+		w.Object)
 	if labels[mesh.ComponentLabel] != "Pilot" || a.unseen {
 		return
 	}
@@ -338,7 +342,8 @@ func (a *attempt) afterWrite(w kubesim.Write) {
 		if !existed || was == is {
 			continue
 		}
-		a.require(side(was) == side(is) || a.unseen, "injected", "writing %s takes %s from %q to %q", w.Object, object, was, is)
+		a.require(side(was) == side(is) || a.unseen, "injected", "writing %s takes %s from %q to %q", w.Object, object,
+			was, is)
 		if is != target {
 			continue
 		}
@@ -351,7 +356,8 @@ func (a *attempt) afterWrite(w kubesim.Write) {
 			a.exposes(object)
 		}
 	}
-	if _, replaces := w.Action.(step.Replace); replaces || forward && !a.goingBack && len(step.HelmSteps(w.Action)) == 0 {
+	if _, replaces := w.Action.(step.Replace); replaces ||
+		forward && !a.goingBack && len(step.HelmSteps(w.Action)) == 0 {
 		a.require(a.undoSaved(w.Ref), "undo", "the journal has no way back for %s", w.Object)
 	}
 }
@@ -434,7 +440,8 @@ func (a *attempt) claimsHold() {
 	}
 	if len(a.intent.Sets) > 0 && a.phaseIsOpen() && !a.journalLost {
 		config := snapshot.ConfigMaps.Get(a.Snapshot(), releaseOf("").Namespace, "istio-"+target)
-		a.require(strings.Contains(config.Data["mesh"], "accessLogFile"), "I7", "--set was accepted, and is not installed")
+		a.require(strings.Contains(config.Data["mesh"], "accessLogFile"), "I7",
+			"--set was accepted, and is not installed")
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -120,7 +119,8 @@ func (t *trial) insist(line string) (a *attempt) {
 
 func (t *trial) repeatsNothing(line string) {
 	a := t.run(command{Line: line})
-	t.require(a.code == api.ExitOK && !a.saved && len(a.written) == 0, "repeat", "%s, once more, exits %d and writes", line, a.code)
+	t.require(a.code == api.ExitOK && !a.saved && len(a.written) == 0, "repeat", "%s, once more, exits %d and writes",
+		line, a.code)
 }
 
 func (t *trial) goBack(testing.TB) {

@@ -19,17 +19,18 @@ import (
 )
 
 // shop is examples/shop, on which the lab runs the same scripts.
-var shop = layout{From: meshtest.Old, DefaultTag: true, Ingress: true, Tags: []string{"prod"}, Namespaces: []namespaceLayout{
-	{Name: "shop", Labels: "istio.io/rev=prod", Workloads: []workloadLayout{
-		{Name: "web", Kind: "deployment", Replicas: 2}, {Name: "cart", Kind: "deployment", Replicas: 1},
-	}},
-	{Name: "payments", Labels: "istio-injection=enabled", Workloads: []workloadLayout{
-		{Name: "checkout", Kind: "deployment", Replicas: 1}, {Name: "ledger", Kind: "statefulset", Replicas: 2},
-	}},
-	{Name: "warehouse", Labels: "istio.io/rev=" + meshtest.Old, Workloads: []workloadLayout{
-		{Name: "stock", Kind: "deployment", Replicas: 1}, {Name: "scanner", Kind: "daemonset", Replicas: 2},
-	}},
-}}
+var shop = layout{From: meshtest.Old, DefaultTag: true, Ingress: true, Tags: []string{"prod"},
+	Namespaces: []namespaceLayout{
+		{Name: "shop", Labels: "istio.io/rev=prod", Workloads: []workloadLayout{
+			{Name: "web", Kind: "deployment", Replicas: 2}, {Name: "cart", Kind: "deployment", Replicas: 1},
+		}},
+		{Name: "payments", Labels: "istio-injection=enabled", Workloads: []workloadLayout{
+			{Name: "checkout", Kind: "deployment", Replicas: 1}, {Name: "ledger", Kind: "statefulset", Replicas: 2},
+		}},
+		{Name: "warehouse", Labels: "istio.io/rev=" + meshtest.Old, Workloads: []workloadLayout{
+			{Name: "stock", Kind: "deployment", Replicas: 1}, {Name: "scanner", Kind: "daemonset", Replicas: 2},
+		}},
+	}}
 
 var shortKinds = map[string]string{
 	"Namespace": "ns", "Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "Service": "svc",

@@ -63,7 +63,8 @@ func (t *trial) tell(format string, args ...any) {
 // require fails the trial in the name of a property.
 func (t *trial) require(holds bool, property, format string, args ...any) {
 	if !holds && cmp.Or(*only, property) == property {
-		t.t.Fatalf("%s is broken: %s\n%+v\n%s", property, fmt.Sprintf(format, args...), t.layout, strings.Join(t.story, "\n"))
+		t.t.Fatalf("%s is broken: %s\n%+v\n%s", property, fmt.Sprintf(format, args...), t.layout,
+			strings.Join(t.story, "\n"))
 	}
 }
 
@@ -114,7 +115,9 @@ func (t *trial) run(c command) *attempt {
 	}
 	t.tell("$ %s", c.Line)
 	t.Intercept = a.write
-	a.report, err = run.Command(ctx, a, run.Operator{Report: func(progress.Event) {}, ShowPlan: a.sawPlan, Confirm: a.confirm}, intent)
+	a.report, err = run.Command(ctx, a, run.Operator{
+		Report: func(progress.Event) {}, ShowPlan: a.sawPlan, Confirm: a.confirm,
+	}, intent)
 	t.Intercept, t.Holder = nil, ""
 	if a.code = api.ExitError; err != nil {
 		t.reached.Insert(string(api.OutcomeFailed))
@@ -122,7 +125,8 @@ func (t *trial) run(c command) *attempt {
 	} else if a.cut == nil {
 		a.code = a.report.Outcome.ExitCode()
 		t.reached.Insert(string(a.report.Outcome))
-		t.tell("  exit %d, %s: %s %v %s", a.code, a.report.Phase, a.report.Summary, a.report.Problems, blockers(a.report))
+		t.tell("  exit %d, %s: %s %v %s", a.code, a.report.Phase, a.report.Summary, a.report.Problems,
+			blockers(a.report))
 		if t.commit(a.report.Problems); intent.Verb == upgrade.Rollback && a.code == api.ExitOK && !intent.DryRun {
 			t.commits = nil // Nobody merges a step forward after that.
 		}
@@ -216,7 +220,9 @@ func (a *attempt) Do(ctx context.Context, steps []step.Step, goOn bool) []step.R
 		return slices.Repeat([]step.Result{step.ResultOf(err)}, len(steps))
 	}
 	if object := steps[0].Object; object != nil && step.Stores(steps[0].Do) {
-		a.happen(func(f fault) bool { return f.At == atItsStep && f.Namespace == cmp.Or(object.Namespace, object.Name) })
+		a.happen(func(f fault) bool {
+			return f.At == atItsStep && f.Namespace == cmp.Or(object.Namespace, object.Name)
+		})
 	}
 	if _, gate := steps[0].Do.(step.Gate); gate && a.atGate != nil {
 		a.atGate()

@@ -1,4 +1,5 @@
-package plan
+// Package component works out the manifests of istioctl's gateways, for the way there and the way back.
+package component
 
 import (
 	"strings"
@@ -18,24 +19,27 @@ type sides api.Upgrade
 
 // CarriedGateways stands in for a rendering where there is no overlay to render from: istioctl's gateways
 // as they run, with only the image and the revision changed. So nothing that someone customised is lost.
-func CarriedGateways(in Input) []*unstructured.Unstructured {
-	r := sides(in.Record.Upgrade)
+func CarriedGateways(upgrade api.Upgrade, installed []*unstructured.Unstructured) []*unstructured.Unstructured {
+	r := sides(upgrade)
 	var carried []*unstructured.Unstructured
-	for _, live := range in.Installed {
-		if revisionOf(live) != r.FromRevision || !strings.HasSuffix(live.GetLabels()[mesh.ComponentLabel], "Gateways") || live.GetKind() == "Secret" {
+	for _, live := range installed {
+		labels := live.GetLabels()
+		gateway := strings.HasSuffix(labels[mesh.ComponentLabel], "Gateways")
+		if labels[mesh.RevisionLabel] != r.FromRevision || !gateway || live.GetKind() == "Secret" {
 			continue
 		}
 		object := live.DeepCopy()
 		if object.GetKind() == snapshot.Deployments.Kind {
 			deployment := step.Convert(live, &appsv1.Deployment{})
-			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To && settings.WithVersion(proxy.Image, r.From, r.To) == proxy.Image {
+			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To &&
+				settings.WithVersion(proxy.Image, r.From, r.To) == proxy.Image {
 				continue // An image such as a bare digest would stay the old one, under the new revision's name.
 			}
 			r.carryTemplate(&deployment.Spec.Template)
 			object.Object = step.ContentOf(deployment)
-			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations",
+				"deployment.kubernetes.io/revision")
 		}
-		labels := object.GetLabels()
 		r.carryLabels(labels)
 		object.SetLabels(labels)
 		delete(object.Object, "status")

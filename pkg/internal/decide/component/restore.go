@@ -1,4 +1,4 @@
-package plan
+package component
 
 import (
 	"slices"
@@ -16,9 +16,11 @@ import (
 // ownManagers write a gateway's objects on behalf of the upgrade, or of Kubernetes itself.
 var ownManagers = []string{"istio-operator", step.FieldManager, "kube-controller-manager"}
 
-// withOthersChanges returns a saved object with the fields that other managers hold in the live one, and names those
+// WithOthersChanges returns a saved object with the fields that other managers hold in the live one, and names those
 // managers. An image is the one thing that cannot be kept, as it is what the rollback is about.
-func withOthersChanges(saved, live *unstructured.Unstructured) (merged *unstructured.Unstructured, kept, lost []string) {
+func WithOthersChanges(
+	saved, live *unstructured.Unstructured,
+) (merged *unstructured.Unstructured, kept, lost []string) {
 	merged = saved.DeepCopy()
 	managers := merged.GetManagedFields()
 	for _, entry := range live.GetManagedFields() {

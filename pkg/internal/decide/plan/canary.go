@@ -30,7 +30,9 @@ func Canary(in Input, install *Install, options ForwardOptions) (*step.Plan, err
 		}
 		// The first release of a name counts, so tags that move right after the install pass to the new one.
 		for _, helm := range install.Helm {
-			planned := settings.Release{ReleaseName: helm.ReleaseName, Chart: helm.Chart, Version: helm.Version, Values: helm.Values}
+			planned := settings.Release{
+				ReleaseName: helm.ReleaseName, Chart: helm.Chart, Version: helm.Version, Values: helm.Values,
+			}
 			in.Releases = slices.Concat(settings.Releases{&planned}, in.Releases)
 		}
 	}
@@ -58,7 +60,8 @@ func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh,
 	s := in.Mesh.Snapshot.Clone()
 	for _, object := range rendered {
 		target := step.RefOf(object)
-		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) && target != defaultValidator {
+		if r := snapshot.Lookup(target.Group, target.Kind); slices.Contains(snapshot.MeshResources(), r) &&
+			target != defaultValidator {
 			s.Put(r, step.Convert(object, r.New()))
 		}
 	}
@@ -67,14 +70,16 @@ func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh,
 		return nil, err
 	}
 	if revision := installed.Revision(in.Record.ToRevision); revision == nil || revision.Injector == nil {
-		return nil, fmt.Errorf("the overlay gives revision %s no istiod or no injection webhook; enable the pilot component, and leave operatorManageWebhooks off",
+		return nil, fmt.Errorf("the overlay gives revision %s no istiod or no injection webhook; "+
+			"enable the pilot component, and leave operatorManageWebhooks off",
 			in.Record.ToRevision)
 	}
 	return installed, nil
 }
 
 func (p *planner) install(stage *step.Stage, install step.Install, rendered []*unstructured.Unstructured) {
-	if tag := p.Mesh.Tag(mesh.Default); (tag == nil || tag.Injector == nil) && p.Mesh.Revision(p.from).Installer == mesh.InstallerIstioctl {
+	if tag := p.Mesh.Tag(mesh.Default); (tag == nil || tag.Injector == nil) &&
+		p.Mesh.Revision(p.from).Installer == mesh.InstallerIstioctl {
 		// istioctl takes the default tag for the new revision unless a webhook carries that label already.
 		p.create(stage, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{
 			Name: defaultGuard.Name, Labels: map[string]string{"app": "sidecar-injector", mesh.TagLabel: mesh.Default},
@@ -87,9 +92,11 @@ func (p *planner) install(stage *step.Stage, install step.Install, rendered []*u
 	if helm := p.Record.Helm; helm != nil {
 		description += ", as Helm release " + helm.To.Name + " with the values of " + helm.From.Name
 		if helm.Base.Name == "" {
-			p.note("No Helm release owns Istio's CRDs, so they are not upgraded. Apply those of Istio %s first.", p.Record.To)
+			p.note("No Helm release owns Istio's CRDs, so they are not upgraded. Apply those of Istio %s first.",
+				p.Record.To)
 		} else {
-			p.note("Release %s holds the CRDs, and is upgraded first unless it is at %s already.", helm.Base.Name, p.Record.To)
+			p.note("Release %s holds the CRDs, and is upgraded first unless it is at %s already.", helm.Base.Name,
+				p.Record.To)
 		}
 	}
 	added := stage.Add("install", api.Object{}, description, install)
@@ -99,7 +106,10 @@ func (p *planner) install(stage *step.Stage, install step.Install, rendered []*u
 	p.note("Istio's CRDs are shared by all revisions. The install upgrades them, and rollback leaves them upgraded.")
 }
 
-var defaultGuard = step.Ref{Group: admissionv1.GroupName, Object: api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: "meshupgrade-default-guard"}}
+var defaultGuard = step.Ref{
+	Group:  admissionv1.GroupName,
+	Object: api.Object{Kind: snapshot.MutatingWebhooks.Kind, Name: "meshupgrade-default-guard"},
+}
 
 func (p *planner) dropDefaultGuard(stage *step.Stage) {
 	p.delete(stage, defaultGuard, "the stand-in is only needed during the install")

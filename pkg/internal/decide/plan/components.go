@@ -7,12 +7,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// partsOf picks the objects of one of istioctl's components. A gateway's are told by the names that its chart gives them.
+// partsOf picks the objects of one of istioctl's components.
+// A gateway's are told by the names that its chart gives them.
 func partsOf(w *mesh.Workload, objects []*unstructured.Unstructured) []*unstructured.Unstructured {
 	names := []string{w.Ref.Name, w.Ref.Name + "-service-account", w.Ref.Name + "-sds"}
 	return slices.DeleteFunc(slices.Clone(objects), func(o *unstructured.Unstructured) bool {
@@ -43,7 +45,8 @@ func (p *planner) upgradeComponent(stage *step.Stage, w *mesh.Workload, rendered
 		return
 	}
 	if owner := p.gitOwner(workloadRef(w)); owner != "" {
-		p.leave(w.Ref, owner+" owns it, and would undo a direct write", "commit its manifest as istioctl "+p.Record.To+" renders it with --revision "+p.to)
+		p.leave(w.Ref, owner+" owns it, and would undo a direct write",
+			"commit its manifest as istioctl "+p.Record.To+" renders it with --revision "+p.to)
 		return
 	}
 	parts := partsOf(w, rendered)
@@ -88,10 +91,14 @@ func (p *planner) relabelService(stage *step.Stage, rendered *unstructured.Unstr
 // halfRestored reports whether a restore was cut short before it handed the fields back to their managers.
 func (p *planner) halfRestored(saved *unstructured.Unstructured) bool {
 	ours := func(o *unstructured.Unstructured) bool {
-		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == step.FieldManager })
+		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == step.FieldManager
+		})
 	}
 	return len(saved.GetManagedFields()) > 0 && !ours(saved) &&
-		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool { return step.RefOf(live) == step.RefOf(saved) && ours(live) })
+		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool {
+			return step.RefOf(live) == step.RefOf(saved) && ours(live)
+		})
 }
 
 // replaced reports whether the plugin moved a component, which it does not do without relabelling its Service.
@@ -108,7 +115,7 @@ func (p *planner) restore(stage *step.Stage, saved *unstructured.Unstructured) {
 			continue
 		}
 		var kept, lost []string
-		if saved, kept, lost = withOthersChanges(saved, live); len(kept) > 0 {
+		if saved, kept, lost = component.WithOthersChanges(saved, live); len(kept) > 0 {
 			description += ", keeping what " + strings.Join(kept, " and ") + " set"
 		}
 		if len(lost) > 0 {
@@ -132,7 +139,9 @@ func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []
 			stage.Add("delete", target.Object, "the upgrade created it", step.Delete{Ref: target, UID: part.GetUID()})
 		}
 	}
-	restored := slices.ContainsFunc(saved, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
+	restored := slices.ContainsFunc(saved, func(o *unstructured.Unstructured) bool {
+		return step.RefOf(o) == workloadRef(w)
+	})
 	switch onNew := w.Object.GetLabels()[mesh.RevisionLabel] == p.to; {
 	case onNew && !restored && p.replaced(w):
 		p.leave(w.Ref, "its saved copy is missing, as Secret meshupgrade-journal was deleted",
@@ -141,6 +150,7 @@ func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []
 		p.leave(w.Ref, "something other than this plugin moved it to "+p.to+", so there is no saved copy",
 			"install it again with the old istioctl and --revision "+p.from)
 	case onNew || w.Runs(p.to):
-		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Rolls: onNew}, "until its pods are ready on "+p.from)
+		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Rolls: onNew},
+			"until its pods are ready on "+p.from)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -17,7 +18,7 @@ import (
 // ForwardOptions shape a move to the new revision.
 type ForwardOptions struct {
 	Scope
-	Waves    Waves
+	Waves    waves.List
 	Strategy Strategy
 	// Step ends the plan after its first wave.
 	Step  bool
@@ -36,7 +37,8 @@ func Forward(in Input, options ForwardOptions) (*step.Plan, error) {
 	}
 	whole.run()
 	if whole.cannotHold {
-		whole.note("Nothing moves yet: something that must stay on its revision cannot be held there by the plugin, and would be carried along.")
+		whole.note("Nothing moves yet: something that must stay on its revision cannot be held there by the plugin, " +
+			"and would be carried along.")
 		whole.plan.Stages = nil
 		return whole.finish(), nil
 	}
@@ -72,7 +74,9 @@ func newMover(in Input, options ForwardOptions) (*mover, error) {
 		return nil, err
 	}
 	m.plan.Held = m.selection.held
-	m.tags = slices.DeleteFunc(m.tagsLeft(), func(tag string) bool { return !options.Whole() && !slices.Contains(options.Tags, tag) })
+	m.tags = slices.DeleteFunc(m.tagsLeft(), func(tag string) bool {
+		return !options.Whole() && !slices.Contains(options.Tags, tag)
+	})
 	m.relabelFirst = len(m.tags) > 0 && m.chooseStrategy(options.Strategy) == StrategyRelabel
 	return m, nil
 }
@@ -102,7 +106,9 @@ func (m *mover) run() {
 		m.dropUnusedTempTags()
 	}
 	if workloads := m.exposed(); len(workloads) > 0 {
-		preview.Steps = append(preview.Steps, step.Check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here", count(len(workloads), "workload")), step.Preview{Workloads: workloads}))
+		preview.Steps = append(preview.Steps,
+			step.Check("check", fmt.Sprintf("proxy-diff of %s; a high-risk change stops the run here",
+				count(len(workloads), "workload")), step.Preview{Workloads: workloads}))
 	}
 }
 
@@ -169,7 +175,7 @@ func (m *mover) apps(namespace string) []*mesh.Workload {
 // splitWaves puts a wave that was cut short before the others.
 func (m *mover) splitWaves() [][]string {
 	var open []string
-	var loads []load
+	var loads []waves.Load
 	for _, namespace := range snapshot.Namespaces.In(m.Mesh.Snapshot) {
 		name := namespace.Name
 		apps := m.apps(name)
@@ -180,9 +186,10 @@ func (m *mover) splitWaves() [][]string {
 		if resumed {
 			open = append(open, name)
 		}
-		loads = append(loads, load{name, len(apps), !resumed && slices.ContainsFunc(apps, m.movable)})
+		pending := !resumed && slices.ContainsFunc(apps, m.movable)
+		loads = append(loads, waves.Load{Namespace: name, Workloads: len(apps), Pending: pending})
 	}
-	waves := m.options.Waves.split(loads)
+	waves := m.options.Waves.Split(loads)
 	for i := range waves {
 		waves[i] = slices.DeleteFunc(waves[i], func(name string) bool { return slices.Contains(open, name) })
 	}
@@ -203,7 +210,8 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 		for _, name := range namespaces {
 			if m.coversNamespace(m.selection, name) {
 				// A temporary label that the tags' move ends within this plan is not worth two commits.
-				m.pointNamespaceAt(stage, name, m.to, beforeTags && m.gitOwner(namespaceRef(name)) == "" || m.named(name))
+				m.pointNamespaceAt(stage, name, m.to,
+					beforeTags && m.gitOwner(namespaceRef(name)) == "" || m.named(name))
 			}
 		}
 		for _, name := range namespaces {
@@ -227,7 +235,10 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 func (m *mover) named(namespace string) bool { return slices.Contains(m.options.Namespaces, namespace) }
 
 func (m *mover) destination(namespace string, beforeTagMove bool) destination {
-	return destination{revision: m.to, useTempTag: m.named(namespace) && !beforeTagMove, evict: m.options.Evict, beforeTagMove: beforeTagMove}
+	return destination{
+		revision: m.to, useTempTag: m.named(namespace) && !beforeTagMove, evict: m.options.Evict,
+		beforeTagMove: beforeTagMove,
+	}
 }
 
 // gate ends a stage with a gate, if anything in it moves.
@@ -236,7 +247,8 @@ func (m *mover) gate(stage *step.Stage) bool {
 		stage.Wave = nil
 		return false
 	}
-	stage.Steps = append(stage.Steps, step.Check("gate", "the workloads stay healthy on "+m.to, step.Gate{Revision: m.to}))
+	stage.Steps = append(stage.Steps,
+		step.Check("gate", "the workloads stay healthy on "+m.to, step.Gate{Revision: m.to}))
 	return true
 }
 
@@ -255,9 +267,11 @@ func (m *mover) moveNodeAgents() {
 		switch {
 		case !m.options.Whole() || !m.agentTrails(w) && !m.Record.Wave.Has(w.Ref):
 		case !m.options.NodeAgents:
-			m.leave(w.Ref, "a node agent has no canary, so it is only upgraded when you ask", "run: kubectl meshupgrade promote --node-agents")
+			m.leave(w.Ref, "a node agent has no canary, so it is only upgraded when you ask",
+				"run: kubectl meshupgrade promote --node-agents")
 		case cniStays && w.IsZtunnel():
-			m.leave(w.Ref, "it must not be upgraded before istio-cni", "see to istio-cni, then run: kubectl meshupgrade promote --node-agents")
+			m.leave(w.Ref, "it must not be upgraded before istio-cni",
+				"see to istio-cni, then run: kubectl meshupgrade promote --node-agents")
 		default:
 			stage := m.stageOf(step.Exposing, "Upgrade "+w.Ref.String())
 			stage.Wave = &step.Wave{}
@@ -265,7 +279,8 @@ func (m *mover) moveNodeAgents() {
 				stage.Wave, cniStays = nil, cniStays || w.IsCNI() && m.decided[w.Ref]
 				continue
 			}
-			stage.Steps = append(stage.Steps, step.Check("gate", "its pods stay ready", step.Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true}))
+			stage.Steps = append(stage.Steps,
+				step.Check("gate", "its pods stay ready", step.Gate{Revision: proxyRevision(w, m.to), ReadyOnly: true}))
 		}
 	}
 }
@@ -280,14 +295,18 @@ func (m *mover) moveGateways() {
 		gated = m.gate(stage) || gated
 	}
 	for _, g := range m.Mesh.Gateways {
-		if m.involves(g.Owner) && m.coversGateway(m.selection, g) && (g.Workload == nil || !m.skipExcluded(m.selection, g.Workload)) {
-			each(g.Ref(), func(stage *step.Stage) { m.moveKubeGateway(stage, g, destination{revision: m.to, useTempTag: true}) })
+		if m.involves(g.Owner) && m.coversGateway(m.selection, g) &&
+			(g.Workload == nil || !m.skipExcluded(m.selection, g.Workload)) {
+			each(g.Ref(), func(stage *step.Stage) {
+				m.moveKubeGateway(stage, g, destination{revision: m.to, useTempTag: true})
+			})
 		}
 	}
 	for _, w := range m.Mesh.Workloads {
 		namespace := w.Ref.Namespace
 		switch {
-		case w.Role == mesh.RoleInjectedGateway && m.concerns(w) && m.coversWorkload(m.selection, w) && !m.skipExcluded(m.selection, w):
+		case w.Role == mesh.RoleInjectedGateway && m.concerns(w) && m.coversWorkload(m.selection, w) &&
+			!m.skipExcluded(m.selection, w):
 			each(w.Ref, func(stage *step.Stage) { m.moveInjected(stage, w, m.destination(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
 			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
@@ -309,7 +328,8 @@ func (m *mover) finishLabels() {
 		}
 		if !m.coversNamespace(m.selection, name) {
 			if m.options.Whole() && m.meshed(name) {
-				m.leave(namespaceRef(name).Object, "it is held on "+m.from, "name it: kubectl meshupgrade promote --namespaces "+name)
+				m.leave(namespaceRef(name).Object, "it is held on "+m.from,
+					"name it: kubectl meshupgrade promote --namespaces "+name)
 			}
 			continue
 		}
@@ -339,7 +359,8 @@ func (m *mover) exposed() []api.Object {
 	return exposed
 }
 
-// touched lists the namespaces that a wave relabels or restarts something in. Those that moved earlier are not among them.
+// touched lists the namespaces that a wave relabels or restarts something in.
+// Those that moved earlier are not among them.
 func touched(stage *step.Stage) (names []string) {
 	for _, edit := range step.Actions[step.Edit](stage) {
 		if edit.Kind == snapshot.Namespaces.Kind {

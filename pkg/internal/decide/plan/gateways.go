@@ -10,7 +10,8 @@ func (p *planner) moveKubeGateway(stage *step.Stage, g *mesh.KubeGateway, h dest
 	a := p.gatewaySite(g)
 	edit, description := p.pointAt(a, h.revision, h.useTempTag)
 	if a.resolve(a.now()).revision != h.revision {
-		p.leave(g.Ref(), "its labels still lead to "+p.other(h.revision), "point it, its namespace or its tag at "+h.revision)
+		p.leave(g.Ref(), "its labels still lead to "+p.other(h.revision),
+			"point it, its namespace or its tag at "+h.revision)
 		return
 	}
 	p.holdOn(g, h.revision)
@@ -22,7 +23,9 @@ func (p *planner) moveKubeGateway(stage *step.Stage, g *mesh.KubeGateway, h dest
 	}
 }
 
-func (p *planner) relabelGateway(stage *step.Stage, g *mesh.KubeGateway, revision string, edit *step.Edit, description string) {
+func (p *planner) relabelGateway(
+	stage *step.Stage, g *mesh.KubeGateway, revision string, edit *step.Edit, description string,
+) {
 	added := stage.Add("label", g.Ref(), description, *edit)
 	if g.Workload == nil {
 		return

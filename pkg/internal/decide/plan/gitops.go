@@ -20,7 +20,8 @@ func (p *planner) gitOwner(target step.Ref) string {
 	return mesh.GitOwner(object)
 }
 
-// gitWouldRevert reports whether Git's controller would undo an edit. A label that a Gateway does not have in Git is left alone.
+// gitWouldRevert reports whether Git's controller would undo an edit.
+// A label that a Gateway does not have in Git is left alone.
 func (p *planner) gitWouldRevert(edit step.Edit) bool {
 	borrowed := func(v step.Value) bool {
 		return v == "" || v == step.ValueOf(mesh.CanaryTag) || v == step.ValueOf(mesh.HoldTag)
@@ -31,9 +32,11 @@ func (p *planner) gitWouldRevert(edit step.Edit) bool {
 	return p.gitOwner(edit.Ref) != ""
 }
 
-// propose leaves an edit for a person to commit. What it would carry along is held now, as the sync can come at any time.
+// propose leaves an edit for a person to commit.
+// What it would carry along is held now, as the sync can come at any time.
 func (p *planner) propose(edit step.Edit, edited map[string]any) {
-	p.leave(edit.Object, p.gitOwner(edit.Ref)+" owns it, and would undo a direct write", "commit this: "+edit.Changes()+p.chartHint(edit))
+	p.leave(edit.Object, p.gitOwner(edit.Ref)+" owns it, and would undo a direct write",
+		"commit this: "+edit.Changes()+p.chartHint(edit))
 	if slices.ContainsFunc(p.plan.Proposed, func(other step.Edit) bool { return other.Ref == edit.Ref }) {
 		return
 	}
@@ -76,7 +79,8 @@ func (p *planner) noteExposure(edit step.Edit) {
 
 // reroutes reports whether the steps so far give a workload's next pod the new revision in place of the old.
 func (p *planner) reroutes(w *mesh.Workload) bool {
-	return w.Injected() && w.Injection.Revision == p.from && p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision == p.to
+	return w.Injected() && w.Injection.Revision == p.from &&
+		p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision == p.to
 }
 
 // Reverted lists the objects that hold again what the edits, made in that order, replaced.
@@ -93,11 +97,14 @@ func Reverted(s *snapshot.Snapshot, edits []step.Edit) []api.Problem {
 			continue
 		}
 		content := step.ContentOf(object)
-		if i := slices.IndexFunc(edit.Fields, func(f step.Field) bool { return f.Before != f.After && f.Path.Get(content) == f.Before }); i >= 0 {
+		if i := slices.IndexFunc(edit.Fields, func(f step.Field) bool {
+			return f.Before != f.After && f.Path.Get(content) == f.Before
+		}); i >= 0 {
 			problems = append(problems, api.Problem{
 				Object: edit.Object,
-				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"), edit.Fields[i].Path, edit.Fields[i].Before.Shown()),
-				Fix:    "pause what reconciles it, or make the change at its source: " + edit.Changes(),
+				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"),
+					edit.Fields[i].Path, edit.Fields[i].Before.Shown()),
+				Fix: "pause what reconciles it, or make the change at its source: " + edit.Changes(),
 			})
 		}
 	}

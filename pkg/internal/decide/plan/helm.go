@@ -42,7 +42,8 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *step.Helm {
 	}
 	move.Values = settings.Readdressed(move.Values, p.from, p.to)
 	// ztunnel finds istiod by the revision's own name, so it follows no tag.
-	renamed := r.Values.Text("revision") != p.to && (r.Chart == "ztunnel" || r.Values.Text("revision") == p.from && p.from != mesh.Default)
+	renamed := r.Values.Text("revision") != p.to &&
+		(r.Chart == "ztunnel" || r.Values.Text("revision") == p.from && p.from != mesh.Default)
 	if renamed {
 		move.Values = move.Values.With(p.to, "revision")
 	}
@@ -60,7 +61,8 @@ func (p *planner) unfinished(r *settings.Release, w *mesh.Workload) bool {
 }
 
 func (p *planner) differsFromUndo(r *settings.Release, w *mesh.Workload) bool {
-	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.Values.Text("revision") == p.to || p.unfinished(r, w)
+	return r.Version.String() == p.Record.To && p.Record.To != p.Record.From || r.Values.Text("revision") == p.to ||
+		p.unfinished(r, w)
 }
 
 func describeHelm(h *step.Helm, version string) string {
@@ -79,10 +81,12 @@ func (p *planner) uninstallRelease(stage *step.Stage, revision string) bool {
 	if r == nil {
 		return false
 	}
-	added := stage.Add("uninstall", r.Ref(), "helm uninstall, which deletes the objects of revision "+revision, step.Helm{ReleaseName: r.ReleaseName, Op: step.HelmUninstall})
+	added := stage.Add("uninstall", r.Ref(), "helm uninstall, which deletes the objects of revision "+revision,
+		step.Helm{ReleaseName: r.ReleaseName, Op: step.HelmUninstall})
 	for _, object := range r.Objects {
 		// Its tags have passed to the other release by then.
-		if target := step.RefOf(object); object.GetLabels()[mesh.TagLabel] == "" || !p.passed[object.GetLabels()[mesh.TagLabel]] {
+		if target := step.RefOf(object); object.GetLabels()[mesh.TagLabel] == "" ||
+			!p.passed[object.GetLabels()[mesh.TagLabel]] {
 			added.Objects = append(added.Objects, target.Object)
 			p.assume(target, nil)
 		}
@@ -111,11 +115,13 @@ func (p *planner) revisionRelease(revision string) *settings.Release {
 // syncDefaultRevision keeps the base release from pointing the validator back at its next upgrade.
 func (p *planner) syncDefaultRevision(stage *step.Stage) {
 	base, validator := p.Releases.Named(p.Record.Helm.Base), p.current(defaultValidator)
-	if base == nil || validator == nil || p.gitOwner(defaultValidator) != "" || mesh.ReleaseOf(validator) != base.ReleaseName {
+	if base == nil || validator == nil || p.gitOwner(defaultValidator) != "" ||
+		mesh.ReleaseOf(validator) != base.ReleaseName {
 		return
 	}
 	if now := revisionOf(validator); p.involves(now) && now != base.DefaultRevision() {
-		stage.Add("helm", base.Ref(), "defaultRevision: "+now, withValues(base, base.Values.With(now, "defaultRevision")))
+		stage.Add("helm", base.Ref(), "defaultRevision: "+now,
+			withValues(base, base.Values.With(now, "defaultRevision")))
 	}
 }
 
@@ -161,12 +167,14 @@ func ClearPending(in Input, plan *step.Plan) (others []api.Problem) {
 		case r.Pending == nil:
 		case slices.Contains(in.Record.HelmRuns, r.Pending.Run):
 			if op != step.HelmUninstall {
-				stage.Add("delete", r.Pending.Secret.Object, "this upgrade's Helm run made it, and never ended", r.Pending.Secret)
+				stage.Add("delete", r.Pending.Secret.Object, "this upgrade's Helm run made it, and never ended",
+					r.Pending.Secret)
 			}
 		case planned:
 			others = append(others, api.Problem{
 				Object: r.Ref(), Reason: "another Helm run is changing it, or died doing so",
-				Fix: fmt.Sprintf("wait for it; if it is dead, run: kubectl delete secret %s -n %s", r.Pending.Secret.Name, r.Namespace),
+				Fix: fmt.Sprintf("wait for it; if it is dead, run: kubectl delete secret %s -n %s",
+					r.Pending.Secret.Name, r.Namespace),
 			})
 		}
 	}

@@ -21,7 +21,10 @@ const (
 	passingAnnotation = "meshupgrade/passing"
 )
 
-var defaultValidator = step.Ref{Group: admissionv1.GroupName, Object: api.Object{Kind: snapshot.ValidatingWebhooks.Kind, Name: mesh.DefaultValidator}}
+var defaultValidator = step.Ref{
+	Group:  admissionv1.GroupName,
+	Object: api.Object{Kind: snapshot.ValidatingWebhooks.Kind, Name: mesh.DefaultValidator},
+}
 
 // syncHelm makes the releases' values say where the tags now point, so that no later helm upgrade moves one back.
 // A tag is adopted by its new release before its old one lets go, and marked so that Helm does not delete it then.
@@ -46,7 +49,8 @@ func (p *planner) syncHelm() {
 			holder = holders[revisionOf(injector)]
 		}
 		for r, listed := range wanted {
-			if wanted[r] = slices.DeleteFunc(slices.Clone(listed), func(t string) bool { return t == tag && r != holder }); r == holder {
+			if wanted[r] = slices.DeleteFunc(slices.Clone(listed),
+				func(t string) bool { return t == tag && r != holder }); r == holder {
 				wanted[r] = record.With(wanted[r], tag)
 			}
 			p.passed[tag] = p.passed[tag] || len(wanted[r]) != len(listed)
@@ -106,7 +110,9 @@ func (p *planner) deactivateAgain(stage *step.Stage, older *settings.Release) {
 		for _, entry := range now.Webhooks {
 			for _, selector := range []string{"namespaceSelector", "objectSelector"} {
 				path := step.Path{"webhooks", entry.Name, selector}
-				edit.Fields = append(edit.Fields, step.Field{Path: path, Before: path.Get(object.Object), After: step.ValueOf(deactivated)})
+				edit.Fields = append(edit.Fields, step.Field{
+					Path: path, Before: path.Get(object.Object), After: step.ValueOf(deactivated),
+				})
 			}
 		}
 		stage.Add("patch", target.Object, "deactivate the old injector again, which Helm has just revived", edit)
@@ -130,15 +136,22 @@ func (p *planner) dropAddedTagServices(stage *step.Stage) {
 }
 
 func (p *planner) tagService(name string) step.Ref {
-	return step.Ref{Object: api.Object{Kind: snapshot.Services.Kind, Namespace: p.Mesh.IstioNamespace, Name: tagServicePrefix + name}}
+	return step.Ref{
+		Object: api.Object{
+			Kind: snapshot.Services.Kind, Namespace: p.Mesh.IstioNamespace, Name: tagServicePrefix + name,
+		},
+	}
 }
 
 func (p *planner) tagObjects(name string) []step.Ref {
-	return slices.DeleteFunc([]step.Ref{p.tagRef(name), p.tagService(name)}, func(t step.Ref) bool { return p.current(t) == nil })
+	return slices.DeleteFunc([]step.Ref{p.tagRef(name), p.tagService(name)},
+		func(t step.Ref) bool { return p.current(t) == nil })
 }
 
 func (p *planner) inPassing(tag string) bool {
-	return slices.ContainsFunc(p.tagObjects(tag), func(t step.Ref) bool { return p.current(t).GetAnnotations()[passingAnnotation] != "" })
+	return slices.ContainsFunc(p.tagObjects(tag), func(t step.Ref) bool {
+		return p.current(t).GetAnnotations()[passingAnnotation] != ""
+	})
 }
 
 func annotation(key string) step.Path { return step.Path{"metadata", "annotations", key} }
@@ -156,7 +169,8 @@ func (p *planner) handOver(stage *step.Stage, tag string, holder *settings.Relea
 			}
 		}
 		if p.current(target).GetAnnotations()[keepAnnotation] == "" {
-			wants = append(wants, want{annotation(keepAnnotation), step.ValueOf("keep")}, want{annotation(passingAnnotation), step.ValueOf("true")})
+			wants = append(wants, want{annotation(keepAnnotation), step.ValueOf("keep")},
+				want{annotation(passingAnnotation), step.ValueOf("true")})
 		}
 		p.passingEdit(stage, target, description, wants...)
 	}
@@ -165,7 +179,8 @@ func (p *planner) handOver(stage *step.Stage, tag string, holder *settings.Relea
 func (p *planner) endHandOver(stage *step.Stage, tag string) {
 	for _, target := range p.tagObjects(tag) {
 		if p.current(target).GetAnnotations()[passingAnnotation] != "" {
-			p.passingEdit(stage, target, "its old release has let go of it", want{annotation(keepAnnotation), ""}, want{annotation(passingAnnotation), ""})
+			p.passingEdit(stage, target, "its old release has let go of it", want{annotation(keepAnnotation), ""},
+				want{annotation(passingAnnotation), ""})
 		}
 	}
 }

@@ -172,8 +172,10 @@ func chartMoves(p *step.Plan) []string {
 
 func TestHelmGatewayMovesLastAndGoesBack(t *testing.T) {
 	for name, test := range map[string]struct{ version, label, want string }{
-		"by revision":   {meshtest.OldVersion, old, `edge to chart "gateway" with replicaCount: 2 revision: ` + target},
-		"by tag":        {meshtest.OldVersion, "stable", `edge to chart "gateway" with replicaCount: 2 revision: stable`},
+		"by revision": {meshtest.OldVersion, old, `edge to chart "gateway" with replicaCount: 2 revision: ` + target},
+		"by tag": {
+			meshtest.OldVersion, "stable", `edge to chart "gateway" with replicaCount: 2 revision: stable`,
+		},
 		"a newer chart": {"1.33.0", old, `edge to chart "" with replicaCount: 2 revision: ` + target},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -187,7 +187,9 @@ func (p *planner) pointAt(a labelSite, revision string, useTempTag bool) (*step.
 
 // useTempTag names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
 func (p *planner) useTempTag(a labelSite, revision string) (*step.Edit, string) {
-	if p.gitWouldRevert(step.Edit{Ref: a.Ref, Fields: []step.Field{{Before: step.ValueOf(a.now().Rev), After: step.ValueOf(mesh.HoldTag)}}}) {
+	if p.gitWouldRevert(step.Edit{
+		Ref: a.Ref, Fields: []step.Field{{Before: step.ValueOf(a.now().Rev), After: step.ValueOf(mesh.HoldTag)}},
+	}) {
 		return p.relabel(a, mesh.Naming(revision))
 	}
 	return p.relabel(a, mesh.Naming(p.tempTag(revision)))
@@ -210,7 +212,9 @@ func (p *planner) pointNamespaceAt(stage *step.Stage, name, revision string, use
 // labelWouldCapture reports whether a namespace label would take over pods that are no part of the upgrade,
 // as it can where namespaces are injected by default and some pods choose for themselves.
 func (p *planner) labelWouldCapture(namespace, revision string) bool {
-	outsiders := slices.DeleteFunc(slices.Clone(p.byNamespace[namespace]), func(w *mesh.Workload) bool { return p.involves(w.Injection.Revision) })
+	outsiders := slices.DeleteFunc(slices.Clone(p.byNamespace[namespace]), func(w *mesh.Workload) bool {
+		return p.involves(w.Injection.Revision)
+	})
 	defer p.pretend(namespace, mesh.Naming(revision))()
 	return slices.ContainsFunc(outsiders, func(w *mesh.Workload) bool {
 		return p.routing.Inject(namespace, w.Template).Revision != w.Injection.Revision

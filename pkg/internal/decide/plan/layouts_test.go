@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
@@ -109,11 +110,12 @@ func TestGatewayIsCarriedOnlyIfItsImageCanBe(t *testing.T) {
 		"hub.example:5000/proxyv2@sha256:01":         nil,
 	} {
 		w := shopWithGateway(t, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
-		w.rendered = plan.CarriedGateways(w.input())
+		w.rendered = component.CarriedGateways(w.input().Record.Upgrade, w.input().Installed)
 		var images []string
 		for _, object := range w.rendered {
 			if object.GetKind() == snapshot.Deployments.Kind {
-				images = append(images, step.Convert(object, &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image)
+				images = append(images,
+					step.Convert(object, &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image)
 			}
 		}
 		expect(t, images, want...)

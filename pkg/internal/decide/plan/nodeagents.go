@@ -38,31 +38,37 @@ func proxyRevision(w *mesh.Workload, revision string) string {
 // agentTrails reports whether a node agent is older than the target, or still tied to the old revision.
 func (p *planner) agentTrails(w *mesh.Workload) bool {
 	version := release.OfImage(w.Template.Spec.Containers[0].Image)
-	return version.Known() && version.Compare(p.Mesh.Revision(p.to).Version) < 0 || w.Runs(p.from) || p.installedWith(workloadRef(w)) == p.from
+	return version.Known() && version.Compare(p.Mesh.Revision(p.to).Version) < 0 || w.Runs(p.from) ||
+		p.installedWith(workloadRef(w)) == p.from
 }
 
 func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered []*unstructured.Unstructured) {
 	if w.IsZtunnel() {
-		p.note("Upgrading ztunnel cuts connections: on each node in turn the old pod drains for about 30 s, and whatever ambient connection " +
+		p.note("Upgrading ztunnel cuts connections: on each node in turn the old pod drains for about 30 s, " +
+			"and whatever ambient connection " +
 			"is still open then is reset. To avoid that, drain the nodes and upgrade it yourself.")
 	} else {
-		p.note("While istio-cni restarts on a node, new pods wait there. Running pods and their connections are not affected.")
+		p.note("While istio-cni restarts on a node, new pods wait there. " +
+			"Running pods and their connections are not affected.")
 	}
 	switch chart := p.chartMove(w, p.to); {
 	case chart != nil:
 		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to), Helm: chart}, describeHelm(chart, p.Record.To))
 	case p.Record.Recovered && losesHostPath(w, rendered):
-		p.leave(w.Ref, "the recovered settings would take a folder of the node away from it", "run promote --node-agents again with -f and the overlay that installed it")
+		p.leave(w.Ref, "the recovered settings would take a folder of the node away from it",
+			"run promote --node-agents again with -f and the overlay that installed it")
 	case p.installedWith(workloadRef(w)) != "":
 		p.upgradeComponent(stage, w, rendered)
 	case p.awaitsGate(w, p.to):
 		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to)}, "it had begun to move to "+p.to)
 	case p.agentTrails(w):
-		p.leave(w.Ref, "neither istioctl nor a Helm release that can be read installed this node agent", "upgrade it with the tool that did")
+		p.leave(w.Ref, "neither istioctl nor a Helm release that can be read installed this node agent",
+			"upgrade it with the tool that did")
 	}
 }
 
-// losesHostPath catches an agent that was installed with values of its own: with the default folders, istio-cni would serve no pod.
+// losesHostPath catches an agent that was installed with values of its own: with the default folders,
+// istio-cni would serve no pod.
 func losesHostPath(w *mesh.Workload, rendered []*unstructured.Unstructured) bool {
 	i := slices.IndexFunc(rendered, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
 	if i < 0 {
@@ -70,7 +76,9 @@ func losesHostPath(w *mesh.Workload, rendered []*unstructured.Unstructured) bool
 	}
 	volumes := step.Convert(rendered[i], &appsv1.DaemonSet{}).Spec.Template.Spec.Volumes
 	return slices.ContainsFunc(w.Template.Spec.Volumes, func(live corev1.Volume) bool {
-		return live.HostPath != nil && !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.HostPath != nil && v.HostPath.Path == live.HostPath.Path })
+		return live.HostPath != nil && !slices.ContainsFunc(volumes, func(v corev1.Volume) bool {
+			return v.HostPath != nil && v.HostPath.Path == live.HostPath.Path
+		})
 	})
 }
 

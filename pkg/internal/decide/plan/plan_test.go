@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
@@ -78,11 +79,11 @@ func TestFinalizeLeavesNoTraceOfThePlugin(t *testing.T) {
 
 func TestStepTakesOneWaveForEachRun(t *testing.T) {
 	w := shop(t)
-	waves, _ := plan.ParseWaves("stock,50%")
+	list, _ := waves.Parse("stock,50%")
 	var remaining []int
 	var moved []string
 	for p := (&step.Plan{Remaining: 1}); p.Remaining > 0; {
-		p = w.run(w.forward(plan.ForwardOptions{Waves: waves, Step: true}))
+		p = w.run(w.forward(plan.ForwardOptions{Waves: list, Step: true}))
 		remaining = append(remaining, p.Remaining)
 		for _, move := range step.Actions[step.Move](p.Stages...) {
 			moved = append(moved, move.Name)

@@ -70,7 +70,8 @@ func newPlanner(in Input) *planner {
 	p := &planner{
 		Input: in, from: in.Record.FromRevision, to: in.Record.ToRevision, plan: &step.Plan{Held: in.Record.Held},
 		routing: in.Mesh.Routing.Clone(), changed: map[step.Ref]metav1.Object{}, edited: map[step.Ref]record.Edited{},
-		decided: map[api.Object]bool{}, exposedByGit: map[api.Object]bool{}, passed: map[string]bool{}, byNamespace: map[string][]*mesh.Workload{},
+		decided: map[api.Object]bool{}, exposedByGit: map[api.Object]bool{}, passed: map[string]bool{},
+		byNamespace: map[string][]*mesh.Workload{},
 	}
 	for _, edited := range in.Record.Edited {
 		p.edited[edited.Ref] = edited
@@ -231,7 +232,9 @@ func (p *planner) assume(target step.Ref, object metav1.Object) {
 		}
 	case nil:
 		if target.Kind == snapshot.MutatingWebhooks.Kind {
-			p.routing.SetWebhook(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: target.Name}})
+			p.routing.SetWebhook(&admissionv1.MutatingWebhookConfiguration{
+				ObjectMeta: metav1.ObjectMeta{Name: target.Name},
+			})
 		}
 	}
 }
@@ -271,7 +274,8 @@ func (p *planner) drifted(target step.Ref) bool {
 			last := append([]step.Value{field.Original}, field.Written...)[len(field.Written)]
 			drift := &step.DriftError{Field: step.Field{Path: field.Path, Before: last}, Found: found}
 			p.leave(target.Object, drift.Error(),
-				"before the upgrade it was "+field.Original.Shown()+"; decide which is right, then run the command again")
+				"before the upgrade it was "+field.Original.Shown()+
+					"; decide which is right, then run the command again")
 			if !slices.Contains(p.plan.Forget, target) {
 				p.plan.Forget = append(p.plan.Forget, target)
 			}

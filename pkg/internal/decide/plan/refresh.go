@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -58,7 +59,7 @@ func (p *planner) refresh(stage *step.Stage, action step.Action, back bool) step
 			return nil
 		}
 	case step.VerifyRevision:
-		a.Probes = Verify(p.Input, a.Revision).Probes
+		a.Probes = health.Proof(p.Mesh, a.Revision).Probes
 		return a
 	case step.Move:
 		return p.refreshMove(stage, a, back)

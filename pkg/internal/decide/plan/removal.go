@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -19,7 +19,7 @@ import (
 func Finalize(in Input) *step.Plan {
 	p := newPlanner(in)
 	tag := p.Mesh.Tag(mesh.Default)
-	proof := Verify(in, p.to)
+	proof := health.Proof(p.Mesh, p.to)
 	proves := "revision " + p.to + " injects pods"
 	if tag != nil && tag.Validator != nil {
 		proof.ValidateIn = p.Mesh.IstioNamespace
@@ -73,7 +73,8 @@ func HoldsOnly(in Input, revision *mesh.Revision) bool {
 	})
 }
 
-// removable returns the revision's objects. Tags, and the parts of a gateway or node agent that still runs, are never among them.
+// removable returns the revision's objects. Tags, and the parts of a gateway or node agent that still runs,
+// are never among them.
 func (p *planner) removable(revision string) []*unstructured.Unstructured {
 	var gatewayParts []*unstructured.Unstructured
 	for _, w := range p.Mesh.Workloads {
@@ -83,8 +84,10 @@ func (p *planner) removable(revision string) []*unstructured.Unstructured {
 	}
 	return slices.DeleteFunc(slices.Clone(p.Installed), func(o *unstructured.Unstructured) bool {
 		labels := o.GetLabels()
-		gatewayService := o.GetKind() == snapshot.Services.Kind && strings.HasSuffix(labels[mesh.ComponentLabel], "Gateways")
-		return labels[mesh.RevisionLabel] != revision || labels[mesh.TagLabel] != "" || o.GetName() == mesh.DefaultValidator ||
+		gatewayService := o.GetKind() == snapshot.Services.Kind && strings.HasSuffix(labels[mesh.ComponentLabel],
+			"Gateways")
+		return labels[mesh.RevisionLabel] != revision || labels[mesh.TagLabel] != "" ||
+			o.GetName() == mesh.DefaultValidator ||
 			gatewayService || slices.Contains(gatewayParts, o)
 	})
 }
@@ -115,41 +118,9 @@ func (p *planner) uninstall(stage *step.Stage, revision string) {
 	var shown []api.Object
 	for _, object := range objects {
 		target := step.RefOf(object)
-		action.Objects, shown = append(action.Objects, step.Delete{Ref: target, UID: object.GetUID()}), append(shown, target.Object)
+		action.Objects, shown = append(action.Objects, step.Delete{Ref: target, UID: object.GetUID()}),
+			append(shown, target.Object)
 		p.assume(target, nil)
 	}
 	stage.Add("uninstall", api.Object{}, "delete the objects of revision "+revision, action).Objects = shown
-}
-
-// Verify returns the proof of a revision, with one pod for each webhook through which it injects.
-// Real templates are preferred, as they are known to pass the namespace's other admission rules.
-func Verify(in Input, revision string) step.VerifyRevision {
-	proof := step.VerifyRevision{Revision: revision}
-	covered := map[string]bool{}
-	try := func(namespace string, template *corev1.PodTemplateSpec) {
-		injection := in.Mesh.Routing.Inject(namespace, template)
-		if injection.Revision == revision && !covered[injection.Tag] && !in.Mesh.Terminating(namespace) {
-			covered[injection.Tag] = true
-			proof.Probes = append(proof.Probes, step.Probe{
-				Workload: namespaceRef(namespace).Object, Namespace: namespace, Template: template, Revision: revision,
-			})
-		}
-	}
-	for _, w := range in.Mesh.Workloads {
-		if w.Role == mesh.RoleApp && w.Ref.Kind == snapshot.Deployments.Kind && w.ReadyPods() > 0 {
-			try(w.Ref.Namespace, w.Template)
-		}
-	}
-	template := &corev1.PodTemplateSpec{}
-	template.Spec.Containers = []corev1.Container{{Name: "probe", Image: "registry.k8s.io/pause"}}
-	template.Labels = map[string]string{mesh.RevisionLabel: revision, mesh.InjectLabel: "true"}
-	if len(proof.Probes) == 0 {
-		try(in.Mesh.IstioNamespace, template)
-	}
-	for _, namespace := range snapshot.Namespaces.In(in.Mesh.Snapshot) {
-		if len(proof.Probes) == 0 {
-			try(namespace.Name, template)
-		}
-	}
-	return proof
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -71,7 +72,7 @@ func Rollback(in Input, options RollbackOptions) (*step.Plan, error) {
 	p.syncHelm()
 	p.dropDefaultGuard(p.dropUnusedTempTags())
 	if step.Has[step.Move](p.plan.Stages...) {
-		check.Add("check", api.Object{}, "revision "+p.from+" can still inject a pod", Verify(in, p.from))
+		check.Add("check", api.Object{}, "revision "+p.from+" can still inject a pod", health.Proof(p.Mesh, p.from))
 	}
 	if options.Whole() && !options.KeepPods {
 		if p.plan.Held = nil; len(p.plan.LeftBehind) == 0 {
@@ -130,7 +131,8 @@ func (p *planner) revert(stage *step.Stage, target step.Ref) {
 func (p *planner) holdBack(options RollbackOptions) {
 	namespaces := slices.Clone(options.Namespaces)
 	for _, w := range p.Mesh.Workloads {
-		if _, ownLabels := p.templateSite(w); options.Wave != nil && options.covers(w.Ref) && w.Injected() && !ownLabels {
+		if _, ownLabels := p.templateSite(w); options.Wave != nil && options.covers(w.Ref) && w.Injected() &&
+			!ownLabels {
 			namespaces = append(namespaces, w.Ref.Namespace)
 		}
 	}
@@ -170,7 +172,8 @@ func (p *planner) returnGateways(options RollbackOptions, h destination) {
 		a := p.gatewaySite(g)
 		if options.covers(gatewayRef(g)) && p.involves(cmp.Or(g.Owner, a.resolve(p.original(a)).revision)) {
 			if g.Owner == p.to && a.resolve(a.now()).revision == p.from {
-				p.note("Gateway API gateways that follow a tag or a namespace roll back together, the moment that does.")
+				p.note(
+					"Gateway API gateways that follow a tag or a namespace roll back together, the moment that does.")
 			}
 			p.moveKubeGateway(p.stage("Put back "+g.Ref().String()), g, h)
 		}
@@ -187,7 +190,8 @@ func (p *planner) removeNewRevision(keep bool) {
 	default:
 		if p.isInstalled(p.to) {
 			stage := p.stageOf(step.Removing, "Remove revision "+p.to)
-			stage.Steps = append(stage.Steps, step.Check("check", "nothing depends on "+p.to+" any more", step.CheckUnused{Revision: p.to}))
+			stage.Steps = append(stage.Steps,
+				step.Check("check", "nothing depends on "+p.to+" any more", step.CheckUnused{Revision: p.to}))
 			p.uninstall(stage, p.to)
 		}
 	}

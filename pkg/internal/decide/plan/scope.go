@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -39,10 +40,10 @@ type selection struct {
 	held []string
 }
 
-func (p *planner) choose(scope Scope, waves Waves) (selection, error) {
+func (p *planner) choose(scope Scope, parts waves.List) (selection, error) {
 	named := scope.Namespaces
 	if !scope.KeptWaves {
-		named = slices.Concat(named, waves.namespaces())
+		named = slices.Concat(named, parts.Namespaces())
 	}
 	if err := p.checkNamespaces(named, true); err != nil {
 		return selection{}, err
@@ -51,17 +52,22 @@ func (p *planner) choose(scope Scope, waves Waves) (selection, error) {
 		return selection{}, err
 	}
 	for _, name := range scope.Tags {
-		if tag := p.Mesh.Tag(name); !slices.Contains(p.tagsLeft(), name) && (tag == nil || tag.Ours() || tag.Revision != p.to) {
-			return selection{}, fmt.Errorf("%q is not a tag of revision %s, whose tags are: %s", name, p.from, listOrNone(p.tagsLeft()))
+		if tag := p.Mesh.Tag(name); !slices.Contains(p.tagsLeft(), name) &&
+			(tag == nil || tag.Ours() || tag.Revision != p.to) {
+			return selection{},
+				fmt.Errorf("%q is not a tag of revision %s, whose tags are: %s", name, p.from, listOrNone(p.tagsLeft()))
 		}
 	}
-	held := slices.DeleteFunc(slices.Clone(p.Record.Held), func(name string) bool { return slices.Contains(named, name) })
+	held := slices.DeleteFunc(slices.Clone(p.Record.Held), func(name string) bool {
+		return slices.Contains(named, name)
+	})
 	for _, namespace := range snapshot.Namespaces.In(p.Mesh.Snapshot) {
 		if !slices.Contains(scope.Exclude, namespace.Name) && !scope.excludes(namespace.Labels) {
 			continue
 		}
 		if slices.Contains(named, namespace.Name) {
-			return selection{}, fmt.Errorf("namespace %s is both named and excluded; drop one of the two", namespace.Name)
+			return selection{},
+				fmt.Errorf("namespace %s is both named and excluded; drop one of the two", namespace.Name)
 		}
 		held = append(held, namespace.Name)
 	}
@@ -78,7 +84,8 @@ func (p *planner) checkNamespaces(names []string, mustBeMeshed bool) error {
 			return fmt.Errorf("namespace %q does not exist; kubectl meshupgrade status lists those of the mesh", name)
 		}
 		if mustBeMeshed && !p.meshed(name) {
-			return fmt.Errorf("nothing in namespace %s uses revision %s (it has %s); kubectl meshupgrade status lists the namespaces that do",
+			return fmt.Errorf("nothing in namespace %s uses revision %s (it has %s); "+
+				"kubectl meshupgrade status lists the namespaces that do",
 				name, p.from, p.routing.NamespaceLabels(name))
 		}
 	}
@@ -88,8 +95,12 @@ func (p *planner) checkNamespaces(names []string, mustBeMeshed bool) error {
 // meshed reports whether a namespace, or anything in it, is on either revision.
 func (p *planner) meshed(name string) bool {
 	return p.involves(p.routing.NamespaceInjector(name).Revision) ||
-		slices.ContainsFunc(p.byNamespace[name], func(w *mesh.Workload) bool { return p.concerns(w) || w.Runs(p.from) || w.Runs(p.to) }) ||
-		slices.ContainsFunc(p.Mesh.Gateways, func(g *mesh.KubeGateway) bool { return g.Namespace == name && p.involves(g.Owner) })
+		slices.ContainsFunc(p.byNamespace[name], func(w *mesh.Workload) bool {
+			return p.concerns(w) || w.Runs(p.from) || w.Runs(p.to)
+		}) ||
+		slices.ContainsFunc(p.Mesh.Gateways, func(g *mesh.KubeGateway) bool {
+			return g.Namespace == name && p.involves(g.Owner)
+		})
 }
 
 // covers reports whether something in a namespace, which originally followed the tag, is to move.

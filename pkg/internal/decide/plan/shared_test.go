@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -37,7 +38,7 @@ func TestCarriedGatewaysChangeOnlyImageAndRevision(t *testing.T) {
 	})
 	in := w.input()
 	var objects []string
-	for _, object := range plan.CarriedGateways(in) {
+	for _, object := range component.CarriedGateways(in.Record.Upgrade, in.Installed) {
 		version := object.GetLabels()["operator.istio.io/version"]
 		objects = append(objects, object.GetKind()+" "+revisionOf(object)+" "+version+object.GetResourceVersion())
 		if object.GetKind() == snapshot.Deployments.Kind {

@@ -35,9 +35,11 @@ func (p *planner) chooseStrategy(asked Strategy) Strategy {
 		chosen, why = StrategyRelabel, "because nothing else depends on the injection labels"
 	}
 	if chosen == StrategyRelabel {
-		p.note("Strategy relabel, %s: each wave is relabelled and the tags move last, so a pod that restarts outside its wave keeps the old proxy.", why)
+		p.note("Strategy relabel, %s: each wave is relabelled and the tags move last, "+
+			"so a pod that restarts outside its wave keeps the old proxy.", why)
 	} else {
-		p.note("Strategy tags, %s: the tags move first, so any pod that restarts by itself gets the new proxy, also before its wave.", why)
+		p.note("Strategy tags, %s: the tags move first, so any pod that restarts by itself gets the new proxy, "+
+			"also before its wave.", why)
 	}
 	return chosen
 }

@@ -56,8 +56,11 @@ func (p *planner) retarget(tag *mesh.Tag) []step.Edit {
 			}
 		}
 	}
-	if service, istiod := tag.Service, p.Mesh.Revision(p.to).Service; service != nil && istiod != nil && service.Labels[mesh.RevisionLabel] == p.from {
-		point(snapshot.Services.Resource, service, want{step.Path{"spec", "selector"}, step.ValueOf(istiod.Spec.Selector)})
+	if service, istiod := tag.Service, p.Mesh.Revision(p.to).Service; service != nil && istiod != nil &&
+		service.Labels[mesh.RevisionLabel] == p.from {
+		point(snapshot.Services.Resource, service, want{
+			step.Path{"spec", "selector"}, step.ValueOf(istiod.Spec.Selector),
+		})
 	}
 	if injector := tag.Injector; injector != nil && injector.Labels[mesh.RevisionLabel] == p.from {
 		var wants []want
@@ -81,7 +84,9 @@ func (p *planner) redirect(entry string, client admissionv1.WebhookClientConfig)
 	if client.Service == nil || client.Service.Name != mesh.Suffixed("istiod", p.from) {
 		return nil
 	}
-	return []want{{step.Path{"webhooks", entry, "clientConfig", "service", "name"}, step.ValueOf(mesh.Suffixed("istiod", p.to))}}
+	return []want{
+		{step.Path{"webhooks", entry, "clientConfig", "service", "name"}, step.ValueOf(mesh.Suffixed("istiod", p.to))},
+	}
 }
 
 // deactivated is the selector with which istioctl switches off an injector that the default tag replaces.
@@ -133,7 +138,8 @@ func (p *planner) takeOverDefaultInjector(stage *step.Stage) {
 	if edit := p.change(step.RefIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
 		stage.Add("patch", edit.Object, "deactivate the old injector, which the default tag replaces", *edit)
 		if old := p.revisionRelease(p.from); old != nil {
-			p.note("Until finalize, do not run helm upgrade on %s: it would revive the deactivated injector, and two would then compete for each pod.", old.Name)
+			p.note("Until finalize, do not run helm upgrade on %s: it would revive the deactivated injector, "+
+				"and two would then compete for each pod.", old.Name)
 		}
 	}
 }
@@ -163,15 +169,23 @@ func (p *planner) tempTag(revision string) string {
 	if revision == p.to {
 		name = mesh.CanaryTag
 	}
-	named := metav1.LabelSelectorRequirement{Key: mesh.RevisionLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{name}}
-	notOptedOut := metav1.LabelSelectorRequirement{Key: mesh.InjectLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"false"}}
+	named := metav1.LabelSelectorRequirement{
+		Key: mesh.RevisionLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{name},
+	}
+	notOptedOut := metav1.LabelSelectorRequirement{
+		Key: mesh.InjectLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"false"},
+	}
 	without := func(key string) metav1.LabelSelectorRequirement {
 		return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpDoesNotExist}
 	}
-	entry := func(prefix string, namespaces metav1.LabelSelectorRequirement, pods ...metav1.LabelSelectorRequirement) admissionv1.MutatingWebhook {
+	entry := func(
+		prefix string, namespaces metav1.LabelSelectorRequirement,
+		pods ...metav1.LabelSelectorRequirement) admissionv1.MutatingWebhook {
 		entry := p.injectorEntry(revision)
 		entry.Name = prefix + "sidecar-injector.istio.io"
-		entry.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{namespaces, without(mesh.InjectionLabel)}}
+		entry.NamespaceSelector = &metav1.LabelSelector{
+			MatchExpressions: []metav1.LabelSelectorRequirement{namespaces, without(mesh.InjectionLabel)},
+		}
 		entry.ObjectSelector = &metav1.LabelSelector{MatchExpressions: pods}
 		return entry
 	}

@@ -71,7 +71,9 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 	}
 	switch {
 	case chart != nil && obstacle == nil:
-		move := step.Move{Revision: h.revision, Method: method, Helm: chart, Edit: edit, DryRun: w.Sample(p.template(w))}
+		move := step.Move{
+			Revision: h.revision, Method: method, Helm: chart, Edit: edit, DryRun: w.Sample(p.template(w)),
+		}
 		p.move(stage, w, move, describeHelm(chart, p.Record.To))
 	case edit != nil && (idle || obstacle != nil && method != step.ByEviction):
 		stage.Add("label", w.Ref, "pod template: "+relabelled, *edit)
@@ -79,9 +81,12 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 		if method == step.ByRestart {
 			method = step.ByItself
 		}
-		p.move(stage, w, step.Move{Revision: h.revision, Method: method, Rolls: true, Edit: edit, DryRun: w.Sample(p.template(w))}, "pod template: "+relabelled)
+		p.move(stage, w, step.Move{
+			Revision: h.revision, Method: method, Rolls: true, Edit: edit, DryRun: w.Sample(p.template(w)),
+		}, "pod template: "+relabelled)
 	case stale && obstacle == nil:
-		p.move(stage, w, step.Move{Revision: h.revision, Method: method, DryRun: w.Sample(p.template(w))}, "to get a proxy of "+h.revision)
+		p.move(stage, w, step.Move{Revision: h.revision, Method: method, DryRun: w.Sample(p.template(w))},
+			"to get a proxy of "+h.revision)
 	case p.awaitsGate(w, h.revision):
 		p.move(stage, w, step.Move{Revision: h.revision}, "it had begun to move to "+h.revision)
 	case idle && w.Injection.Revision != h.revision:
@@ -132,9 +137,11 @@ func (p *planner) leaveMisrouted(w *mesh.Workload, gets, wanted string, ownLabel
 		p.leave(w.Ref, "it has a proxy, but nothing would inject its new pods",
 			"label its namespace or pod template for injection, or inject it again by hand")
 	case ownLabels && frozen != "":
-		p.leave(w.Ref, fmt.Sprintf("its pod labels choose %s, and %s", gets, frozen), fmt.Sprintf("recreate it with %s=%s", mesh.RevisionLabel, wanted))
+		p.leave(w.Ref, fmt.Sprintf("its pod labels choose %s, and %s", gets, frozen),
+			fmt.Sprintf("recreate it with %s=%s", mesh.RevisionLabel, wanted))
 	default:
-		p.leave(w.Ref, "its new pods would get a proxy of "+gets, "point its namespace, its tag or its pod template at "+wanted)
+		p.leave(w.Ref, "its new pods would get a proxy of "+gets,
+			"point its namespace, its tag or its pod template at "+wanted)
 	}
 }
 

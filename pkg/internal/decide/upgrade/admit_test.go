@@ -88,7 +88,8 @@ func TestCanaryBeginsAnewOnlyAfterAnEnd(t *testing.T) {
 		g, verdict := Admit(w, intent)
 		if r := g.Record; !c.anew {
 			wantStop(t, verdict, api.OutcomeFailed, "is under way")
-		} else if verdict != nil || r.Phase != api.PhaseInstalling || r.To != c.to || r.Held != nil || r.History == nil {
+		} else if verdict != nil || r.Phase != api.PhaseInstalling || r.To != c.to || r.Held != nil ||
+			r.History == nil {
 			t.Errorf("%s: got %+v and %+v, want a new record with only the history kept", c.phase, verdict, r)
 		}
 	}

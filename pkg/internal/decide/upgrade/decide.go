@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -72,7 +73,7 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 	}
 	var carried []*unstructured.Unstructured
 	if g.carry && g.movesComponents(in.Mesh) {
-		carried = plan.CarriedGateways(in)
+		carried = component.CarriedGateways(g.Record.Upgrade, in.Installed)
 		options.Shared = append(slices.DeleteFunc(slices.Clone(facts.Shared), mesh.IsGatewayPart), carried...)
 	}
 	if g.Verb == Canary {
@@ -147,7 +148,8 @@ func distinct(lists ...[]api.Problem) (all []api.Problem) {
 	named := sets.New[api.Object]()
 	for _, list := range lists {
 		start := len(all)
-		all = append(all, slices.DeleteFunc(slices.Clone(list), func(p api.Problem) bool { return named.Has(p.Object) })...)
+		all = append(all,
+			slices.DeleteFunc(slices.Clone(list), func(p api.Problem) bool { return named.Has(p.Object) })...)
 		for _, problem := range all[start:] {
 			named.Insert(problem.Object)
 		}

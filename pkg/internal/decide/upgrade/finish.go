@@ -8,6 +8,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -38,7 +39,7 @@ func (p *pass) proveRoutes(v *Verdict, then func()) {
 			then()
 			return
 		}
-		verify := plan.Verify(p.input(p.world), p.Revision)
+		verify := health.Proof(p.world.Mesh, p.Revision)
 		p.check(verify, func(result step.Result) {
 			faults, _ := broken(verify, result.Refusals)
 			if len(faults) == 0 {
@@ -66,13 +67,15 @@ func (p *pass) retreat(v *Verdict) {
 	})
 }
 
-// goBack runs a rollback like any other, and adds what became of it to the verdict. It shows its plan, but does not ask.
+// goBack runs a rollback like any other, and adds what became of it to the verdict.
+// It shows its plan, but does not ask.
 func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 	ended := func(back *Verdict) {
 		if back.Outcome == api.OutcomeDone {
 			v.Summary += " " + back.Summary
 		} else {
-			v.Outcome, v.Next, v.Problems = api.OutcomeNeedsPerson, Plugin+" rollback", slices.Concat(v.Problems, back.Problems)
+			v.Outcome, v.Next, v.Problems = api.OutcomeNeedsPerson, Plugin+" rollback",
+				slices.Concat(v.Problems, back.Problems)
 			v.Summary += " The automatic rollback failed too: " + back.Summary
 			if back.Err != nil {
 				v.Summary += back.Err.Error()
@@ -102,7 +105,9 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 		p.report.Rollback = cmp.Or(p.report.Rollback, &api.Plan{LeftBehind: shown.LeftBehind})
 		p.report.Rollback.Notes = append(p.report.Rollback.Notes, shown.Notes...)
 		p.report.Rollback.Stages = append(p.report.Rollback.Stages, shown.Stages...)
-		report := api.RunReport{TypeMeta: api.Type("RollbackReport"), Cluster: p.report.Cluster, Upgrade: p.report.Upgrade}
+		report := api.RunReport{
+			TypeMeta: api.Type("RollbackReport"), Cluster: p.report.Cluster, Upgrade: p.report.Upgrade,
+		}
 		report.Plan = shown
 		p.ask(Ready{Show: &report}, func(Answer) { back.stage(0) })
 	})
@@ -196,15 +201,19 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		return done(fmt.Sprintf("One wave has moved; waves left: %d.", p.plan.Remaining),
 			"run the same command for the next wave")
 	}
-	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) { return p.planMove(in, nil, p.facts, false) }))
+	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) {
+		return p.planMove(in, nil, p.facts, false)
+	}))
 	dependents := slices.Concat(m.Dependents(r.FromRevision, Plugin+" promote", r.Held...), m.Unseen())
 	owed := r.Owed(m, "move it with: "+Plugin+" promote --namespaces NAMESPACE; or take it back with rollback")
-	verdict, stuck := done("Revision "+r.ToRevision+" serves "+describe(p.Scope)+".", Plugin+" promote"), "Not everything has moved."
+	verdict, stuck := done("Revision "+r.ToRevision+" serves "+describe(p.Scope)+".", Plugin+" promote"),
+		"Not everything has moved."
 	switch {
 	case p.Verb == Canary && p.Whole() && p.plan.Empty() && p.world.Record.Active() && p.world.Record.Phase == r.Phase:
 		verdict = done("Revision "+r.ToRevision+" is installed, and nothing more had to move.", Next(r))
 	case p.Verb == Canary && p.Whole():
-		verdict = done("Revision "+r.ToRevision+" is installed, and no pod was moved.", Plugin+" canary --namespaces NAMESPACE")
+		verdict = done("Revision "+r.ToRevision+" is installed, and no pod was moved.",
+			Plugin+" canary --namespaces NAMESPACE")
 	case p.Verb == Canary:
 	case !p.Whole() && len(dependents)+len(owed) > 0:
 		r.Phase = p.Cell.During
@@ -261,7 +270,8 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 		r.Phase = api.PhasePromoting
 	}
 	if len(left) > 0 {
-		return needsPerson("Not everything has moved back.", left...).then("see to those, then run: " + Plugin + " rollback")
+		return needsPerson("Not everything has moved back.",
+			left...).then("see to those, then run: " + Plugin + " rollback")
 	}
 	back := "The mesh is back on Istio " + r.From + "."
 	switch names := strings.Join(options.Namespaces, ","); {
@@ -296,10 +306,12 @@ func lacksParts(r *mesh.Revision) bool {
 
 func (p *pass) concludeFinalize(left []api.Problem) *Verdict {
 	r := p.Record
-	if left = distinct(left, p.remains(r.FromRevision), plan.TempTagUsers(p.world.Mesh, mesh.CanaryTag)); len(left) > 0 {
+	if left = distinct(left, p.remains(r.FromRevision),
+		plan.TempTagUsers(p.world.Mesh, mesh.CanaryTag)); len(left) > 0 {
 		return needsPerson("Not all of revision "+r.FromRevision+", or of the plugin's own, is gone.", left...)
 	}
 	r.ClearUndo()
 	r.Phase = p.Cell.After
-	return done(fmt.Sprintf("The upgrade to Istio %s is finished, and revision %s is removed.", r.To, r.FromRevision), "")
+	return done(fmt.Sprintf("The upgrade to Istio %s is finished, and revision %s is removed.", r.To, r.FromRevision),
+		"")
 }

@@ -25,7 +25,8 @@ func (g *Goal) sources(w World) settings.Sources {
 	}
 }
 
-// settle works out the settings, and whether they are to be installed. What is not installed is never saved as if it were.
+// settle works out the settings, and whether they are to be installed.
+// What is not installed is never saved as if it were.
 func (g *Goal) settle(w World, private *record.Private) (err error) {
 	r, installed := g.Record, w.Mesh.Revision(g.Revision)
 	in := g.sources(w)
@@ -109,7 +110,8 @@ func (g *Goal) onlyForShared(w World, private *record.Private) error {
 	}
 	// A whole overlay cannot be compared with settings that were recovered, or that someone else installed.
 	comparable := g.File == nil || installed != nil && (!installed.IsOperator() || !g.Record.Recovered)
-	if comparable && settings.ChangesIstiod(cmp.Or(installed, overlay.Empty(g.settings.Own.IsOperator())), g.settings.Own) {
+	if comparable && settings.ChangesIstiod(cmp.Or(installed, overlay.Empty(g.settings.Own.IsOperator())),
+		g.settings.Own) {
 		how := "run canary with them, which installs them"
 		if g.Record.Adopted {
 			how = "change them with the tool that installed it"
@@ -162,7 +164,8 @@ func (g *Goal) movesComponents(m *mesh.Mesh) bool {
 // checkInstall reads back what the installer did, because it can exit 0 having done too little or too much.
 func (g *Goal) checkInstall(before, after *mesh.Mesh) error {
 	for _, tag := range after.Tags {
-		if earlier := before.Tag(tag.Name); tag.Touches(g.Revision) && (earlier == nil || !earlier.Touches(g.Revision)) {
+		if earlier := before.Tag(tag.Name); tag.Touches(g.Revision) &&
+			(earlier == nil || !earlier.Touches(g.Revision)) {
 			return fmt.Errorf("the installer pointed tag %s at the new revision, which it was not asked to", tag.Name)
 		}
 	}

@@ -46,7 +46,9 @@ func TestHelmInstallLeavesTheValidatorAlone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := World{Mesh: meshtest.Shop(t).Mesh(), Releases: settings.Releases{{ReleaseName: base, Chart: "base", Values: values}}}
+	w := World{
+		Mesh: meshtest.Shop(t).Mesh(), Releases: settings.Releases{{ReleaseName: base, Chart: "base", Values: values}},
+	}
 	g := Goal{Record: recordIn(api.PhaseInstalling), Questions: Questions{Helm: true}}
 	g.Target, g.Record.Helm = g.within(g.Record), &record.HelmReleases{Base: base}
 	g.settings.All = overlay.Empty(false)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -45,7 +46,7 @@ func Defaults(verb Verb) record.Options {
 
 // moving is the options of canary and promote, parsed.
 type moving struct {
-	waves     plan.Waves
+	waves     waves.List
 	strategy  plan.Strategy
 	onFailure OnFailure
 	gates     step.Gates
@@ -63,7 +64,7 @@ func parse(o record.Options) (m moving, err error) {
 		Soak: o.Soak.Duration, Skip: *o.Skip,
 		MaxErrorIncrease: *o.MaxErrorIncrease, MinRequests: *o.MinRequests, RequireTraffic: *o.RequireTraffic,
 	}
-	if m.waves, err = plan.ParseWaves(*o.Waves); err != nil {
+	if m.waves, err = waves.Parse(*o.Waves); err != nil {
 		return m, fmt.Errorf("--waves: %w", err)
 	}
 	if m.strategy, err = plan.ParseStrategy(*o.Strategy); err != nil {
@@ -135,7 +136,8 @@ func (g *Goal) keepOptions(private *record.Private) (err error) {
 	if slices.Contains(g.gates.Skip, step.GateCommand) {
 		kept.Scripted, kept.AwaitScript = false, nil
 	} else if kept.Scripted && g.Script == "" {
-		g.Notes = append(g.Notes, "The unfinished run had a --gate-command, which is left out unless it is given again.")
+		g.Notes = append(g.Notes,
+			"The unfinished run had a --gate-command, which is left out unless it is given again.")
 	}
 	if len(taken) > 0 {
 		g.Notes = append(g.Notes, "Kept from the unfinished run: "+strings.Join(taken, " ")+".")
@@ -157,7 +159,8 @@ func flagsOf(options, given record.Options) (flags []string) {
 	all, skipped := byName(options), byName(given)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if skipped[name] == "" {
-			flags = append(flags, "--"+name+"="+strings.NewReplacer(`"`, "", "[", "", "]", "").Replace(string(all[name])))
+			flags = append(flags,
+				"--"+name+"="+strings.NewReplacer(`"`, "", "[", "", "]", "").Replace(string(all[name])))
 		}
 	}
 	return flags

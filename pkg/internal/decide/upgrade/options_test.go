@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -37,12 +38,13 @@ func skipping(gates ...string) Intent {
 func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 	const address = "http://me:hunter2@prometheus.test"
 	first := promote(record.Options{
-		Waves: new("shop,100%"), Strategy: new("tags"), OnFailure: new("halt"), Soak: &metav1.Duration{Duration: time.Hour},
+		Waves: new("shop,100%"), Strategy: new("tags"), OnFailure: new("halt"),
+		Soak: &metav1.Duration{Duration: time.Hour},
 		Skip: &[]string{step.GateConnected}, MaxErrorIncrease: new(5.0), MinRequests: new(7), RequireTraffic: new(true),
 	})
 	first.Prometheus, first.Queries = new(address), []string{`up{token="hunter2"} == 0`}
-	waves := func(text string) plan.Waves {
-		parsed, err := plan.ParseWaves(text)
+	wavesOf := func(text string) waves.List {
+		parsed, err := waves.Parse(text)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -57,7 +59,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 	}{
 		"no flag": {[]Intent{again, again}, func(*moving) {}},
 		"other waves": {[]Intent{promote(record.Options{Waves: new("50%,100%")}), again}, func(m *moving) {
-			m.waves = waves("50%,100%")
+			m.waves = wavesOf("50%,100%")
 		}},
 		"zero overrides too": {[]Intent{promote(record.Options{
 			Soak: &metav1.Duration{}, MaxErrorIncrease: new(0.0), RequireTraffic: new(false),
@@ -66,10 +68,10 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		"Prometheus is dropped": {[]Intent{withoutPrometheus, again}, func(m *moving) {
 			m.gates.Prometheus, m.gates.Queries = "", nil
 		}},
-		"a canary takes only the gates": {[]Intent{part}, func(m *moving) { m.waves = waves("100%") }},
+		"a canary takes only the gates": {[]Intent{part}, func(m *moving) { m.waves = wavesOf("100%") }},
 		"and leaves the waves":          {[]Intent{part, again}, func(*moving) {}},
 	} {
-		want := moving{waves("shop,100%"), plan.StrategyTags, Halt, step.Gates{
+		want := moving{wavesOf("shop,100%"), plan.StrategyTags, Halt, step.Gates{
 			Soak: time.Hour, Skip: []string{step.GateConnected}, MaxErrorIncrease: 5, MinRequests: 7,
 			RequireTraffic: true, Prometheus: address, Queries: first.Queries,
 		}}

@@ -27,7 +27,9 @@ func handOver(summary string, revision *mesh.Revision, reason, fix string) *Verd
 
 // refuseManagedMesh stops every writing command where all control planes are a vendor's.
 func refuseManagedMesh(m *mesh.Mesh, r *record.Record) *Verdict {
-	if r.Active() || slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool { return r.Installer.VendorStep() == "" }) {
+	if r.Active() || slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool {
+		return r.Installer.VendorStep() == ""
+	}) {
 		return nil
 	}
 	return refuseManaged(m.Revisions[0])
@@ -44,8 +46,9 @@ func refuseManaged(revision *mesh.Revision) *Verdict {
 func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 	const summary = "The new control plane is not the plugin's to install. Nothing was changed."
 	source := m.Revision(g.FromRevision)
-	install := fmt.Sprintf("bring the CRDs (the base chart) to %s, and add a second istiod %[1]s with the same values, "+
-		"revision: %q and no revisionTags", g.To, g.Revision)
+	install := fmt.Sprintf(
+		"bring the CRDs (the base chart) to %s, and add a second istiod %[1]s with the same values, "+
+			"revision: %q and no revisionTags", g.To, g.Revision)
 	switch owner := g.gitOwner(source); {
 	case source.Installer.VendorStep() != "":
 		return refuseManaged(source)

@@ -54,13 +54,17 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 	injector := func(revision, client string) string {
 		return fmt.Sprintf(`
 ---
-{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: injector, labels: {istio.io/rev: %s}},
- webhooks: [{name: rev.namespace.sidecar-injector.istio.io, clientConfig: %s, namespaceSelector: {matchLabels: {istio.io/rev: %[1]s}}}]}
+{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+ metadata: {name: injector, labels: {istio.io/rev: %s}},
+ webhooks: [{name: rev.namespace.sidecar-injector.istio.io, clientConfig: %s,
+  namespaceSelector: {matchLabels: {istio.io/rev: %[1]s}}}]}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {istio.io/rev: %[1]s}}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, annotations: {istio.io/rev: %[1]s, sidecar.istio.io/status: "{}"}},
- spec: {containers: [{name: app}, {name: istio-proxy, image: "hub.example/proxyv2:1.31.0", args: [proxy, sidecar]}]}, status: {phase: Running}}`, revision, client)
+{apiVersion: v1, kind: Pod,
+ metadata: {name: web, namespace: shop, annotations: {istio.io/rev: %[1]s, sidecar.istio.io/status: "{}"}},
+ spec: {containers: [{name: app}, {name: istio-proxy, image: "hub.example/proxyv2:1.31.0", args: [proxy, sidecar]}]},
+ status: {phase: Running}}`, revision, client)
 	}
 	for name, test := range map[string]struct {
 		cluster   *meshtest.Builder
@@ -71,18 +75,30 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 			snapshot.Deployments.Resource, meshtest.IstioNamespace, oldIstiod), mesh.InstallerSail, "spec.version"},
 		"AKS": {meshtest.Cluster(t).YAML(`
 {apiVersion: apps/v1, kind: Deployment,
- metadata: {name: istiod-asm-1-31, namespace: aks-istio-system, labels: {app: istiod, istio.io/rev: asm-1-31, helm.toolkit.fluxcd.io/name: addon}},
+ metadata: {name: istiod-asm-1-31, namespace: aks-istio-system,
+  labels: {app: istiod, istio.io/rev: asm-1-31, helm.toolkit.fluxcd.io/name: addon}},
  spec: {template: {spec: {containers: [{name: discovery, image: "hub.example/pilot:1.31.0-distroless"}]}}}}
 ---
-{apiVersion: v1, kind: Service, metadata: {name: istiod-asm-1-31, namespace: aks-istio-system}, spec: {selector: {app: istiod}}}
+{apiVersion: v1, kind: Service, metadata: {name: istiod-asm-1-31, namespace: aks-istio-system},
+ spec: {selector: {app: istiod}}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: istiod, namespace: aks-istio-system, labels: {app: istiod, istio.io/rev: asm-1-31}},
+{apiVersion: v1, kind: Pod,
+ metadata: {name: istiod, namespace: aks-istio-system, labels: {app: istiod, istio.io/rev: asm-1-31}},
  status: {phase: Running, conditions: [{type: Ready, status: "True"}]}}` +
-			injector("asm-1-31", "{service: {namespace: aks-istio-system, name: istiod-asm-1-31}}")), mesh.InstallerAKS, "az aks mesh upgrade start"},
-		"Google":          {meshtest.Cluster(t).YAML(injector("asm-managed", `{url: "https://mesh.example/inject"}`)), mesh.InstallerGoogle, "release channel"},
-		"external by URL": {meshtest.Cluster(t).YAML(injector("far", `{url: "https://mesh.example/inject"}`)), mesh.InstallerExternal, "where its istiod runs"},
-		"external by Service": {meshtest.Cluster(t).YAML("{apiVersion: v1, kind: Service, metadata: {name: istiod-far, namespace: external-istiod}}" +
-			injector("far", "{service: {namespace: external-istiod, name: istiod-far}}")), mesh.InstallerExternal, "where its istiod runs"},
+			injector("asm-1-31", "{service: {namespace: aks-istio-system, name: istiod-asm-1-31}}")), mesh.InstallerAKS,
+			"az aks mesh upgrade start"},
+		"Google": {
+			meshtest.Cluster(t).YAML(injector("asm-managed", `{url: "https://mesh.example/inject"}`)),
+			mesh.InstallerGoogle, "release channel",
+		},
+		"external by URL": {
+			meshtest.Cluster(t).YAML(injector("far", `{url: "https://mesh.example/inject"}`)), mesh.InstallerExternal,
+			"where its istiod runs",
+		},
+		"external by Service": {meshtest.Cluster(t).YAML(
+			"{apiVersion: v1, kind: Service, metadata: {name: istiod-far, namespace: external-istiod}}" +
+				injector("far", "{service: {namespace: external-istiod, name: istiod-far}}")), mesh.InstallerExternal,
+			"where its istiod runs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, err := mesh.Build(test.cluster.Snapshot(), "")
@@ -90,7 +106,8 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 				t.Fatal(err)
 			}
 			got := m.Status().Revisions
-			if len(got) != 1 || got[0].Installer != string(test.installer) || got[0].Version != meshtest.OldVersion || got[0].Proxies == 0 || got[0].GitOwner != "" {
+			if len(got) != 1 || got[0].Installer != string(test.installer) || got[0].Version != meshtest.OldVersion ||
+				got[0].Proxies == 0 || got[0].GitOwner != "" {
 				t.Errorf("status shows %+v", got)
 			}
 			g, err := Inspect(World{Mesh: m}, targetOf(t, meshtest.NewVersion))
@@ -174,7 +191,9 @@ func TestRemoteUseKeepsARevision(t *testing.T) {
 func TestTargetOnOtherLayouts(t *testing.T) {
 	running := func(image string) *meshtest.Builder {
 		b := meshtest.Shop(t)
-		meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, oldIstiod, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
+		meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, oldIstiod, func(d *appsv1.Deployment) {
+			d.Spec.Template.Spec.Containers[0].Image = image
+		})
 		return b
 	}
 	three := meshtest.Shop(t).Revision("1-30-0", "1.30.0").Revision(meshtest.New, meshtest.NewVersion)
@@ -182,13 +201,15 @@ func TestTargetOnOtherLayouts(t *testing.T) {
 		cluster                *meshtest.Builder
 		to, fromRevision, want string
 	}{
-		"three revisions":         {three, "1.32.0", "", "--from-revision"},
-		"three, one named":        {three, "1.32.0", "1-30-0", "{1.30.0 1.32.0 1-30-0 1-32-0}"},
-		"a patch":                 {meshtest.Shop(t), "1.31.4", "", "{1.31.0 1.31.4 1-31-0 1-31-4}"},
-		"in place":                {meshtest.Shop(t), "1.31.0", "", "already runs"},
-		"a downgrade":             {meshtest.Shop(t), "1.30.0", "", "is a downgrade"},
-		"private hub, distroless": {running("hub.example:5000/istio/pilot:1.31.2-distroless"), "1.32.0", "", "{1.31.2 1.32.0"},
-		"a digest":                {running("hub.example:5000/istio/pilot@sha256:01"), "1.32.0", "", "{1.31.0 1.32.0"},
+		"three revisions":  {three, "1.32.0", "", "--from-revision"},
+		"three, one named": {three, "1.32.0", "1-30-0", "{1.30.0 1.32.0 1-30-0 1-32-0}"},
+		"a patch":          {meshtest.Shop(t), "1.31.4", "", "{1.31.0 1.31.4 1-31-0 1-31-4}"},
+		"in place":         {meshtest.Shop(t), "1.31.0", "", "already runs"},
+		"a downgrade":      {meshtest.Shop(t), "1.30.0", "", "is a downgrade"},
+		"private hub, distroless": {
+			running("hub.example:5000/istio/pilot:1.31.2-distroless"), "1.32.0", "", "{1.31.2 1.32.0",
+		},
+		"a digest": {running("hub.example:5000/istio/pilot@sha256:01"), "1.32.0", "", "{1.31.0 1.32.0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := targetOf(t, test.to)

@@ -210,6 +210,7 @@ func (p *pass) installed(then func()) {
 			p.Record.Phase = api.PhaseInstalling
 		}
 		p.finish(blocked("Revision " + p.Revision + " is installed, but lacks settings of " + p.FromRevision +
-			". Nothing was moved.").then("run canary again with a better -f or with --waive, or: " + Plugin + " rollback"))
+			". Nothing was moved.").then("run canary again with a better -f or with --waive, or: " + Plugin +
+			" rollback"))
 	})
 }

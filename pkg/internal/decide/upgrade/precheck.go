@@ -44,7 +44,8 @@ func Inspect(w World, target Target) (g Goal, err error) {
 		return g, nil
 	}
 	if g.settings, err = settings.Resolve(in); err != nil && g.settings.All != nil {
-		g.Notes = append(g.Notes, "judging the overlay without the old revision's settings: "+cmp.Or(w.Unread, err).Error())
+		g.Notes = append(g.Notes,
+			"judging the overlay without the old revision's settings: "+cmp.Or(w.Unread, err).Error())
 		err = nil
 	}
 	// Only settings that differ from those installed ask what another canary would do.

@@ -42,7 +42,8 @@ func (p *pass) stage(index int) {
 	p.tell(progress.Event{Kind: progress.Stage, Message: shown.Title, Done: index, Total: len(p.plan.Stages)})
 	s := &stageRun{pass: p, index: index, Fresh: plan.Fresh{Stage: shown}, todo: shown.Steps}
 	config := shown.Exposes() || step.Has[step.Preview](shown)
-	if !config && shown.Kind != step.DroppingTags && !step.Has[step.Move](shown) && !step.Has[step.VerifyRevision](shown) {
+	if !config && shown.Kind != step.DroppingTags && !step.Has[step.Move](shown) &&
+		!step.Has[step.VerifyRevision](shown) {
 		s.next()
 		return
 	}
@@ -105,7 +106,9 @@ func (s *stageRun) next() {
 }
 
 func event(kind progress.Kind, each step.Step) progress.Event {
-	return progress.Event{Kind: kind, Object: ptr.Deref(each.Object, api.Object{}), Message: each.Action + ": " + each.Description}
+	return progress.Event{
+		Kind: kind, Object: ptr.Deref(each.Object, api.Object{}), Message: each.Action + ": " + each.Description,
+	}
 }
 
 // begin judges what the stage exposes, takes the baseline, and saves the undo, all before its first write.
@@ -143,7 +146,9 @@ func (s *stageRun) saveUndo(seen step.Result) {
 		r.Phase = s.Cell.During
 	}
 	for _, probe := range s.Before {
-		r.Unstartable = slices.DeleteFunc(r.Unstartable, func(f step.Refusal) bool { return f.Object == probe.Workload })
+		r.Unstartable = slices.DeleteFunc(r.Unstartable, func(f step.Refusal) bool {
+			return f.Object == probe.Workload
+		})
 	}
 	for _, refusal := range seen.Refusals {
 		if refusal.Cause != step.ByIstio {
@@ -230,7 +235,9 @@ func (s *stageRun) write(each step.Step, done func()) {
 func (s *stageRun) unsafe(action step.Action) bool {
 	switch action := action.(type) {
 	case step.Edit:
-		return slices.ContainsFunc(action.Fields, func(f step.Field) bool { return slices.Contains(s.missingTags, f.After) })
+		return slices.ContainsFunc(action.Fields, func(f step.Field) bool {
+			return slices.Contains(s.missingTags, f.After)
+		})
 	case step.Move:
 		return slices.Contains(s.failed, action.Object) || action.Edit != nil && s.unsafe(*action.Edit)
 	case step.Delete:

@@ -68,7 +68,8 @@ func (t Target) resolve(m *mesh.Mesh) (Target, error) {
 		err = fmt.Errorf("%s to %s is a downgrade, which Istio does not support; to undo an unfinished upgrade, run: "+
 			"%s rollback", t.From, t.To, Plugin)
 	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
-		err = fmt.Errorf("revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision",
+		err = fmt.Errorf(
+			"revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision",
 			source.Name, t.From)
 	}
 	return t, err
@@ -83,7 +84,8 @@ func (t Target) checkWithoutIstiod(m *mesh.Mesh) error {
 		return errors.New("the files hold no istiod Deployment to tell the running Istio version; " +
 			"give it with --from, or add the Deployment")
 	case !t.From.AtLeast(oldestMinor, 0):
-		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From, oldestMinor)
+		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From,
+			oldestMinor)
 	case t.To.Compare(t.From) <= 0 && (!t.To.AnyPatch || t.From.AnyPatch || !t.To.Admits(t.From)):
 		return fmt.Errorf("%s to %s is no upgrade; pass a newer version to --to", t.From, t.To)
 	}

@@ -47,7 +47,8 @@ func (s *stageRun) verify(action step.VerifyRevision, then func()) {
 		case len(faults) > 0 && s.Record.Phase != api.PhaseFinalizing:
 			s.finish(blocked(summary, faults...))
 		case len(faults) > 0 || len(doubts) > 0 && s.Verb == Finalize:
-			s.finish(needsPerson("Revision "+action.Revision+" could not be shown to work.", append(faults, doubts...)...))
+			s.finish(needsPerson("Revision "+action.Revision+" could not be shown to work.",
+				append(faults, doubts...)...))
 		default:
 			then()
 		}

@@ -22,7 +22,8 @@ func Arrived(w *mesh.Workload, move step.Move) bool {
 		pods.Ready >= move.Baseline.Needs(pods.Wanted) && (move.Method == step.ByEviction || !w.Rollout().Replacing)
 }
 
-// Blocked says what, having come up since the move began, keeps its pods from being replaced. It is nil if nothing does.
+// Blocked says what, having come up since the move began, keeps its pods from being replaced.
+// It is nil if nothing does.
 func Blocked(w *mesh.Workload, move step.Move) *mesh.Obstacle {
 	if move.Method == step.ByEviction || w.Object == nil || w.Progress(move.Revision).Stale == 0 {
 		return nil
@@ -32,7 +33,8 @@ func Blocked(w *mesh.Workload, move step.Move) *mesh.Obstacle {
 		w.Template.Annotations[RestartedAt] == "" && rollout.Observed && !rollout.Replacing {
 		return &mesh.Obstacle{
 			Reason: "something put its pod template back before its pods were replaced",
-			Fix:    "have its controller ignore the annotation " + RestartedAt + ", or restart it through that controller",
+			Fix: "have its controller ignore the annotation " + RestartedAt +
+				", or restart it through that controller",
 		}
 	}
 	return w.RestartObstacle()

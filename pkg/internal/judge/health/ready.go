@@ -27,7 +27,8 @@ func (w wave) ready() api.GateCheck {
 		case member.Unhealthy:
 			// Its rollout may have stalled for its own reasons, so its old pods count too.
 			if needs := member.Needs(pods.Wanted); workload.ReadyPods() < needs {
-				reason = fmt.Sprintf("%d of its pods are ready, against %d before the move", workload.ReadyPods(), needs)
+				reason = fmt.Sprintf("%d of its pods are ready, against %d before the move", workload.ReadyPods(),
+					needs)
 			}
 		case pods.Stale > 0:
 			reason = fmt.Sprintf("%d of its pods are not on %s", pods.Stale, w.Revision)
@@ -35,7 +36,9 @@ func (w wave) ready() api.GateCheck {
 			reason = Unreadiness(workload, w.Revision)
 		}
 		if reason != "" {
-			problems = append(problems, api.Problem{Object: member.Object, Reason: reason, Fix: LookAtPods(member.Object)})
+			problems = append(problems, api.Problem{
+				Object: member.Object, Reason: reason, Fix: LookAtPods(member.Object),
+			})
 		}
 	}
 	if len(problems) == 0 && serving == 0 {

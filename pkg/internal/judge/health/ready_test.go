@@ -21,9 +21,13 @@ type moment struct {
 
 func (s moment) workload() *mesh.Workload {
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "first", Annotations: map[string]string{mesh.RevisionLabel: "new"}},
-		Spec:       corev1.PodSpec{InitContainers: []corev1.Container{{Name: "istio-proxy"}}},
-		Status:     corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{Name: "istio-proxy", RestartCount: s.restarts}}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "web", UID: "first", Annotations: map[string]string{mesh.RevisionLabel: "new"},
+		},
+		Spec: corev1.PodSpec{InitContainers: []corev1.Container{{Name: "istio-proxy"}}},
+		Status: corev1.PodStatus{
+			InitContainerStatuses: []corev1.ContainerStatus{{Name: "istio-proxy", RestartCount: s.restarts}},
+		},
 	}
 	if !s.unready {
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -51,7 +55,10 @@ func TestReadiness(t *testing.T) {
 		{"a restart", moment{restarts: 2}, moment{restarts: 3}, "a container of pod web restarted"},
 		{"turns unready", moment{}, moment{unready: true}, "pod web stopped being ready"},
 		{"a new pod is starting", moment{}, moment{replaced: true, unready: true}, ""},
-		{"a new pod crashes", moment{unready: true}, moment{unready: true, restarts: 1}, "a container of pod web restarted"},
+		{
+			"a new pod crashes", moment{unready: true}, moment{unready: true, restarts: 1},
+			"a container of pod web restarted",
+		},
 		{"a new pod has the old proxy", moment{}, moment{replaced: true, old: true}, "pod web is not on new"},
 		{"scaled down", moment{}, moment{leaving: true, unready: true}, ""},
 	} {

@@ -92,7 +92,8 @@ func rise(reporter string, samples []sample, requests, limit float64) (problems 
 				problems = append(problems, api.Problem{
 					Object: s.workload,
 					Reason: fmt.Sprintf("%.1f%% of %.0f %s requests %s, against %.1f%% of %.0f before the move",
-						percent(s.after), s.after.Requests, direction, failure.what, percent(s.before), s.before.Requests),
+						percent(s.after), s.after.Requests, direction, failure.what, percent(s.before),
+						s.before.Requests),
 					Fix: "look at its proxy's log, and at: kubectl meshupgrade proxy-diff -n " + s.workload.Namespace,
 				})
 			}

@@ -70,7 +70,10 @@ func TestCompare(t *testing.T) {
 		{"no baseline counts as no errors", []load{{0, 0, 2, 100}}, api.GateFailed, "0"},
 		{"a busy neighbour hides nothing", []load{{0, 0, 0, 1e6}, {0, 0, 10, 100}}, api.GateFailed, "1"},
 		{"quiet workloads are pooled", []load{{0, 0, 0, 60}, {0, 0, 30, 60}}, api.GateFailed, "1"},
-		{"a long baseline does not outweigh its neighbour's", []load{{0, 1e6, 0, 60}, {5, 10, 30, 60}}, api.GatePassed, ""},
+		{
+			"a long baseline does not outweigh its neighbour's", []load{{0, 1e6, 0, 60}, {5, 10, 30, 60}},
+			api.GatePassed, "",
+		},
 	} {
 		if check, blamed := judgeLoads(usual, c.loads); check.Result != c.want || blamed != c.blamed {
 			t.Errorf("%s: got %+v, want %s blaming %q", c.name, check, c.want, c.blamed)
@@ -122,7 +125,10 @@ func TestWhatCountsAsAFailure(t *testing.T) {
 func TestCompareOnRandomLoads(t *testing.T) {
 	someLoad := rapid.Custom(func(t *rapid.T) load {
 		of, in := rapid.IntRange(0, 5000).Draw(t, "of"), rapid.IntRange(0, 300).Draw(t, "in")
-		return load{float64(rapid.IntRange(0, of).Draw(t, "erred")), float64(of), float64(rapid.IntRange(0, in).Draw(t, "errs")), float64(in)}
+		return load{
+			float64(rapid.IntRange(0, of).Draw(t, "erred")), float64(of),
+			float64(rapid.IntRange(0, in).Draw(t, "errs")), float64(in),
+		}
 	})
 	property(t, func(t *rapid.T) {
 		loads := rapid.SliceOfN(someLoad, 0, 8).Draw(t, "loads")
@@ -137,7 +143,8 @@ func TestCompareOnRandomLoads(t *testing.T) {
 			steady = append(steady, load{7 * l.errs, 7 * l.in, l.errs, l.in})
 			// Whole numbers, so that this shares no rounding with the code.
 			of := max(l.of, 1)
-			if worse := 100*(l.errs*of-l.erred*l.in) > l.in*of; l.in >= 100 && worse != strings.Contains(blamed, fmt.Sprint(i)) {
+			if worse := 100*(l.errs*of-l.erred*l.in) > l.in*of; l.in >= 100 &&
+				worse != strings.Contains(blamed, fmt.Sprint(i)) {
 				t.Fatalf("workload %d is worse: %t, but the blame is on %q", i, worse, blamed)
 			}
 		}

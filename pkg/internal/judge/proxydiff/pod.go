@@ -10,13 +10,13 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 const podArea = "pod"
 
 var (
 	istiodAddress = regexp.MustCompile(`\bistiod-[a-z0-9-]+\.`)
-	secretName    = regexp.MustCompile(`(?i)key|token|secret|pass|cred|auth|pin`)
 	harmless      = regexp.MustCompile(`^(true|false|\d{1,3}(ms|s|m|h)?|)$`)
 )
 
@@ -131,7 +131,7 @@ func envEdits(before, after node) []edit {
 	for i, e := range changes {
 		hide := func(value any) any {
 			if value == nil ||
-				!secretName.MatchString(e.path) && harmless.MatchString(strings.Trim(brief(value), `"`)) {
+				!redact.Suspect(e.path) && harmless.MatchString(strings.Trim(brief(value), `"`)) {
 				return value
 			}
 			return "(not shown)"

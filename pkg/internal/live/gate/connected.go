@@ -42,7 +42,9 @@ func (c connection) state() step.Connection {
 	for _, typeURL := range slices.Sorted(maps.Keys(c.Resources)) {
 		if text := []rune(c.Resources[typeURL].LastError); len(text) > 0 {
 			kind := strings.TrimPrefix(path.Ext(typeURL), ".")
-			return step.Connection{Rejected: true, Trouble: rejected + kind + " config: " + string(text[:min(len(text), maxRejection)])}
+			return step.Connection{
+				Rejected: true, Trouble: rejected + kind + " config: " + string(text[:min(len(text), maxRejection)]),
+			}
 		}
 	}
 	if c.Resources == nil && (c.ClusterSent != c.ClusterAcked || c.ListenerSent != c.ListenerAcked) {

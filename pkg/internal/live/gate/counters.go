@@ -27,8 +27,10 @@ const (
 	podsScraped = 10
 )
 
-// count may return some counts together with an error. Only Prometheus needs the window: a pod's counters begin with it.
-func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Member, serving map[api.Object][]*corev1.Pod,
+// count may return some counts together with an error.
+// Only Prometheus needs the window: a pod's counters begin with it.
+func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Member,
+	serving map[api.Object][]*corev1.Pod,
 	window time.Duration,
 ) (step.Counts, error) {
 	if gates.Prometheus != "" {
@@ -50,7 +52,8 @@ func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Memb
 					for _, pair := range metric.GetLabel() {
 						labels[pair.GetName()] = pair.GetValue()
 					}
-					found.Add(member.Object, labels["reporter"], labels["response_code"], labels["grpc_response_status"], metric.GetUntyped().GetValue())
+					found.Add(member.Object, labels["reporter"], labels["response_code"],
+						labels["grpc_response_status"], metric.GetUntyped().GetValue())
 				}
 				return err
 			})
@@ -60,7 +63,8 @@ func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Memb
 }
 
 func (g *Gates) scrape(ctx context.Context, pod *corev1.Pod) ([]*dto.Metric, error) {
-	stats, err := g.Cluster.GetFromPod(ctx, kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: statsPort}, "/stats/prometheus", maxStats)
+	stats, err := g.Cluster.GetFromPod(ctx, kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: statsPort},
+		"/stats/prometheus", maxStats)
 	if err != nil {
 		return nil, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

@@ -171,7 +171,8 @@ func (s *soak) patience(evidence step.Evidence) time.Duration {
 
 func (s *soak) gather(ctx context.Context, workloads map[api.Object]*mesh.Workload) step.Evidence {
 	evidence := step.Evidence{
-		Workloads: workloads, Incidents: s.incidents, Alarms: map[string][]api.Problem{}, Unseen: map[string]api.Problem{},
+		Workloads: workloads, Incidents: s.incidents, Alarms: map[string][]api.Problem{},
+		Unseen: map[string]api.Problem{},
 	}
 	var err error
 	if s.gate.Runs(step.GateConnected) {
@@ -179,7 +180,8 @@ func (s *soak) gather(ctx context.Context, workloads map[api.Object]*mesh.Worklo
 		if evidence.Connections, err = Connections(ctx, s.Cluster, namespace, revision); err != nil {
 			evidence.Unseen[step.GateConnected] = api.Problem{
 				Object: api.Object{Kind: "Deployment", Namespace: namespace, Name: mesh.Suffixed("istiod", revision)},
-				Reason: err.Error(), Fix: "let its port 15014 be reached by port-forward, or pass --skip-gates connected",
+				Reason: err.Error(),
+				Fix:    "let its port 15014 be reached by port-forward, or pass --skip-gates connected",
 			}
 		}
 	}

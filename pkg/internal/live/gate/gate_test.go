@@ -46,7 +46,10 @@ func TestConnectionTrouble(t *testing.T) {
 	}{
 		{rejection(""), "", false},
 		{rejection("no such filter"), "rejected its Listener config: no such filter", true},
-		{rejection(strings.Repeat("é", 999)), "rejected its Listener config: " + strings.Repeat("é", maxRejection), true},
+		{
+			rejection(strings.Repeat("é", 999)), "rejected its Listener config: " + strings.Repeat("é", maxRejection),
+			true,
+		},
 		{`{"cluster_sent": "1", "cluster_acked": "1"}`, "", false},
 		{`{"cluster_sent": "2", "cluster_acked": "1"}`, "has not accepted its latest config", false},
 		{`{"listener_sent": "1"}`, "has not accepted its latest config", false},
@@ -86,7 +89,8 @@ func TestExpand(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, name := range append([]string{other}, names...) {
-			if matched := regexp.MustCompile("^(?:" + pattern + ")$").MatchString(name); matched != slices.Contains(names, name) {
+			if matched := regexp.MustCompile("^(?:" + pattern + ")$").MatchString(name); matched != slices.Contains(
+				names, name) {
 				t.Fatalf("%s matches %s: %t", pattern, name, matched)
 			}
 		}
@@ -100,7 +104,8 @@ func TestRequestSeries(t *testing.T) {
 		"# TYPE istio_requests_total counter\n" + wanted:                        1,
 		"envoy_odd{{{ 1\n" + wanted + "istio_requests_total_bytes{a=\"b\"} 9\n": 1,
 	} {
-		if series, err := requestSeries([]byte(stats)); err != nil || len(series) != want || want > 0 && series[0].GetUntyped().GetValue() != 7 {
+		if series, err := requestSeries([]byte(stats)); err != nil || len(series) != want ||
+			want > 0 && series[0].GetUntyped().GetValue() != 7 {
 			t.Errorf("%q: got %v, %v", stats, series, err)
 		}
 	}

@@ -28,14 +28,18 @@ func CheckPrometheus(ctx context.Context, o step.Gates) error {
 	if o.Prometheus == "" || !o.Runs(step.GateTraffic) && !o.Runs(step.GateQuery) {
 		return nil
 	}
-	if address, err := url.Parse(o.Prometheus); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if address, err := url.Parse(o.Prometheus); err != nil || address.Host == "" ||
+		address.Scheme != "http" && address.Scheme != "https" {
 		return errors.New("--prometheus is not an address such as http://localhost:9090")
 	}
 	if _, err := ask(ctx, o.Prometheus, "vector(1)"); err != nil {
-		return fmt.Errorf("--prometheus: %w; check the address, or pass --prometheus none to read the proxies' own counters", err)
+		return fmt.Errorf(
+			"--prometheus: %w; check the address, or pass --prometheus none to read the proxies' own counters", err)
 	}
 	for i, query := range o.Queries {
-		if _, err := ask(ctx, o.Prometheus, expand(query, []step.Member{{Object: api.Object{Namespace: "none", Name: "none"}}}, time.Minute)); err != nil {
+		if _, err := ask(ctx, o.Prometheus, expand(query, []step.Member{
+			{Object: api.Object{Namespace: "none", Name: "none"}},
+		}, time.Minute)); err != nil {
 			return fmt.Errorf("--prometheus-query number %d: %w", i+1, err)
 		}
 	}
@@ -59,7 +63,8 @@ func ask(ctx context.Context, address, query string) (model.Vector, error) {
 	}
 	vector, ok := value.(model.Vector)
 	if !ok {
-		return nil, errors.New("it does not give an instant vector; write it like an alert, as in rate(errors[$window]) > 1")
+		return nil, errors.New(
+			"it does not give an instant vector; write it like an alert, as in rate(errors[$window]) > 1")
 	}
 	return vector, nil
 }
@@ -81,7 +86,9 @@ func expand(query string, members []step.Member, window time.Duration) string {
 	).Replace(query)
 }
 
-func countInPrometheus(ctx context.Context, address string, members []step.Member, window time.Duration) (step.Counts, error) {
+func countInPrometheus(
+	ctx context.Context, address string, members []step.Member, window time.Duration,
+) (step.Counts, error) {
 	found, byName := step.Counts{}, map[[2]model.LabelValue]api.Object{}
 	for _, member := range members {
 		byName[[2]model.LabelValue{model.LabelValue(member.Namespace), model.LabelValue(member.Name)}] = member.Object
@@ -91,7 +98,8 @@ func countInPrometheus(ctx context.Context, address string, members []step.Membe
 			break
 		}
 		name, namespace := model.LabelName(reporter+"_workload"), model.LabelName(reporter+"_workload_namespace")
-		query := fmt.Sprintf(`sum by (%s, %s, response_code, grpc_response_status) (increase(%s{reporter=%q, %[2]s=~"$namespaces"}[$window]))`,
+		query := fmt.Sprintf(`sum by (%s, %s, response_code, grpc_response_status) `+
+			`(increase(%s{reporter=%q, %[2]s=~"$namespaces"}[$window]))`,
 			name, namespace, requestsMetric, reporter)
 		samples, err := ask(ctx, address, expand(query, members, window))
 		if err != nil {
@@ -99,7 +107,8 @@ func countInPrometheus(ctx context.Context, address string, members []step.Membe
 		}
 		for _, sample := range samples {
 			if workload, member := byName[[2]model.LabelValue{sample.Metric[namespace], sample.Metric[name]}]; member {
-				found.Add(workload, reporter, string(sample.Metric["response_code"]), string(sample.Metric["grpc_response_status"]), float64(sample.Value))
+				found.Add(workload, reporter, string(sample.Metric["response_code"]),
+					string(sample.Metric["grpc_response_status"]), float64(sample.Value))
 			}
 		}
 	}
@@ -113,10 +122,14 @@ func (s *soak) query(ctx context.Context, evidence *step.Evidence) {
 		object := api.Object{Kind: "Query", Name: fmt.Sprint(i + 1)}
 		samples, err := ask(ctx, s.gate.Gates.Prometheus, expand(query, s.gate.Members, time.Since(s.began)))
 		if err != nil {
-			evidence.Unseen[step.GateQuery] = api.Problem{Object: object, Reason: "Prometheus could not be asked: " + err.Error()}
+			evidence.Unseen[step.GateQuery] = api.Problem{
+				Object: object, Reason: "Prometheus could not be asked: " + err.Error(),
+			}
 		}
 		for _, sample := range samples[:min(len(samples), seriesShown)] {
-			fired = append(fired, api.Problem{Object: object, Reason: fmt.Sprintf("%s is %s", sample.Metric, sample.Value)})
+			fired = append(fired, api.Problem{
+				Object: object, Reason: fmt.Sprintf("%s is %s", sample.Metric, sample.Value),
+			})
 		}
 	}
 	evidence.Alarms[step.GateQuery] = fired

@@ -16,10 +16,10 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
@@ -109,7 +109,7 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 	// A folder of the chart's name must not be taken for the repository's chart.
 	t.Chdir(programs.ChartsOld)
 
-	h, err := FindHelm(t.Context(), &kube.Client{Config: &rest.Config{Host: server.URL}})
+	h, err := FindHelm(t.Context(), &kube.Client{Config: &rest.Config{Host: server.URL}}, "")
 	must(t, err)
 	exact, err := release.Parse(programs.VersionNew)
 	must(t, err)
@@ -120,16 +120,17 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 		"folder":     programs.ChartsNew, "folder of packages": packages, "unpacked release": unpacked,
 	} {
 		t.Run(name, func(t *testing.T) {
-			h.Charts, h.Version = source, minor
+			h.charts = source
 			istiod := mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}
-			objects, err := h.template(t.Context(), step.Helm{ReleaseName: istiod, Chart: "istiod"})
+			objects, err := h.template(t.Context(), step.Helm{ReleaseName: istiod, Chart: "istiod", Version: exact})
 			must(t, err)
 			must(t, checkControlPlane(objects, "istio-system", exact))
-			if h.Version != exact {
-				t.Errorf("version = %s, want %s", h.Version, exact)
+			if got, err := h.ExactVersion(t.Context(), minor); err != nil || got != exact {
+				t.Errorf("version = %s, %v; want %s", got, err, exact)
 			}
-			h.Version.Minor++
-			if _, err := h.ExactVersion(t.Context()); err == nil || !strings.Contains(err.Error(), "--charts") {
+			next := minor
+			next.Minor++
+			if _, err := h.ExactVersion(t.Context(), next); err == nil || !strings.Contains(err.Error(), "--charts") {
 				t.Errorf("a version that is not there: error = %v, want one that points to --charts", err)
 			}
 		})

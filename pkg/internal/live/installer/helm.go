@@ -50,7 +50,8 @@ func (h *Helm) run(ctx context.Context, values *overlay.Overlay, args ...string)
 	if values != nil {
 		args = append(args, "--values=-")
 	}
-	// Despite --repo, Helm 3 takes a folder in the working directory, such as Kustomize's base, for the chart of that name.
+	// Despite --repo, Helm 3 takes a folder in the working directory, such as Kustomize's base,
+	// for the chart of that name.
 	apart := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--repo=") })
 	return runProgram(ctx, h.cluster, program{name: name, path: h.path, args: args, stdin: values.YAML(), apart: apart})
 }
@@ -87,7 +88,8 @@ func (h *Helm) template(ctx context.Context, change step.Helm) ([]*unstructured.
 	if err != nil {
 		return nil, err
 	}
-	output, err := h.run(ctx, change.Values, slices.Concat([]string{"template", change.Name}, chart, []string{"--namespace=" + change.Namespace, "--include-crds"})...)
+	output, err := h.run(ctx, change.Values, slices.Concat([]string{"template", change.Name}, chart,
+		[]string{"--namespace=" + change.Namespace, "--include-crds"})...)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +97,9 @@ func (h *Helm) template(ctx context.Context, change step.Helm) ([]*unstructured.
 }
 
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
-func (h *Helm) Render(ctx context.Context, install step.Install, namespace string) (all []*unstructured.Unstructured, err error) {
+func (h *Helm) Render(
+	ctx context.Context, install step.Install, namespace string,
+) (all []*unstructured.Unstructured, err error) {
 	taken, err := readRelease(ctx, h.cluster, install.Helm[len(install.Helm)-1].ReleaseName)
 	if err != nil {
 		return nil, err
@@ -152,7 +156,8 @@ func (h *Helm) Do(ctx context.Context, change step.Helm) error {
 	if err != nil {
 		return err
 	} else if pending != nil {
-		return fmt.Errorf("another Helm run is changing %s, or died doing so; wait for it, or see: helm history %s -n %s",
+		return fmt.Errorf(
+			"another Helm run is changing %s, or died doing so; wait for it, or see: helm history %s -n %s",
 			change.Ref(), change.Name, change.Namespace)
 	}
 	args = append(args, h.applyFlags(record)...)
@@ -165,7 +170,8 @@ func (h *Helm) Do(ctx context.Context, change step.Helm) error {
 		return err
 	}
 	defer cleanUp()
-	_, err = h.run(ctx, change.Values, slices.Concat([]string{"upgrade", change.Name}, chart, args, []string{"--install", "--reset-values"})...)
+	_, err = h.run(ctx, change.Values,
+		slices.Concat([]string{"upgrade", change.Name}, chart, args, []string{"--install", "--reset-values"})...)
 	return err
 }
 
@@ -182,7 +188,9 @@ func (h *Helm) applyFlags(record *helmRecord) []string {
 }
 
 // chartFor takes the chart from the release's own record where the step names none.
-func (h *Helm) chartFor(ctx context.Context, change step.Helm, record *helmRecord) (args []string, cleanUp func(), err error) {
+func (h *Helm) chartFor(
+	ctx context.Context, change step.Helm, record *helmRecord,
+) (args []string, cleanUp func(), err error) {
 	if change.Chart != "" {
 		args, _, err = h.chart(ctx, change.Chart, change.Version)
 		return args, func() {}, err

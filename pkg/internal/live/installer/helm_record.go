@@ -79,7 +79,8 @@ func history(ctx context.Context, c *kube.Client, name mesh.ReleaseName) ([]core
 	return list.Items, nil
 }
 
-// records returns a release's deployed record, or its newest if none was ever deployed, and one that a run has yet to end.
+// records returns a release's deployed record, or its newest if none was ever deployed,
+// and one that a run has yet to end.
 // Both are nil if there is no such release.
 func records(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (deployed, pending *helmRecord, err error) {
 	secrets, err := history(ctx, c, name)
@@ -87,7 +88,8 @@ func records(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (deploy
 		return nil, nil, err
 	}
 	i := slices.IndexFunc(secrets, func(s corev1.Secret) bool { return s.Labels["status"] == "deployed" })
-	if deployed, err = unpack(&secrets[max(0, i)]); err == nil && strings.HasPrefix(secrets[0].Labels["status"], "pending-") {
+	if deployed, err = unpack(&secrets[max(0, i)]); err == nil && strings.HasPrefix(secrets[0].Labels["status"],
+		"pending-") {
 		pending, err = unpack(&secrets[0])
 	}
 	return deployed, pending, err
@@ -95,7 +97,8 @@ func records(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (deploy
 
 func unpack(secret *corev1.Secret) (*helmRecord, error) {
 	record := &helmRecord{secret: secret}
-	text, err := decode.Gunzip(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])), maxRecord)
+	text, err := decode.Gunzip(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(secret.Data["release"])),
+		maxRecord)
 	if err != nil || json.Unmarshal(text, record) != nil {
 		return nil, fmt.Errorf("Secret %s/%s is not a Helm release record; check it with: helm status %s -n %[1]s",
 			secret.Namespace, secret.Name, secret.Labels["name"])
@@ -104,7 +107,9 @@ func unpack(secret *corev1.Secret) (*helmRecord, error) {
 }
 
 // ReadReleases returns each of the named releases that Helm has a record of, once.
-func ReadReleases(ctx context.Context, c *kube.Client, names []mesh.ReleaseName) (releases settings.Releases, err error) {
+func ReadReleases(
+	ctx context.Context, c *kube.Client, names []mesh.ReleaseName,
+) (releases settings.Releases, err error) {
 	for i, name := range names {
 		if name.Name == "" || slices.Contains(names[:i], name) {
 			continue
@@ -140,7 +145,9 @@ func readRelease(ctx context.Context, c *kube.Client, name mesh.ReleaseName) (*s
 		run.Op = step.HelmRollback
 	}
 	secret := api.Object{Kind: "Secret", Namespace: name.Namespace, Name: pending.secret.Name}
-	r.Pending = &settings.Pending{Run: run.Run(), Secret: step.Delete{Ref: step.Ref{Object: secret}, UID: pending.secret.UID}}
+	r.Pending = &settings.Pending{
+		Run: run.Run(), Secret: step.Delete{Ref: step.Ref{Object: secret}, UID: pending.secret.UID},
+	}
 	return r, nil
 }
 
@@ -155,12 +162,14 @@ func (r *helmRecord) release(name mesh.ReleaseName) (*settings.Release, error) {
 		return nil, fmt.Errorf("the record of %s: %w", name.Ref(), err)
 	}
 	version, _ := release.Parse(chart.Version) // Another product's chart may be numbered any way.
-	return &settings.Release{ReleaseName: name, Chart: chart.Name, Version: version, Number: r.Number, Values: values}, nil
+	return &settings.Release{ReleaseName: name, Chart: chart.Name, Version: version, Number: r.Number, Values: values},
+		nil
 }
 
 // writeChart unpacks the chart that a release was installed from, so that its values can change without its version.
 func (r *helmRecord) writeChart(dir string) error {
-	files := slices.Concat(r.Chart.Templates, r.Chart.Files, []chartFile{{"Chart.yaml", r.Chart.Metadata}, {"values.yaml", r.Chart.Values}})
+	files := slices.Concat(r.Chart.Templates, r.Chart.Files,
+		[]chartFile{{"Chart.yaml", r.Chart.Metadata}, {"values.yaml", r.Chart.Values}})
 	if len(r.Chart.Schema) > 0 {
 		files = append(files, chartFile{"values.schema.json", r.Chart.Schema})
 	}

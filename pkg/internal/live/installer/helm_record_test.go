@@ -40,7 +40,8 @@ func packed(text string) []byte {
 }
 
 func recordOf(number int, chart, values string) []byte {
-	return packed(fmt.Sprintf(`{"version":%d,"chart":{"metadata":{"name":%q,"version":"1.31.0"}},"config":%s}`, number, chart, values))
+	return packed(fmt.Sprintf(`{"version":%d,"chart":{"metadata":{"name":%q,"version":"1.31.0"}},"config":%s}`, number,
+		chart, values))
 }
 
 func secretOf(name string, number int, status string, record []byte) corev1.Secret {
@@ -77,11 +78,13 @@ func withHistory(t *testing.T, statuses ...string) *kube.Client {
 
 func TestReadReleaseTakesTheDeployedRecord(t *testing.T) {
 	for statuses, want := range map[string]int{
-		"": 0, "superseded uninstalled": 0, "superseded deployed": 10, "deployed failed pending-upgrade": 9, "failed failed": 10,
+		"": 0, "superseded uninstalled": 0, "superseded deployed": 10, "deployed failed pending-upgrade": 9,
+		"failed failed": 10,
 	} {
 		r, err := readRelease(t.Context(), withHistory(t, strings.Fields(statuses)...), edge)
 		must(t, err)
-		if (r == nil) != (want == 0) || r != nil && (r.Number != want || r.Chart != "gateway" || r.Version.String() != "1.31.0" || r.Values.Text("kind") != "DaemonSet") {
+		if (r == nil) != (want == 0) || r != nil && (r.Number != want || r.Chart != "gateway" ||
+			r.Version.String() != "1.31.0" || r.Values.Text("kind") != "DaemonSet") {
 			t.Errorf("history %q: got %+v, want number %d", statuses, r, want)
 		}
 	}

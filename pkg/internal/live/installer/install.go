@@ -21,7 +21,9 @@ import (
 )
 
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
-func (i *Istioctl) Render(ctx context.Context, install step.Install, namespace string) ([]*unstructured.Unstructured, error) {
+func (i *Istioctl) Render(
+	ctx context.Context, install step.Install, namespace string,
+) ([]*unstructured.Unstructured, error) {
 	objects, err := i.generate(ctx, install.Overlay)
 	if err != nil {
 		return nil, err
@@ -37,9 +39,12 @@ func (i *Istioctl) Install(ctx context.Context, install step.Install, namespace 
 		return err
 	}
 	for _, object := range existing {
-		if labels := object.GetLabels(); labels[mesh.RevisionLabel] == install.Revision && labels[mesh.ComponentLabel] != pilotComponent {
-			return fmt.Errorf("%s already belongs to revision %s, and installing that control plane again could delete it; "+
-				"finish or roll back this upgrade, or choose another --revision", step.RefOf(object).Object, install.Revision)
+		if labels := object.GetLabels(); labels[mesh.RevisionLabel] == install.Revision &&
+			labels[mesh.ComponentLabel] != pilotComponent {
+			return fmt.Errorf(
+				"%s already belongs to revision %s, and installing that control plane again could delete it; "+
+					"finish or roll back this upgrade, or choose another --revision", step.RefOf(object).Object,
+				install.Revision)
 		}
 	}
 	_, err = i.runWith(ctx, install.Overlay,
@@ -80,7 +85,8 @@ func (i *Istioctl) RenderShared(ctx context.Context, request settings.Request) (
 	return shared, nil
 }
 
-// sharedComponent returns the component of an object that all revisions share, or "". The node agents' charts do not label it.
+// sharedComponent returns the component of an object that all revisions share, or "".
+// The node agents' charts do not label it.
 func sharedComponent(object *unstructured.Unstructured) string {
 	if mesh.IsGatewayPart(object) {
 		return object.GetLabels()[mesh.ComponentLabel]
@@ -109,7 +115,8 @@ func parseManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 			return objects, nil
 		} else if err != nil {
 			// The decoder's message can quote the manifest, and so the overlay's credentials.
-			return nil, fmt.Errorf("document %d of the rendered manifest is not a Kubernetes object; render the overlay yourself to see it", len(objects)+1)
+			return nil, fmt.Errorf("document %d of the rendered manifest is not a Kubernetes object; "+
+				"render the overlay yourself to see it", len(objects)+1)
 		}
 		if object != nil {
 			objects = append(objects, object)
@@ -123,20 +130,25 @@ func checkControlPlane(objects []*unstructured.Unstructured, namespace string, v
 		ref := step.RefOf(object).Object
 		switch {
 		case mesh.IsGatewayPart(object), ref.Kind == "DaemonSet", object.GetLabels()[mesh.TagLabel] != "":
-			return fmt.Errorf("the overlay would still install %s, which the running mesh shares; remove what turns it on from the overlay", ref)
+			return fmt.Errorf("the overlay would still install %s, which the running mesh shares; "+
+				"remove what turns it on from the overlay", ref)
 		// EnvoyFilters go to the mesh's root namespace, which can be another.
 		case ref.Namespace != "" && ref.Namespace != namespace && ref.Kind != "EnvoyFilter":
-			return fmt.Errorf("the overlay would install %s outside Istio's namespace %s; remove that namespace from the overlay", ref, namespace)
+			return fmt.Errorf("the overlay would install %s outside Istio's namespace %s; "+
+				"remove that namespace from the overlay", ref, namespace)
 		case ref.Kind == "Deployment" && image == "":
 			image = istiodImage(object)
 		}
 	}
 	if image == "" {
-		return errors.New("the overlay installs no istiod; pass the overlay of the control plane, with components.pilot enabled")
+		return errors.New(
+			"the overlay installs no istiod; pass the overlay of the control plane, with components.pilot enabled")
 	}
 	// A digest tells no version. The precheck refuses the one that the old revision runs.
-	if tagged := release.OfImage(image); tagged.Compare(version) != 0 && (tagged.Known() || !strings.Contains(image, "@")) {
-		return fmt.Errorf("the overlay pins istiod to the image %s, which is not tagged %s; remove its tag or image setting, or pass --set tag=%s", image, version, version)
+	if tagged := release.OfImage(image); tagged.Compare(version) != 0 &&
+		(tagged.Known() || !strings.Contains(image, "@")) {
+		return fmt.Errorf("the overlay pins istiod to the image %s, which is not tagged %s; "+
+			"remove its tag or image setting, or pass --set tag=%s", image, version, version)
 	}
 	return nil
 }

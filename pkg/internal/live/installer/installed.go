@@ -49,7 +49,8 @@ func Installed(ctx context.Context, c *kube.Client, istioNamespace string) ([]*u
 	if err != nil {
 		return nil, fmt.Errorf("looking for what istioctl installed in %q: %w", istioNamespace, err)
 	}
-	selector := fmt.Sprintf("%s,%s in (%s,IngressGateways,EgressGateways,Cni,Ztunnel)", owner, mesh.ComponentLabel, pilotComponent)
+	selector := fmt.Sprintf("%s,%s in (%s,IngressGateways,EgressGateways,Cni,Ztunnel)", owner, mesh.ComponentLabel,
+		pilotComponent)
 	objects, err := c.List(ctx, uninstalledKinds, metav1.NamespaceAll, selector)
 	// Only in Istio's namespace, so that nobody needs the right to read every Secret of the cluster.
 	secrets, secretsErr := c.List(ctx, []schema.GroupKind{{Kind: "Secret"}}, istioNamespace, selector)

@@ -51,7 +51,9 @@ func identify(ctx context.Context, path string, want release.Version, c *kube.Cl
 }
 
 // Precheck returns the messages of istioctl's own check for an upgrade from the given version.
-func (i *Istioctl) Precheck(ctx context.Context, from release.Version, istioNamespace string) ([]precheck.IstioctlMessage, error) {
+func (i *Istioctl) Precheck(
+	ctx context.Context, from release.Version, istioNamespace string,
+) ([]precheck.IstioctlMessage, error) {
 	args := []string{"x", "precheck", "--output=json", "--istioNamespace=" + istioNamespace}
 	if from.Known() {
 		args = append(args, fmt.Sprintf("--from-version=%d.%d", from.Major, from.Minor))

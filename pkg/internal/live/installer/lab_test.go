@@ -62,7 +62,9 @@ func TestOnLab(t *testing.T) {
 	if _, err := FindIstioctl(ctx, "", version, c); !errors.Is(err, ErrNoIstioctl) {
 		t.Errorf("error = %v, want ErrNoIstioctl", err)
 	}
-	for path, want := range map[string]string{l.Programs.IstioctlOld: l.Programs.VersionOld, filepath.Join(scratch, "absent"): "cannot run"} {
+	for path, want := range map[string]string{
+		l.Programs.IstioctlOld: l.Programs.VersionOld, filepath.Join(scratch, "absent"): "cannot run",
+	} {
 		_, err := FindIstioctl(ctx, path, version, c)
 		if wantError(t, err, want); errors.Is(err, ErrNoIstioctl) {
 			t.Errorf("a named istioctl counts as missing: %v", err)
@@ -76,7 +78,8 @@ func TestOnLab(t *testing.T) {
 	wantError(t, err, "pins istiod")
 	_, err = istioctl.Render(ctx, installOf(t, "spec: {profile: absent}"), "mesh")
 	wantError(t, err, `profile "absent" not found`)
-	_, err = istioctl.Render(ctx, installOf(t, "spec: {profile: ambient, values: {revisionTags: [prod], gateways: {istio-egressgateway: {enabled: true}}}}"), "mesh")
+	_, err = istioctl.Render(ctx, installOf(t, "spec: {profile: ambient, values: {revisionTags: [prod], gateways: "+
+		"{istio-egressgateway: {enabled: true}}}}"), "mesh")
 	must(t, err)
 
 	r, install := request(t, withGateways), installOf(t, withGateways)
@@ -93,7 +96,8 @@ func TestOnLab(t *testing.T) {
 	if err != nil || len(deployments) != 1 || step.RefOf(deployments[0]).String() != "Deployment mesh/istiod-next" {
 		t.Fatalf("deployments = %v, %v", deployments, err)
 	}
-	if messages, err := istioctl.Precheck(ctx, release.Version{Major: 1, Minor: 31}, "mesh"); err != nil || len(messages) > 0 {
+	if messages, err := istioctl.Precheck(ctx, release.Version{Major: 1, Minor: 31}, "mesh"); err != nil ||
+		len(messages) > 0 {
 		t.Errorf("Precheck = %v, %v on a clean mesh", messages, err)
 	}
 
@@ -132,7 +136,8 @@ func TestOnLab(t *testing.T) {
 		}
 		wantError(t, istioctl.Install(ctx, install, "mesh", time.Minute), "could delete it")
 
-		output, err := istioctl.run(ctx, nil, "uninstall", "--dry-run", "--revision=next", "--set=values.global.istioNamespace=mesh", "--istioNamespace=mesh")
+		output, err := istioctl.run(ctx, nil, "uninstall", "--dry-run", "--revision=next",
+			"--set=values.global.istioNamespace=mesh", "--istioNamespace=mesh")
 		must(t, err)
 		var doomed, listed []string
 		for line := range strings.Lines(string(output)) {

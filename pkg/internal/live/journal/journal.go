@@ -24,7 +24,8 @@ import (
 const Name = "meshupgrade-journal"
 
 // errChanged means that the journal is no longer the one that was loaded.
-var errChanged = errors.New("someone else changed the upgrade's journal meanwhile; look at kubectl meshupgrade status, then run the command again")
+var errChanged = errors.New("someone else changed the upgrade's journal meanwhile; " +
+	"look at kubectl meshupgrade status, then run the command again")
 
 var (
 	createOptions = metav1.CreateOptions{FieldManager: kube.FieldManager}
@@ -142,7 +143,8 @@ func (j *Journal) Private(ctx context.Context) (*record.Private, error) {
 func (j *Journal) SavePrivate(ctx context.Context, private *record.Private) error {
 	content, err := encode(privateKey, private)
 	if err == nil {
-		secrets, secret := j.kube.CoreV1().Secrets(j.namespace), &corev1.Secret{ObjectMeta: newHeader(j.namespace), Data: content}
+		secrets, secret := j.kube.CoreV1().Secrets(j.namespace),
+			&corev1.Secret{ObjectMeta: newHeader(j.namespace), Data: content}
 		err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
 			_, err := secrets.Update(ctx, secret, updateOptions)
 			if apierrors.IsNotFound(err) {
@@ -176,7 +178,9 @@ func (j *Journal) refuse(kind string, err error) error {
 }
 
 func newHeader(namespace string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: Name, Namespace: namespace, Labels: map[string]string{"app.kubernetes.io/managed-by": kube.FieldManager}}
+	return metav1.ObjectMeta{
+		Name: Name, Namespace: namespace, Labels: map[string]string{"app.kubernetes.io/managed-by": kube.FieldManager},
+	}
 }
 
 func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }

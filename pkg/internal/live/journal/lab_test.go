@@ -23,7 +23,10 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
-var quick = timings{duration: 3 * time.Second, patience: 3200 * time.Millisecond, grace: 2 * time.Second, renew: 100 * time.Millisecond, poll: 50 * time.Millisecond}
+var quick = timings{
+	duration: 3 * time.Second, patience: 3200 * time.Millisecond, grace: 2 * time.Second, renew: 100 * time.Millisecond,
+	poll: 50 * time.Millisecond,
+}
 
 // faults is a connection that can be cut, can send each write twice, and can lose answers.
 type faults struct {
@@ -67,7 +70,8 @@ func TestOnLab(t *testing.T) {
 			config.QPS = -1
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper { f.next = next; return &f.faults })
 			f.faulty = kubernetes.NewForConfigOrDie(config)
-			_, err := l.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, createOptions)
+			_, err := l.Client.CoreV1().Namespaces().Create(t.Context(),
+				&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, createOptions)
 			must(t, err)
 			test(f)
 		})
@@ -149,7 +153,8 @@ func testDamage(f *fixture) {
 		"upgrade the plugin":       `{"formatVersion":"2"}`,
 		"kubectl delete configmap": `{"formatVersion":"1","record.json":"{}"}`,
 	} {
-		_, err := f.direct.CoreV1().ConfigMaps(f.namespace).Patch(f.Context(), Name, types.MergePatchType, []byte(`{"data":`+data+`}`), metav1.PatchOptions{})
+		_, err := f.direct.CoreV1().ConfigMaps(f.namespace).Patch(f.Context(), Name, types.MergePatchType,
+			[]byte(`{"data":`+data+`}`), metav1.PatchOptions{})
 		must(f.T, err)
 		if _, err := Load(f.Context(), f.direct, f.namespace); err == nil || !strings.Contains(err.Error(), want) {
 			f.Errorf("error = %v, want one with %q", err, want)

@@ -50,7 +50,8 @@ func lost(why error) error {
 	if why != nil {
 		because = " because the API server could not be reached (" + why.Error() + ")"
 	}
-	return fmt.Errorf("%w%s, so nothing more was written; look at kubectl meshupgrade status, then run the command again",
+	return fmt.Errorf(
+		"%w%s, so nothing more was written; look at kubectl meshupgrade status, then run the command again",
 		record.ErrLockLost, because)
 }
 
@@ -71,7 +72,9 @@ func Await(ctx context.Context, kube kubernetes.Interface, namespace string, rep
 	return await(ctx, kube, namespace, report, defaultTimings)
 }
 
-func await(ctx context.Context, kube kubernetes.Interface, namespace string, report progress.Func, t timings) (*Lock, error) {
+func await(
+	ctx context.Context, kube kubernetes.Interface, namespace string, report progress.Func, t timings,
+) (*Lock, error) {
 	l := &Lock{leases: kube.CoordinationV1().Leases(namespace), namespace: namespace, timings: t, run: rand.Text()}
 	var firstSeen, lastRenewed time.Time
 	for {
@@ -87,7 +90,10 @@ func await(ctx context.Context, kube kubernetes.Interface, namespace string, rep
 		case !l.waited:
 			l.waited, firstSeen, lastRenewed = true, time.Now(), time.Now()
 			if report != nil {
-				report(progress.Event{Kind: progress.Info, Message: fmt.Sprintf("Waiting up to %s for the lock, which %s holds", t.patience, holder)})
+				report(progress.Event{
+					Kind:    progress.Info,
+					Message: fmt.Sprintf("Waiting up to %s for the lock, which %s holds", t.patience, holder),
+				})
 			}
 		case l.lease.ResourceVersion != before.ResourceVersion:
 			lastRenewed = time.Now()
@@ -132,7 +138,8 @@ func (l *Lock) Acquire(ctx context.Context, holder string) (held context.Context
 	}), nil
 }
 
-// Clear removes the lease that a killed run left, if this run has not taken it over. If that fails, the next run tries again.
+// Clear removes the lease that a killed run left, if this run has not taken it over.
+// If that fails, the next run tries again.
 func (l *Lock) Clear(ctx context.Context) {
 	if l.lease != nil && !l.owns(l.lease) && l.take(ctx, "a run that clears an abandoned lock") == nil {
 		l.drop(context.WithoutCancel(ctx))
@@ -214,7 +221,9 @@ func (l *Lock) drop(ctx context.Context) {
 		if err != nil || !l.owns(lease) {
 			return err
 		}
-		return l.leases.Delete(ctx, Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
+		return l.leases.Delete(ctx, Name, metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion},
+		})
 	})
 }
 

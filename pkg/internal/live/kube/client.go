@@ -37,7 +37,8 @@ const (
 	pageSize          = 250
 )
 
-var errNoKubeconfig = errors.New("no cluster is configured; set KUBECONFIG, pass --kubeconfig or --context, or run: kubectl config use-context NAME")
+var errNoKubeconfig = errors.New(
+	"no cluster is configured; set KUBECONFIG, pass --kubeconfig or --context, or run: kubectl config use-context NAME")
 
 // Client talks to one cluster as one identity.
 type Client struct {
@@ -80,7 +81,8 @@ func connect(flags *genericclioptions.ConfigFlags, version string, pauses backof
 		clusterName, user = cmp.Or(clusterName, chosen.Cluster), cmp.Or(user, chosen.AuthInfo)
 	}
 	// With nothing configured, kubectl's loader falls back on a local port that nobody chose.
-	if config.Host == clientcmd.ClusterDefaults.Server && kubeconfig.Clusters[clusterName] == nil && ptr.Deref(flags.APIServer, "") == "" {
+	if config.Host == clientcmd.ClusterDefaults.Server && kubeconfig.Clusters[clusterName] == nil &&
+		ptr.Deref(flags.APIServer, "") == "" {
 		return nil, errNoKubeconfig
 	}
 
@@ -90,7 +92,9 @@ func connect(flags *genericclioptions.ConfigFlags, version string, pauses backof
 	config.WarningHandler, config.WarningHandlerWithContext = rest.NoWarnings{}, rest.NoWarnings{}
 	config.Wrap(withRetries(pauses))
 
-	c := &Client{Name: cmp.Or(name, config.Host), Config: config, user: cmp.Or(config.Impersonate.UserName, user, "unknown")}
+	c := &Client{
+		Name: cmp.Or(name, config.Host), Config: config, user: cmp.Or(config.Impersonate.UserName, user, "unknown"),
+	}
 	c.Kubeconfigs = loader.ConfigAccess().GetLoadingPrecedence()
 	if c.Namespace, _, err = loader.Namespace(); err == nil {
 		err = c.buildClients()
@@ -121,7 +125,8 @@ func (c *Client) buildClients() error {
 
 // User names who the cluster takes the caller for, or failing that, the kubeconfig's user.
 func (c *Client) User(ctx context.Context) string {
-	review, err := c.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := c.Kube.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{},
+		metav1.CreateOptions{})
 	if err != nil {
 		return c.user
 	}
@@ -135,9 +140,11 @@ func (c *Client) explain(ctx context.Context, err error) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("cluster %s rejects your credentials (%w); log in again, or choose another --context", c.Name, err)
+		return fmt.Errorf("cluster %s rejects your credentials (%w); log in again, or choose another --context", c.Name,
+			err)
 	case errors.As(err, &transport):
-		return fmt.Errorf("cannot reach cluster %s: %w; check that kubectl cluster-info works, or choose another --context", c.Name, transport.Err)
+		return fmt.Errorf("cannot reach cluster %s: %w; check that kubectl cluster-info works, "+
+			"or choose another --context", c.Name, transport.Err)
 	}
 	return err
 }

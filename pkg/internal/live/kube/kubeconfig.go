@@ -76,9 +76,11 @@ func (c *Client) kubeconfig() ([]byte, error) {
 	}
 	const name = "meshupgrade"
 	return clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: server},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: user},
-		Contexts:       map[string]*clientcmdapi.Context{c.Name: {Cluster: name, AuthInfo: name, Namespace: c.Namespace}},
+		Clusters:  map[string]*clientcmdapi.Cluster{name: server},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: user},
+		Contexts: map[string]*clientcmdapi.Context{
+			c.Name: {Cluster: name, AuthInfo: name, Namespace: c.Namespace},
+		},
 		CurrentContext: c.Name,
 	})
 }

@@ -69,7 +69,8 @@ func TestOnLab(t *testing.T) {
 				t.Error(reason)
 			}
 		}
-		found, err := c.List(ctx, []schema.GroupKind{{Group: "absent.test", Kind: "Thing"}, target.GroupKind()}, "", "rev=old")
+		found, err := c.List(ctx, []schema.GroupKind{{Group: "absent.test", Kind: "Thing"}, target.GroupKind()}, "",
+			"rev=old")
 		if err != nil || len(found) != 1 || step.RefOf(found[0]) != target {
 			t.Errorf("List = %v, %v", found, err)
 		}
@@ -93,13 +94,15 @@ func TestOnLab(t *testing.T) {
 
 	t.Run("restore", func(t *testing.T) {
 		saved := get()
-		must(t, c.Apply(ctx, deployment(t, "{rev: new}", "{name: web, image: 'web:2', env: [{name: NEW, value: x}]}"), "installer"))
+		must(t, c.Apply(ctx, deployment(t, "{rev: new}", "{name: web, image: 'web:2', env: [{name: NEW, value: x}]}"),
+			"installer"))
 		_, err := c.Patch(ctx, target, []byte(`{"spec":{"replicas":2}}`), "autoscaler")
 		must(t, err)
 		must(t, c.Restore(ctx, saved))
 		want := saved.DeepCopy()
 		must(t, unstructured.SetNestedField(want.Object, int64(2), "spec", "replicas"))
-		if diff := cmp.Diff(want.Object["spec"], get().Object["spec"]) + cmp.Diff(want.GetLabels(), get().GetLabels()); diff != "" {
+		if diff := cmp.Diff(want.Object["spec"], get().Object["spec"]) + cmp.Diff(want.GetLabels(),
+			get().GetLabels()); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 		// An apply removes a field only if its manager owns it again.
@@ -123,7 +126,10 @@ func TestOnLab(t *testing.T) {
 
 	t.Run("edit", func(t *testing.T) {
 		relabel := func(before, after step.Value) step.Edit {
-			return step.Edit{Ref: target, Fields: []step.Field{{Path: step.Path{"metadata", "labels", "rev"}, Before: before, After: after}}}
+			return step.Edit{
+				Ref:    target,
+				Fields: []step.Field{{Path: step.Path{"metadata", "labels", "rev"}, Before: before, After: after}},
+			}
 		}
 		// Made again, the edit is no drift.
 		for range 2 {

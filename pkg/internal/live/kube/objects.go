@@ -30,7 +30,9 @@ import (
 var conflictBackoff = wait.Backoff{Steps: 12, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
 // resource finds where a kind is served: in the given version, or else in the preferred one.
-func (c *Client) resource(kind schema.GroupKind, namespace string, version ...string) (dynamic.ResourceInterface, error) {
+func (c *Client) resource(
+	kind schema.GroupKind, namespace string, version ...string,
+) (dynamic.ResourceInterface, error) {
 	mapping, err := c.mapper.RESTMapping(kind, version...)
 	if meta.IsNoMatchError(err) {
 		// The installer may have added the kind since the last look.
@@ -61,7 +63,9 @@ func (c *Client) Get(ctx context.Context, target step.Ref) (*unstructured.Unstru
 }
 
 // List reads whole objects, in the order of kinds. An empty namespace means all. Kinds that are not served have none.
-func (c *Client) List(ctx context.Context, kinds []schema.GroupKind, namespace, labelSelector string) ([]*unstructured.Unstructured, error) {
+func (c *Client) List(
+	ctx context.Context, kinds []schema.GroupKind, namespace, labelSelector string,
+) ([]*unstructured.Unstructured, error) {
 	found := make([][]*unstructured.Unstructured, len(kinds))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, kind := range kinds {
@@ -79,7 +83,9 @@ func (c *Client) List(ctx context.Context, kinds []schema.GroupKind, namespace, 
 	return slices.Concat(found...), nil
 }
 
-func (c *Client) listKind(ctx context.Context, kind schema.GroupKind, namespace, labelSelector string) (objects []*unstructured.Unstructured, err error) {
+func (c *Client) listKind(
+	ctx context.Context, kind schema.GroupKind, namespace, labelSelector string,
+) (objects []*unstructured.Unstructured, err error) {
 	resource, err := c.resource(kind, namespace)
 	if err != nil {
 		return nil, err
@@ -134,12 +140,15 @@ func mergePatch(from, to *unstructured.Unstructured) ([]byte, error) {
 }
 
 // Patch sends a JSON merge patch and returns the result.
-func (c *Client) Patch(ctx context.Context, target step.Ref, mergePatch []byte, fieldManager string) (*unstructured.Unstructured, error) {
+func (c *Client) Patch(
+	ctx context.Context, target step.Ref, mergePatch []byte, fieldManager string,
+) (*unstructured.Unstructured, error) {
 	resource, err := c.resource(target.GroupKind(), target.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	return resource.Patch(ctx, target.Name, types.MergePatchType, mergePatch, metav1.PatchOptions{FieldManager: fieldManager})
+	return resource.Patch(ctx, target.Name, types.MergePatchType, mergePatch,
+		metav1.PatchOptions{FieldManager: fieldManager})
 }
 
 // Create makes an object, unless one of that name exists.
@@ -164,19 +173,26 @@ func (c *Client) create(ctx context.Context, object *unstructured.Unstructured, 
 }
 
 // DryRunPod returns the pod that admission would make of a template, without storing it.
-func (c *Client) DryRunPod(ctx context.Context, namespace string, template *corev1.PodTemplateSpec) (*corev1.Pod, error) {
+func (c *Client) DryRunPod(
+	ctx context.Context, namespace string, template *corev1.PodTemplateSpec,
+) (*corev1.Pod, error) {
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "meshupgrade-dry-run-", Namespace: namespace, Labels: template.Labels, Annotations: template.Annotations},
-		Spec:       template.Spec,
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName: "meshupgrade-dry-run-", Namespace: namespace, Labels: template.Labels,
+			Annotations: template.Annotations,
+		},
+		Spec: template.Spec,
 	}
-	return c.Kube.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll}})
+	return c.Kube.CoreV1().Pods(namespace).Create(ctx, pod,
+		metav1.CreateOptions{FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll}})
 }
 
 // Apply is a server-side apply that takes over conflicting fields.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured, fieldManager string) error {
 	resource, err := c.resourceOf(object)
 	if err == nil {
-		_, err = resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+		_, err = resource.Apply(ctx, object.GetName(), object,
+			metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	}
 	return err
 }

@@ -40,9 +40,12 @@ func (c *Client) Restore(ctx context.Context, saved *unstructured.Unstructured) 
 	}
 	// The write above made the plugin the manager of all it changed. The next apply by the
 	// installer would then leave those fields behind, so they are handed back in a write of its own.
-	patch, err := json.Marshal(map[string]map[string][]metav1.ManagedFieldsEntry{"metadata": {"managedFields": managers}})
+	patch, err := json.Marshal(map[string]map[string][]metav1.ManagedFieldsEntry{
+		"metadata": {"managedFields": managers},
+	})
 	if err == nil {
-		_, err = resource.Patch(ctx, saved.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+		_, err = resource.Patch(ctx, saved.GetName(), types.MergePatchType, patch,
+			metav1.PatchOptions{FieldManager: FieldManager})
 	}
 	return err
 }

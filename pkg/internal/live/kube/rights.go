@@ -37,11 +37,13 @@ func (c *Client) Lacks(ctx context.Context, rights []Right) ([]Right, error) {
 	for i, right := range rights {
 		group.Go(func() error {
 			resource, subresource, _ := strings.Cut(right.Resource, "/")
-			review, err := c.Kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-					Verb: right.Verb, Group: right.Group, Resource: resource, Subresource: subresource, Namespace: right.Namespace, Name: right.Name,
-				}},
-			}, metav1.CreateOptions{})
+			review := &authorizationv1.SelfSubjectAccessReview{}
+			review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+				Verb: right.Verb, Group: right.Group, Resource: resource, Subresource: subresource,
+				Namespace: right.Namespace, Name: right.Name,
+			}
+			review, err := c.Kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review,
+				metav1.CreateOptions{})
 			if err != nil {
 				return fmt.Errorf("asking whether you may %s: %w", right, err)
 			}

@@ -11,10 +11,13 @@ import (
 
 func TestListingASecretKeepsNoValue(t *testing.T) {
 	c, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Get("fieldSelector") != "metadata.name=cacerts" || r.Header.Get("Accept") != "application/json" {
+		if r.URL.Query().Get("fieldSelector") != "metadata.name=cacerts" ||
+			r.Header.Get("Accept") != "application/json" {
 			t.Errorf("asked for %s as %s", r.URL, r.Header.Get("Accept"))
 		}
-		answer(w, 200, `{"apiVersion":"v1","kind":"SecretList","items":[{"metadata":{"name":"cacerts"},"data":{"ca-key.pem":"eA=="}}]}`)
+		answer(w, 200,
+			`{"apiVersion":"v1","kind":"SecretList",
+			"items":[{"metadata":{"name":"cacerts"},"data":{"ca-key.pem":"eA=="}}]}`)
 	})
 	found, err := c.listAll(t.Context(), snapshot.CACerts.Resource, "v1")
 	must(t, err)

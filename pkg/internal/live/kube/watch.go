@@ -91,7 +91,9 @@ func sourceOf[List runtime.Object](client typedClient[List]) *cache.ListWatch {
 	}
 }
 
-func (w *Watcher) start(ctx context.Context, r *snapshot.Resource, source *cache.ListWatch, informer cache.SharedIndexInformer) error {
+func (w *Watcher) start(
+	ctx context.Context, r *snapshot.Resource, source *cache.ListWatch, informer cache.SharedIndexInformer,
+) error {
 	// An informer retries without end, so a plain watch first finds out whether it can work at all.
 	trial, err := source.WatchWithContext(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + FieldManager})
 	if err != nil {
@@ -119,7 +121,9 @@ func (w *Watcher) start(ctx context.Context, r *snapshot.Resource, source *cache
 		return err
 	}
 	go informer.RunWithContext(ctx)
-	return wait.PollUntilContextCancel(ctx, coalesce, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
+	return wait.PollUntilContextCancel(ctx, coalesce, true, func(context.Context) (bool, error) {
+		return informer.HasSynced(), nil
+	})
 }
 
 func watchError(r *snapshot.Resource, err error) error {

@@ -30,13 +30,19 @@ func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 			if tag.Name == HoldTag && len(held) > 0 {
 				fix += " --namespaces " + strings.Join(held, ",")
 			}
-			problems = append(problems, api.Problem{Object: tag.Ref(), Reason: fmt.Sprintf("tag %s points at %s", tag.Name, revision), Fix: fix})
+			problems = append(problems, api.Problem{
+				Object: tag.Ref(), Reason: fmt.Sprintf("tag %s points at %s", tag.Name, revision), Fix: fix,
+			})
 		}
 	}
 	for _, webhook := range m.Webhooks() {
 		tagged := slices.ContainsFunc(problems, func(p api.Problem) bool { return p.Object == webhook.Ref })
-		if !webhook.Own && !tagged && slices.Contains(webhook.Revisions, revision) && webhook.Ref.Name != DefaultValidator {
-			problems = append(problems, api.Problem{Object: webhook.Ref, Reason: "it calls " + Suffixed("istiod", revision), Fix: "point it at the revision that stays, or delete it"})
+		if !webhook.Own && !tagged && slices.Contains(webhook.Revisions, revision) &&
+			webhook.Ref.Name != DefaultValidator {
+			problems = append(problems, api.Problem{
+				Object: webhook.Ref, Reason: "it calls " + Suffixed("istiod", revision),
+				Fix: "point it at the revision that stays, or delete it",
+			})
 		}
 	}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
@@ -44,14 +50,19 @@ func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 		if namespace.DeletionTimestamp != nil {
 			continue // It takes no new pod.
 		}
-		if labels.Name() == revision && m.Tag(revision) == nil || m.Routing.NamespaceInjector(namespace.Name).Revision == revision {
+		if labels.Name() == revision && m.Tag(revision) == nil ||
+			m.Routing.NamespaceInjector(namespace.Name).Revision == revision {
 			reason := fmt.Sprintf("it is on %s (%s)", revision, labels)
-			problems = append(problems, api.Problem{Object: snapshot.Namespaces.Ref(namespace), Reason: reason, Fix: run(namespace.Name)})
+			problems = append(problems, api.Problem{
+				Object: snapshot.Namespaces.Ref(namespace), Reason: reason, Fix: run(namespace.Name),
+			})
 		}
 	}
 	for _, gateway := range m.Gateways {
 		if gateway.Owner == revision {
-			problems = append(problems, api.Problem{Object: gateway.Ref(), Reason: "revision " + revision + " programs it", Fix: run(gateway.Namespace)})
+			problems = append(problems, api.Problem{
+				Object: gateway.Ref(), Reason: "revision " + revision + " programs it", Fix: run(gateway.Namespace),
+			})
 		}
 	}
 	for _, w := range m.Workloads {
@@ -79,7 +90,8 @@ func (m *Mesh) connectedEntries(name string) (problems []api.Problem) {
 }
 
 func (m *Mesh) dependency(w *Workload, revision, run string) (reason, fix string) {
-	installedWith := w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" && w.Object.GetLabels()[RevisionLabel] == revision
+	installedWith := w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" &&
+		w.Object.GetLabels()[RevisionLabel] == revision
 	pods := w.Proxies()[revision]
 	switch {
 	case w.Role == RoleNodeAgent && (installedWith || pods > 0):
@@ -108,13 +120,22 @@ func (m *Mesh) dependency(w *Workload, revision, run string) (reason, fix string
 func (m *Mesh) templateObstacle(w *Workload, revision string) *Obstacle {
 	if image := w.PinnedImage(); image != "" {
 		pinned := release.OfImage(image)
-		if !slices.ContainsFunc(m.Revisions, func(r *Revision) bool { return r.Name != revision && r.Version.Compare(pinned) == 0 }) {
-			return &Obstacle{Reason: "its template pins the proxy image " + image, Fix: "remove the pin, or change it to the version that stays"}
+		if !slices.ContainsFunc(m.Revisions, func(r *Revision) bool {
+			return r.Name != revision && r.Version.Compare(pinned) == 0
+		}) {
+			return &Obstacle{
+				Reason: "its template pins the proxy image " + image,
+				Fix:    "remove the pin, or change it to the version that stays",
+			}
 		}
 	}
-	chooses := w.Injection.Revision == revision && w.Injection.Tag == "" && m.Routing.NamespaceInjector(w.Ref.Namespace).Revision == ""
+	chooses := w.Injection.Revision == revision && w.Injection.Tag == "" &&
+		m.Routing.NamespaceInjector(w.Ref.Namespace).Revision == ""
 	if chooses && w.Template.Labels[RevisionLabel] == revision && SelectsOnInjection(w.Selector()) {
-		return &Obstacle{Reason: "its revision label is part of its selector, which cannot be changed", Fix: "recreate it with " + RevisionLabel + " naming the revision that stays"}
+		return &Obstacle{
+			Reason: "its revision label is part of its selector, which cannot be changed",
+			Fix:    "recreate it with " + RevisionLabel + " naming the revision that stays",
+		}
 	}
 	return nil
 }
@@ -135,7 +156,8 @@ func (m *Mesh) Webhooks() []Webhook {
 	add := func(ref api.Object, label string, clients []admissionv1.WebhookClientConfig) {
 		webhook := Webhook{Ref: ref, Clients: clients}
 		for _, client := range clients {
-			if revision := revisionCalled(client); revision != "" && m.calledBy(client) && !slices.Contains(webhook.Revisions, revision) {
+			if revision := revisionCalled(client); revision != "" && m.calledBy(client) &&
+				!slices.Contains(webhook.Revisions, revision) {
 				webhook.Revisions = append(webhook.Revisions, revision)
 			}
 		}

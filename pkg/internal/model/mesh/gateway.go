@@ -36,7 +36,8 @@ func (m *Mesh) findKubeGateways() []*KubeGateway {
 	deployed := map[[2]string]*Workload{}
 	for _, w := range m.Workloads {
 		if w.Role == RoleKubeGateway || w.Role == RoleWaypoint {
-			name := cmp.Or(w.Template.Labels["gateway.networking.k8s.io/gateway-name"], w.Template.Labels["istio.io/gateway-name"])
+			name := cmp.Or(w.Template.Labels["gateway.networking.k8s.io/gateway-name"],
+				w.Template.Labels["istio.io/gateway-name"])
 			deployed[[2]string{w.Ref.Namespace, name}] = w
 		}
 	}

@@ -25,7 +25,9 @@ type ReleaseName struct {
 
 // ReleaseOf returns the release that claims an object, or the zero name.
 func ReleaseOf(object metav1.Object) ReleaseName {
-	return ReleaseName{object.GetAnnotations()[ReleaseNamespaceAnnotation], object.GetAnnotations()[ReleaseNameAnnotation]}
+	return ReleaseName{
+		object.GetAnnotations()[ReleaseNamespaceAnnotation], object.GetAnnotations()[ReleaseNameAnnotation],
+	}
 }
 
 // Ref names the release in plans and reports.
@@ -65,9 +67,11 @@ func IsGatewayPart(object *unstructured.Unstructured) bool {
 	return strings.HasSuffix(object.GetLabels()[ComponentLabel], "Gateways")
 }
 
-// IstioChart reports whether one of Istio's own gateway and node agent charts made a workload, as far as its labels tell.
+// IstioChart reports whether one of Istio's own gateway and node agent charts made a workload,
+// as far as its labels tell.
 func IstioChart(object metav1.Object) bool {
 	labels := object.GetLabels()
 	chart, _, _ := strings.Cut(labels["helm.sh/chart"], "-")
-	return chart == "gateway" || chart == "cni" || chart == "ztunnel" || labels["k8s-app"] == "istio-cni-node" || object.GetName() == "ztunnel"
+	return chart == "gateway" || chart == "cni" || chart == "ztunnel" || labels["k8s-app"] == "istio-cni-node" ||
+		object.GetName() == "ztunnel"
 }

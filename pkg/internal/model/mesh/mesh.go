@@ -56,7 +56,8 @@ func Build(s *snapshot.Snapshot, istioNamespace string) (*Mesh, error) {
 	if istioNamespace == "" {
 		found := istiodNamespaces(s)
 		if len(found) > 1 {
-			return nil, fmt.Errorf("istiod runs in namespaces %s; choose one with --istio-namespace", strings.Join(found, " and "))
+			return nil, fmt.Errorf("istiod runs in namespaces %s; choose one with --istio-namespace",
+				strings.Join(found, " and "))
 		}
 		istioNamespace = append(found, "istio-system")[0]
 	}
@@ -80,9 +81,11 @@ func (m *Mesh) RequireIstio() error {
 		return nil
 	}
 	if elsewhere := istiodNamespaces(m.Snapshot); len(elsewhere) > 0 {
-		return fmt.Errorf("%w in namespace %s; istiod runs in %s, so pass --istio-namespace %[3]s", ErrNoIstio, m.IstioNamespace, elsewhere[0])
+		return fmt.Errorf("%w in namespace %s; istiod runs in %s, so pass --istio-namespace %[3]s", ErrNoIstio,
+			m.IstioNamespace, elsewhere[0])
 	}
-	return fmt.Errorf("%w on cluster %s; pick the right cluster with --context, or install Istio first", ErrNoIstio, m.Snapshot.Cluster)
+	return fmt.Errorf("%w on cluster %s; pick the right cluster with --context, or install Istio first", ErrNoIstio,
+		m.Snapshot.Cluster)
 }
 
 func istiodNamespaces(s *snapshot.Snapshot) []string {
@@ -95,7 +98,8 @@ func istiodNamespaces(s *snapshot.Snapshot) []string {
 	if len(namespaces) == 0 {
 		// A remote cluster runs no istiod, and its injector calls a Service that stands for one.
 		for _, w := range snapshot.MutatingWebhooks.In(s) {
-			if IsInjector(w) && w.Webhooks[0].ClientConfig.Service != nil && leavesCluster(s, w.Webhooks[0].ClientConfig) {
+			if IsInjector(w) && w.Webhooks[0].ClientConfig.Service != nil &&
+				leavesCluster(s, w.Webhooks[0].ClientConfig) {
 				namespaces = append(namespaces, w.Webhooks[0].ClientConfig.Service.Namespace)
 			}
 		}
@@ -109,7 +113,9 @@ func (m *Mesh) Unseen() []api.Problem {
 	var unseen []api.Problem
 	for _, r := range snapshot.MeshResources() {
 		if reason := m.Snapshot.Unseen(r); reason != "" {
-			unseen = append(unseen, api.Problem{Object: api.Object{Kind: r.Kind, Name: "*"}, Reason: reason, Fix: "get the right to list " + r.String()})
+			unseen = append(unseen, api.Problem{
+				Object: api.Object{Kind: r.Kind, Name: "*"}, Reason: reason, Fix: "get the right to list " + r.String(),
+			})
 		}
 	}
 	return unseen

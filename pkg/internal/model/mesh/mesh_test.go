@@ -36,13 +36,15 @@ func workload(t *testing.T, b *meshtest.Builder, name string) *mesh.Workload {
 }
 
 func TestBuild(t *testing.T) {
-	m, err := mesh.Build(both(t).InjectedGateway("shop", "egress").KubeGateway("shop", "edge").CronJob("stock", "count").Snapshot(), "")
+	m, err := mesh.Build(both(t).InjectedGateway("shop", "egress").KubeGateway("shop", "edge").CronJob("stock",
+		"count").Snapshot(), "")
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []string
 	for _, r := range m.Revisions {
-		got = append(got, fmt.Sprintln(r.Name, r.Version, r.Installer, r.Injector.Name, r.Service.Name, r.MeshConfigMap.Name, len(r.ReadyPods())))
+		got = append(got, fmt.Sprintln(r.Name, r.Version, r.Installer, r.Injector.Name, r.Service.Name,
+			r.MeshConfigMap.Name, len(r.ReadyPods())))
 	}
 	for _, tag := range m.Tags {
 		got = append(got, fmt.Sprintln(tag.Name, tag.Revision, tag.Service != nil, tag.Validator != nil))
@@ -92,7 +94,8 @@ func TestWhoInjects(t *testing.T) {
 		{"", optIn, oldRev},
 		{"", "", ""},
 	} {
-		b := both(t).Namespace("n", strings.Fields(c.namespace)...).Deployment("n", "probe", meshtest.PodLabels(strings.Fields(c.pod)...))
+		b := both(t).Namespace("n", strings.Fields(c.namespace)...).Deployment("n", "probe",
+			meshtest.PodLabels(strings.Fields(c.pod)...))
 		if got := workload(t, b, "probe").Injection; got.Revision != c.want || len(got.Called) > 1 {
 			t.Errorf("%+v: got %+v", c, got)
 		}
@@ -112,8 +115,10 @@ func TestIstiodCanDecline(t *testing.T) {
 		"{policy: disabled, alwaysInjectSelector: [{matchLabels: {a: b}}]}": {meshtest.PodLabels("a=b"), true},
 	} {
 		b := meshtest.Shop(t)
-		meshtest.Edit(b, snapshot.ConfigMaps, system, "istio-sidecar-injector-"+oldRev, func(c *corev1.ConfigMap) { c.Data["config"] = config })
-		if got := workload(t, b.Deployment("shop", "probe", c.option), "probe").Injection; (got.Revision != "") != c.injects || len(got.Called) != 1 {
+		meshtest.Edit(b, snapshot.ConfigMaps, system, "istio-sidecar-injector-"+oldRev,
+			func(c *corev1.ConfigMap) { c.Data["config"] = config })
+		if got := workload(t, b.Deployment("shop", "probe", c.option),
+			"probe").Injection; (got.Revision != "") != c.injects || len(got.Called) != 1 {
 			t.Errorf("%s: got %+v", config, got)
 		}
 	}
@@ -121,7 +126,9 @@ func TestIstiodCanDecline(t *testing.T) {
 
 func TestGatewayOwner(t *testing.T) {
 	routing := both(t).Namespace("n", "istio.io/rev="+newRev, "istio-injection=enabled").Mesh().Routing
-	for _, c := range [][3]string{{"n", "", newRev}, {"n", "stable", oldRev}, {"n", "gone", ""}, {"payments", "", oldRev}} {
+	for _, c := range [][3]string{
+		{"n", "", newRev}, {"n", "stable", oldRev}, {"n", "gone", ""}, {"payments", "", oldRev},
+	} {
 		if got := routing.GatewayOwner(c[0], c[1]); got != c[2] {
 			t.Errorf("%q: got %q", c, got)
 		}
@@ -132,7 +139,8 @@ func TestRoutingCloneIsApart(t *testing.T) {
 	routing := both(t).Mesh().Routing
 	clone := routing.Clone()
 	clone.SetNamespaceLabels("payments", mesh.Naming(newRev))
-	if clone.NamespaceInjector("payments").Revision != newRev || routing.NamespaceInjector("payments").Revision != oldRev {
+	if clone.NamespaceInjector("payments").Revision != newRev ||
+		routing.NamespaceInjector("payments").Revision != oldRev {
 		t.Error("relabelling must change the clone, and only that")
 	}
 }
@@ -146,8 +154,10 @@ func TestRevisionOf(t *testing.T) {
 		{"auto", "istio.io/rev", "a", ""},
 	} {
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"istio.io/rev": "label"}, Annotations: map[string]string{c.key: c.annotation}},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: mesh.ProxyContainer, Image: c.image}}},
+			ObjectMeta: metav1.ObjectMeta{
+				Labels: map[string]string{"istio.io/rev": "label"}, Annotations: map[string]string{c.key: c.annotation},
+			},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: mesh.ProxyContainer, Image: c.image}}},
 		}
 		if got := mesh.RevisionOf(pod); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
@@ -171,13 +181,17 @@ func TestProgressGoesByPods(t *testing.T) {
 }
 
 func TestRestartObstacle(t *testing.T) {
-	b := meshtest.Shop(t).StatefulSet("shop", "split").DaemonSet("shop", "agent").Job("shop", "once").Pod("shop", "bare")
+	b := meshtest.Shop(t).StatefulSet("shop", "split").DaemonSet("shop", "agent").Job("shop", "once").Pod("shop",
+		"bare")
 	meshtest.Edit(b, snapshot.Deployments, "stock", "db", func(d *appsv1.Deployment) { d.Spec.Paused = true })
 	meshtest.Edit(b, snapshot.StatefulSets, "shop", "split", func(s *appsv1.StatefulSet) {
 		s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: ptr.To[int32](1)}
 	})
-	for name, want := range map[string]string{"web": "", "agent": "", "db": "paused", "split": "partition", "once": "Job", "bare": "bare pod"} {
-		if got := workload(t, b, name).RestartObstacle(); (got == nil) != (want == "") || got != nil && !strings.Contains(got.Reason, want) {
+	for name, want := range map[string]string{
+		"web": "", "agent": "", "db": "paused", "split": "partition", "once": "Job", "bare": "bare pod",
+	} {
+		if got := workload(t, b, name).RestartObstacle(); (got == nil) != (want == "") ||
+			got != nil && !strings.Contains(got.Reason, want) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -185,7 +199,8 @@ func TestRestartObstacle(t *testing.T) {
 
 func TestRollout(t *testing.T) {
 	b := both(t).Rollout("shop", "argo", meshtest.Replicas(2))
-	if w := workload(t, b, "argo"); w.Ref.Kind != "Rollout" || w.Proxies()[oldRev] != 2 || w.Injection.Revision != oldRev || w.RestartObstacle() != nil {
+	if w := workload(t, b, "argo"); w.Ref.Kind != "Rollout" || w.Proxies()[oldRev] != 2 ||
+		w.Injection.Revision != oldRev || w.RestartObstacle() != nil {
 		t.Errorf("between releases: %+v, obstacle %+v", w, w.RestartObstacle())
 	}
 	b.Deployment("shop", "source", meshtest.Replicas(0), meshtest.PodLabels(mesh.InjectLabel+"=false"))
@@ -215,13 +230,16 @@ func TestDependents(t *testing.T) {
 		}
 	}
 	check(newRev, "")
-	check(oldRev, "istio-revision-tag-default istio-revision-tag-stable payments shop stock istio-ingressgateway api nightly web db")
+	check(oldRev, "istio-revision-tag-default istio-revision-tag-stable payments shop stock istio-ingressgateway api "+
+		"nightly web db")
 	b.Tag("default", newRev).Tag("stable", newRev).Namespace("stock", "istio.io/rev=stable").IngressGateway(newRev).
 		CronJob("plain", "nightly").Restart("shop", "web").Restart("payments", "api")
 	check(oldRev, "db")
 	b.Restart("stock", "db")
 	check(oldRev, "")
-	meshtest.Edit(b, snapshot.Services, system, "istiod-revision-tag-stable", func(s *corev1.Service) { s.Labels[mesh.RevisionLabel] = oldRev })
+	meshtest.Edit(b, snapshot.Services, system, "istiod-revision-tag-stable", func(s *corev1.Service) {
+		s.Labels[mesh.RevisionLabel] = oldRev
+	})
 	check(oldRev, "istio-revision-tag-stable")
 }
 

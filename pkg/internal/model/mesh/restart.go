@@ -22,18 +22,23 @@ type Obstacle struct {
 
 // RestartObstacle returns nil if changing the pod template replaces every pod.
 func (w *Workload) RestartObstacle() *Obstacle {
-	onDelete := &Obstacle{"its update strategy is OnDelete, so a restart replaces no pod", "delete its pods one at a time", true}
+	onDelete := &Obstacle{
+		"its update strategy is OnDelete, so a restart replaces no pod", "delete its pods one at a time", true,
+	}
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
 		if o.Spec.Paused {
-			return &Obstacle{"it is paused", fmt.Sprintf("kubectl rollout resume deployment/%s -n %s", o.Name, o.Namespace), true}
+			return &Obstacle{
+				"it is paused", fmt.Sprintf("kubectl rollout resume deployment/%s -n %s", o.Name, o.Namespace), true,
+			}
 		}
 	case *appsv1.StatefulSet:
 		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 			return onDelete
 		}
 		if update := o.Spec.UpdateStrategy.RollingUpdate; update != nil && ptr.Deref(update.Partition, 0) > 0 {
-			return &Obstacle{fmt.Sprintf("its update partition is %d, so a restart skips the pods below that", *update.Partition),
+			return &Obstacle{fmt.Sprintf("its update partition is %d, so a restart skips the pods below that",
+				*update.Partition),
 				"set the partition to 0, or delete those pods one at a time", true}
 		}
 	case *appsv1.DaemonSet:
@@ -42,7 +47,10 @@ func (w *Workload) RestartObstacle() *Obstacle {
 		}
 	case *snapshot.Rollout:
 		if o.Status.CurrentPodHash != o.Status.StableRS {
-			return &Obstacle{"it is in the middle of a release, which a restart would disturb", "promote or abort that release", false}
+			return &Obstacle{
+				"it is in the middle of a release, which a restart would disturb", "promote or abort that release",
+				false,
+			}
 		}
 	case *batchv1.CronJob:
 	case *batchv1.Job:
@@ -50,12 +58,16 @@ func (w *Workload) RestartObstacle() *Obstacle {
 	case *corev1.Pod:
 		return &Obstacle{"it is a bare pod, which nothing would recreate", "recreate it yourself", false}
 	default:
-		return &Obstacle{"a " + w.Ref.Kind + " cannot be restarted from outside", "replace its pods the way its controller wants", w.Ref.Kind != "Job" && w.Ref.Kind != "Node"}
+		return &Obstacle{
+			"a " + w.Ref.Kind + " cannot be restarted from outside", "replace its pods the way its controller wants",
+			w.Ref.Kind != "Job" && w.Ref.Kind != "Node",
+		}
 	}
 	return nil
 }
 
-// HoldsTemplate reports whether the controller may replace a pod from the template it was made from, and not from the latest.
+// HoldsTemplate reports whether the controller may replace a pod from the template it was made from,
+// and not from the latest.
 func (w *Workload) HoldsTemplate() bool {
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
@@ -120,7 +132,8 @@ func (w *Workload) Stuck() bool {
 	return !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return Ready(pod) && templateHash(pod) == latest })
 }
 
-// FreesPlace reports whether a rolling restart stops a pod before it needs another, so that a full quota cannot stall it.
+// FreesPlace reports whether a rolling restart stops a pod before it needs another,
+// so that a full quota cannot stall it.
 func (w *Workload) FreesPlace() bool {
 	switch o := w.Object.(type) {
 	case *appsv1.StatefulSet:
@@ -158,9 +171,11 @@ func (w *Workload) Sample(template *corev1.PodTemplateSpec) *corev1.PodTemplateS
 	sample := template.DeepCopy()
 	if set, ok := w.Object.(*appsv1.StatefulSet); ok {
 		for _, claim := range set.Spec.VolumeClaimTemplates {
-			sample.Spec.Volumes = slices.DeleteFunc(sample.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
+			sample.Spec.Volumes = slices.DeleteFunc(sample.Spec.Volumes,
+				func(v corev1.Volume) bool { return v.Name == claim.Name })
 			source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + set.Name + "-0"}
-			sample.Spec.Volumes = append(sample.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+			sample.Spec.Volumes = append(sample.Spec.Volumes,
+				corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 		}
 	}
 	sample.Spec.EphemeralContainers = nil
@@ -179,7 +194,10 @@ type Rollout struct {
 func (w *Workload) Rollout() Rollout {
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
-		return Rollout{o.Status.ObservedGeneration >= o.Generation, o.Status.Replicas > o.Status.UpdatedReplicas || int(o.Status.UpdatedReplicas) < w.Replicas}
+		return Rollout{
+			o.Status.ObservedGeneration >= o.Generation, o.Status.Replicas > o.Status.UpdatedReplicas ||
+				int(o.Status.UpdatedReplicas) < w.Replicas,
+		}
 	case *appsv1.StatefulSet:
 		return Rollout{o.Status.ObservedGeneration >= o.Generation, int(o.Status.UpdatedReplicas) < w.Replicas}
 	case *appsv1.DaemonSet:

@@ -81,7 +81,9 @@ func isIstiod(deployment *appsv1.Deployment) bool {
 
 func (m *Mesh) findRevisions() []*Revision {
 	var revisions []*Revision
-	local := slices.DeleteFunc(snapshot.Deployments.In(m.Snapshot), func(d *appsv1.Deployment) bool { return d.Namespace != m.IstioNamespace || !isIstiod(d) })
+	local := slices.DeleteFunc(snapshot.Deployments.In(m.Snapshot), func(d *appsv1.Deployment) bool {
+		return d.Namespace != m.IstioNamespace || !isIstiod(d)
+	})
 	remote := m.remoteIstiods(local)
 	for _, deployment := range slices.AppendSeq(local, maps.Keys(remote)) {
 		name := cmp.Or(deployment.Labels[RevisionLabel], Default)
@@ -94,9 +96,10 @@ func (m *Mesh) findRevisions() []*Revision {
 			Installer:  cmp.Or(remote[deployment], installerOf(deployment)),
 			Deployment: deployment,
 			Service:    snapshot.Services.Get(m.Snapshot, m.IstioNamespace, Suffixed("istiod", name)),
-			Injector: find(snapshot.MutatingWebhooks.In(m.Snapshot), func(w *admissionv1.MutatingWebhookConfiguration) bool {
-				return IsInjector(w) && m.isOurs(w) && w.Labels[RevisionLabel] == name && w.Labels[TagLabel] == ""
-			}),
+			Injector: find(snapshot.MutatingWebhooks.In(m.Snapshot),
+				func(w *admissionv1.MutatingWebhookConfiguration) bool {
+					return IsInjector(w) && m.isOurs(w) && w.Labels[RevisionLabel] == name && w.Labels[TagLabel] == ""
+				}),
 			Pods:              m.Select(m.IstioNamespace, labels.Set{"app": "istiod", RevisionLabel: name}),
 			MeshConfigMap:     configMap("istio"),
 			InjectorConfigMap: configMap("istio-sidecar-injector"),
@@ -123,7 +126,9 @@ func istiodVersion(deployment *appsv1.Deployment) release.Version {
 // Select returns the unfinished pods of a namespace that carry all the given labels.
 func (m *Mesh) Select(namespace string, set labels.Set) []*corev1.Pod {
 	selector := labels.ValidatedSetSelector(set)
-	return slices.DeleteFunc(slices.Clone(m.PodsIn(namespace)), func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
+	return slices.DeleteFunc(slices.Clone(m.PodsIn(namespace)), func(pod *corev1.Pod) bool {
+		return !selector.Matches(labels.Set(pod.Labels))
+	})
 }
 
 // Source picks the revision to upgrade from: the one named, or else the only one that is left
@@ -148,8 +153,10 @@ func (m *Mesh) Source(name string, version release.Version, target string) (*Rev
 	case 1:
 		return candidates[0], nil
 	case 0:
-		return nil, fmt.Errorf("no revision matches --from-revision %q; the cluster has %s", name, strings.Join(all, ", "))
+		return nil, fmt.Errorf("no revision matches --from-revision %q; the cluster has %s", name,
+			strings.Join(all, ", "))
 	default:
-		return nil, fmt.Errorf("several revisions run: %s; name the one to upgrade with --from-revision", strings.Join(all, ", "))
+		return nil, fmt.Errorf("several revisions run: %s; name the one to upgrade with --from-revision",
+			strings.Join(all, ", "))
 	}
 }

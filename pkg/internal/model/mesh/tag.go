@@ -120,7 +120,9 @@ func isInjectorEntry(w admissionv1.MutatingWebhook) bool {
 
 // isOurs is false for the webhooks of another mesh in the same cluster.
 func (m *Mesh) isOurs(w *admissionv1.MutatingWebhookConfiguration) bool {
-	return slices.ContainsFunc(w.Webhooks, func(entry admissionv1.MutatingWebhook) bool { return m.calledBy(entry.ClientConfig) })
+	return slices.ContainsFunc(w.Webhooks, func(entry admissionv1.MutatingWebhook) bool {
+		return m.calledBy(entry.ClientConfig)
+	})
 }
 
 func (m *Mesh) calledBy(client admissionv1.WebhookClientConfig) bool {
@@ -147,7 +149,8 @@ func (m *Mesh) findTags() []*Tag {
 			tag(service.Labels[TagLabel], service.Labels[RevisionLabel]).Service = service
 		}
 	}
-	if v := snapshot.ValidatingWebhooks.Get(m.Snapshot, "", DefaultValidator); v != nil && len(v.Webhooks) > 0 && m.calledBy(v.Webhooks[0].ClientConfig) {
+	if v := snapshot.ValidatingWebhooks.Get(m.Snapshot, "", DefaultValidator); v != nil && len(v.Webhooks) > 0 &&
+		m.calledBy(v.Webhooks[0].ClientConfig) {
 		tag(Default, ValidatorRevision(v)).Validator = v
 	}
 	slices.SortFunc(tags, func(a, b *Tag) int { return cmp.Compare(a.Name, b.Name) })

@@ -83,7 +83,9 @@ func (w *Workload) Proxies() map[string]int {
 
 // Runs reports whether a pod that is not on its way out has a proxy of the revision.
 func (w *Workload) Runs(revision string) bool {
-	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && RevisionOf(pod) == revision })
+	return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && RevisionOf(pod) == revision
+	})
 }
 
 // Serving returns the pods that are ready on a revision.
@@ -124,7 +126,9 @@ func (w *Workload) PinnedImage() string {
 // NewWorkload describes a controller, without its pods. It returns nil for other objects.
 func NewWorkload(object metav1.Object) *Workload {
 	workload := func(r *snapshot.Resource, template *corev1.PodTemplateSpec, replicas int32) *Workload {
-		return &Workload{Ref: r.Ref(object), Group: r.Group, Object: object, Template: template, Replicas: int(replicas)}
+		return &Workload{
+			Ref: r.Ref(object), Group: r.Group, Object: object, Template: template, Replicas: int(replicas),
+		}
 	}
 	switch o := object.(type) {
 	case *appsv1.Deployment:
@@ -190,7 +194,8 @@ func (m *Mesh) findWorkloads() []*Workload {
 	workloads := slices.SortedFunc(maps.Values(byRef), func(a, b *Workload) int { return a.Ref.Compare(b.Ref) })
 	for _, w := range workloads {
 		if rollout, ok := w.Object.(*snapshot.Rollout); ok && rollout.Spec.WorkloadRef != nil {
-			if source := snapshot.Deployments.Get(m.Snapshot, rollout.Namespace, rollout.Spec.WorkloadRef.Name); source != nil {
+			if source := snapshot.Deployments.Get(m.Snapshot, rollout.Namespace,
+				rollout.Spec.WorkloadRef.Name); source != nil {
 				w.Template = &source.Spec.Template
 			}
 		}
@@ -219,9 +224,11 @@ func roleOf(w *Workload) Role {
 		return RoleWaypoint
 	case managed != "":
 		return RoleKubeGateway
-	case w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" && strings.HasSuffix(w.Object.GetLabels()[ComponentLabel], "Gateways"):
+	case w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" &&
+		strings.HasSuffix(w.Object.GetLabels()[ComponentLabel], "Gateways"):
 		return RoleComponentGateway
-	case strings.Contains(template.Annotations["inject.istio.io/templates"], "gateway"), slices.Contains(proxy.Args, "router"):
+	case strings.Contains(template.Annotations["inject.istio.io/templates"], "gateway"),
+		slices.Contains(proxy.Args, "router"):
 		return RoleInjectedGateway
 	default:
 		return RoleApp

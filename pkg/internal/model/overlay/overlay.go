@@ -43,7 +43,8 @@ func Parse(files []File, sets []string) (*Overlay, error) {
 		case merged == nil:
 			merged = next
 		case merged.IsOperator() != next.IsOperator():
-			return nil, fmt.Errorf("%s holds %s but %s holds %s; pass files of one form only", files[0].Name, merged.form(), file.Name, next.form())
+			return nil, fmt.Errorf("%s holds %s but %s holds %s; pass files of one form only", files[0].Name,
+				merged.form(), file.Name, next.form())
 		default:
 			merge(merged.root, next.root)
 		}
@@ -97,7 +98,8 @@ func (o *Overlay) Under(top *Overlay) *Overlay {
 	return merged
 }
 
-// OfRelease reads the values that Helm keeps for a release, as JSON. Unlike in a file, a key such as kind is a value like any other.
+// OfRelease reads the values that Helm keeps for a release, as JSON.
+// Unlike in a file, a key such as kind is a value like any other.
 func OfRelease(values []byte) (*Overlay, error) {
 	var root map[string]any
 	if len(values) > 0 && utiljson.Unmarshal(values, &root) != nil {
@@ -112,7 +114,9 @@ func OfRelease(values []byte) (*Overlay, error) {
 // Empty returns an IstioOperator, or Helm values, without any setting.
 func Empty(operator bool) *Overlay {
 	if operator {
-		return &Overlay{map[string]any{"apiVersion": operatorAPIVersion, "kind": operatorKind, "spec": map[string]any{}}}
+		return &Overlay{
+			map[string]any{"apiVersion": operatorAPIVersion, "kind": operatorKind, "spec": map[string]any{}},
+		}
 	}
 	return &Overlay{map[string]any{}}
 }

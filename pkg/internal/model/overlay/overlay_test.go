@@ -31,13 +31,25 @@ func TestParse(t *testing.T) {
 		files, sets []string
 		want        string
 	}{
-		"later wins":    {[]string{"a: {b: 1, c: 1}", "a: {c: 2, d: null}"}, nil, "a: {b: 1, c: 2, d: null}"},
-		"lists replace": {[]string{gateways, "spec: {components: {ingressGateways: [{name: c}]}}"}, nil, "spec: {components: {ingressGateways: [{name: c}]}}"},
-		"empty spec":    {[]string{"spec: {hub: h}", "---\nkind: IstioOperator\nspec:\n---\n"}, nil, "spec: {hub: h}"},
-		"anchors":       {[]string{"a: &x {b: on}\r\nc: {<<: *x, d: 1}"}, nil, "{a: {b: true}, c: {b: true, d: 1}}"},
-		"operator sets": {nil, []string{"tag=1.30", `values.a\.b=1.5`, "values.c=k=v", "values.d=true"}, "spec: {tag: '1.30', values: {a.b: 1.5, c: k=v, d: true}}"},
-		"Helm sets":     {nil, []string{"pilot.a=1.5", "pilot.b=007", "pilot.c=3", "meshConfig.d=null"}, "{pilot: {a: '1.5', b: '007', c: 3}, meshConfig: {d: null}}"},
-		"sets into lists": {[]string{gateways}, []string{"components.ingressGateways[0].enabled=false", "components.ingressGateways.[name:b].label.x=z", "components.ingressGateways[2].name=c"},
+		"later wins": {[]string{"a: {b: 1, c: 1}", "a: {c: 2, d: null}"}, nil, "a: {b: 1, c: 2, d: null}"},
+		"lists replace": {
+			[]string{gateways, "spec: {components: {ingressGateways: [{name: c}]}}"}, nil,
+			"spec: {components: {ingressGateways: [{name: c}]}}",
+		},
+		"empty spec": {[]string{"spec: {hub: h}", "---\nkind: IstioOperator\nspec:\n---\n"}, nil, "spec: {hub: h}"},
+		"anchors":    {[]string{"a: &x {b: on}\r\nc: {<<: *x, d: 1}"}, nil, "{a: {b: true}, c: {b: true, d: 1}}"},
+		"operator sets": {
+			nil, []string{"tag=1.30", `values.a\.b=1.5`, "values.c=k=v", "values.d=true"},
+			"spec: {tag: '1.30', values: {a.b: 1.5, c: k=v, d: true}}",
+		},
+		"Helm sets": {
+			nil, []string{"pilot.a=1.5", "pilot.b=007", "pilot.c=3", "meshConfig.d=null"},
+			"{pilot: {a: '1.5', b: '007', c: 3}, meshConfig: {d: null}}",
+		},
+		"sets into lists": {[]string{gateways}, []string{
+			"components.ingressGateways[0].enabled=false", "components.ingressGateways.[name:b].label.x=z",
+			"components.ingressGateways[2].name=c",
+		},
 			"spec: {components: {ingressGateways: [{name: a, enabled: false}, {name: b, label: {x: z}}, {name: c}]}}"},
 	} {
 		if got, err := Parse(files(c.files...), c.sets); err != nil || !got.Equal(parsed(t, c.want)) {
@@ -77,7 +89,8 @@ func TestParseRefusesWithoutRepeatingValues(t *testing.T) {
 		{nil, []string{"a=hunter2", "a.b=1"}, "not a map"},
 		{nil, []string{"a[name:x].b=hunter2"}, "no item"},
 	} {
-		if _, err := Parse(files(c.files...), c.sets); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Parse(files(c.files...), c.sets); err == nil || !strings.Contains(err.Error(), c.want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
@@ -86,7 +99,8 @@ func TestParseRefusesWithoutRepeatingValues(t *testing.T) {
 func TestNil(t *testing.T) {
 	none, err := Parse(nil, nil)
 	_, found := none.Get("a")
-	if err != nil || found || none.IsOperator() || none.YAML() != nil || none.Values() != nil || !none.Equal(nil) || none.Equal(parsed(t, "{}")) || none.With(nil, "a") != nil {
+	if err != nil || found || none.IsOperator() || none.YAML() != nil || none.Values() != nil || !none.Equal(nil) ||
+		none.Equal(parsed(t, "{}")) || none.With(nil, "a") != nil {
 		t.Error("a nil overlay must be empty")
 	}
 	if !none.With("h", "spec", "hub").Equal(parsed(t, "spec: {hub: h}")) {
@@ -106,8 +120,12 @@ func TestAnOverlayNeverChanges(t *testing.T) {
 
 func TestValues(t *testing.T) {
 	got := parsed(t, `spec: {hub: h, tag: t, compatibilityVersion: "1.30", meshConfig: {a: 1, b: 1},
-  values: {global: {tag: u}, meshConfig: {b: 2}, pilot: {env: {A: x, B: x}}}, components: {pilot: {k8s: {env: [{name: B, value: z}]}}}}`).Values()
-	if !got.Equal(parsed(t, `{global: {hub: h, tag: u}, compatibilityVersion: "1.30", meshConfig: {a: 1, b: 2}, pilot: {env: {A: x, B: z}}}`)) {
+  values: {global: {tag: u}, meshConfig: {b: 2}, pilot: {env: {A: x, B: x}}},
+  components: {pilot: {k8s: {env: [{name: B, value: z}]}}}}`).Values()
+	if !got.Equal(
+		parsed(t,
+			`{global: {hub: h, tag: u}, compatibilityVersion: "1.30", meshConfig: {a: 1, b: 2},
+			pilot: {env: {A: x, B: z}}}`)) {
 		t.Errorf("got %s", got.YAML())
 	}
 }
@@ -116,12 +134,15 @@ func TestYAMLRoundTrips(t *testing.T) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		t.Fatal(err)
 	}
-	text := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"on", "y", "1.30", "null", "~", "0x1f", "1e3", "2026-01-01", "a\r\nb\n", "1:30"}))
-	value := rapid.OneOf(text.AsAny(), rapid.Int64().AsAny(), rapid.Float64Range(-1e9, 1e9).AsAny(), rapid.Bool().AsAny(), rapid.SliceOfN(text, 0, 3).AsAny())
+	text := rapid.OneOf(rapid.String(),
+		rapid.SampledFrom([]string{"on", "y", "1.30", "null", "~", "0x1f", "1e3", "2026-01-01", "a\r\nb\n", "1:30"}))
+	value := rapid.OneOf(text.AsAny(), rapid.Int64().AsAny(), rapid.Float64Range(-1e9, 1e9).AsAny(),
+		rapid.Bool().AsAny(), rapid.SliceOfN(text, 0, 3).AsAny())
 	rapid.Check(t, func(t *rapid.T) {
 		var o *Overlay
 		for range rapid.IntRange(1, 5).Draw(t, "settings") {
-			o = o.With(value.Draw(t, "value"), append([]string{"spec"}, rapid.SliceOfN(text, 1, 3).Draw(t, "path")...)...)
+			o = o.With(value.Draw(t, "value"),
+				append([]string{"spec"}, rapid.SliceOfN(text, 1, 3).Draw(t, "path")...)...)
 		}
 		if again, err := Parse([]File{{"f", o.YAML()}}, nil); err != nil || !again.Equal(o) {
 			t.Fatalf("%v\n%s\n%s", err, o.YAML(), again.YAML())

@@ -80,7 +80,8 @@ func (s set) applyTo(o *Overlay) error {
 }
 
 // Versions look like numbers, and 1.30 must not become 1.3.
-var textKeys = regexp.MustCompile(`^(values\.)?(compatibilityVersion$|revision$|(global\.)?tag$|meshConfig\.defaultConfig\.proxyMetadata\.)`)
+var textKeys = regexp.MustCompile(
+	`^(values\.)?(compatibilityVersion$|revision$|(global\.)?tag$|meshConfig\.defaultConfig\.proxyMetadata\.)`)
 
 func (s set) operatorValue() any {
 	if textKeys.MatchString(s.key) {

@@ -79,7 +79,9 @@ func Rebuild(m *mesh.Mesh) *Record {
 		edit, content := step.Edit{Ref: ref}, step.ContentOf(object)
 		for _, was := range found.Was {
 			if routes(was.Path) {
-				edit.Fields = append(edit.Fields, step.Field{Path: was.Path, Before: was.Value, After: was.Path.Get(content)})
+				edit.Fields = append(edit.Fields, step.Field{
+					Path: was.Path, Before: was.Value, After: was.Path.Get(content),
+				})
 			}
 		}
 		if len(found.Was) == 0 {
@@ -112,7 +114,9 @@ func between(m *mesh.Mesh, found mark) *Record {
 		return nil
 	}
 	return &Record{
-		Upgrade: api.Upgrade{From: from.Version.String(), To: to.Version.String(), FromRevision: from.Name, ToRevision: to.Name},
-		Phase:   api.PhasePromoting, Adopted: true, Recovered: true,
+		Upgrade: api.Upgrade{
+			From: from.Version.String(), To: to.Version.String(), FromRevision: from.Name, ToRevision: to.Name,
+		},
+		Phase: api.PhasePromoting, Adopted: true, Recovered: true,
 	}
 }

@@ -85,7 +85,8 @@ func TestAMarkUndoesOnlyWhatThePluginDoes(t *testing.T) {
 		`[]`,
 	} {
 		r := Rebuild(marked(t, `{"from":"1-31-0","to":"1-32-0","was":`+was+`}`))
-		if r != nil && (r.Created != nil || slices.ContainsFunc(r.Edited, func(e Edited) bool { return e.Fields != nil })) {
+		if r != nil &&
+			(r.Created != nil || slices.ContainsFunc(r.Edited, func(e Edited) bool { return e.Fields != nil })) {
 			t.Errorf("%s: would delete %v and write %+v", was, r.Created, r.Edited)
 		}
 	}

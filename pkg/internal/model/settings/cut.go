@@ -23,7 +23,8 @@ var cniProfiles = []string{"ambient", "openshift", "openshift-ambient"}
 // Whole returns the whole overlay, aimed at the request's revision and namespace.
 func (r Request) Whole() (*overlay.Overlay, error) {
 	if r.Overlay != nil && !r.Overlay.IsOperator() {
-		return nil, errors.New("the overlay holds Helm values, but this mesh is installed by istioctl; pass its IstioOperator file with -f")
+		return nil, errors.New("the overlay holds Helm values, but this mesh is installed by istioctl; " +
+			"pass its IstioOperator file with -f")
 	}
 	o := r.Overlay.With(r.Revision, "spec", "revision").With(r.IstioNamespace, "metadata", "namespace")
 	if has(o, "spec", "namespace") {
@@ -51,7 +52,9 @@ func (r Request) ControlPlane() (*overlay.Overlay, error) {
 		o = o.With(true, inSpec("unvalidatedValues", useCNI)...)
 	}
 	o = o.With(false, "spec", "components", "cni", "enabled").With(false, "spec", "components", "ztunnel", "enabled")
-	for component, builtIn := range map[string]string{"ingressGateways": "istio-ingressgateway", "egressGateways": "istio-egressgateway"} {
+	for component, builtIn := range map[string]string{
+		"ingressGateways": "istio-ingressgateway", "egressGateways": "istio-egressgateway",
+	} {
 		// Older istioctls merge this list with the profile's by name, so an empty one would not do.
 		o = o.With([]any{map[string]any{"name": builtIn, "enabled": false}}, "spec", "components", component)
 		// This value turns on even the gateways that the list turns off.

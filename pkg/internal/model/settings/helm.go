@@ -67,9 +67,14 @@ func (r *Release) Tags() []string {
 }
 
 var (
-	tagPaths     = [][]string{{"tag"}, {"global", "tag"}, {"pilot", "tag"}, {"cni", "tag"}}
-	imagePaths   = [][]string{{"image"}, {"pilot", "image"}, {"cni", "image"}, {"global", "proxy", "image"}, {"global", "proxy_init", "image"}}
-	addressPaths = [][]string{{"caAddress"}, {"xdsAddress"}, {"global", "caAddress"}, {"meshConfig", "defaultConfig", "discoveryAddress"}}
+	tagPaths   = [][]string{{"tag"}, {"global", "tag"}, {"pilot", "tag"}, {"cni", "tag"}}
+	imagePaths = [][]string{
+		{"image"}, {"pilot", "image"}, {"cni", "image"}, {"global", "proxy", "image"},
+		{"global", "proxy_init", "image"},
+	}
+	addressPaths = [][]string{
+		{"caAddress"}, {"xdsAddress"}, {"global", "caAddress"}, {"meshConfig", "defaultConfig", "discoveryAddress"},
+	}
 )
 
 // Carried returns a release's values for another version.
@@ -77,7 +82,8 @@ func (r *Release) Carried(to string) *overlay.Overlay {
 	return Unpinned(r.Values, r.Version.String(), to)
 }
 
-// Unpinned returns values without what ties them to version from. A variant or a mirror in a pin is kept, with the version replaced.
+// Unpinned returns values without what ties them to version from.
+// A variant or a mirror in a pin is kept, with the version replaced.
 func Unpinned(values *overlay.Overlay, from, to string) *overlay.Overlay {
 	// A pin may be to another version than the chart's.
 	version := regexp.MustCompile(regexp.QuoteMeta(from) + `\b|1\.\d\d\.\d+`)
@@ -108,10 +114,12 @@ func Readdressed(values *overlay.Overlay, from, to string) *overlay.Overlay {
 	return values
 }
 
-// WithVersion changes the version in an image's tag, and drops the digest that would override it. Other images stay as they are.
+// WithVersion changes the version in an image's tag, and drops the digest that would override it.
+// Other images stay as they are.
 func WithVersion(image, from, to string) string {
 	tagged, _, _ := strings.Cut(image, "@")
-	if colon := strings.LastIndex(tagged, ":"); colon > strings.LastIndex(tagged, "/") && strings.Contains(tagged[colon:], from) {
+	if colon := strings.LastIndex(tagged, ":"); colon > strings.LastIndex(tagged, "/") &&
+		strings.Contains(tagged[colon:], from) {
 		return tagged[:colon] + strings.Replace(tagged[colon:], from, to, 1)
 	}
 	return image

@@ -20,17 +20,29 @@ func helmValues(t rapid.TB, text string) *overlay.Overlay {
 
 func TestUnpinned(t *testing.T) {
 	for name, test := range map[string]struct{ given, want string }{
-		"plain tags go":          {`{tag: 1.31.0, global: {tag: 1.31.4, hub: mirror}, pilot: {tag: latest}}`, `{global: {hub: mirror}, pilot: {}}`},
+		"plain tags go": {
+			`{tag: 1.31.0, global: {tag: 1.31.4, hub: mirror}, pilot: {tag: latest}}`,
+			`{global: {hub: mirror}, pilot: {}}`,
+		},
 		"a number as a tag goes": {`{global: {tag: 1.31}}`, `{global: {}}`},
 		"a digest goes":          {`{tag: "1.31.0@sha256:abc"}`, `{}`},
 		"a variant stays":        {`{global: {tag: 1.31.0-distroless}}`, `{global: {tag: 1.32.0-distroless}}`},
 		"of another patch too":   {`{tag: "v1.31.10-fips@sha256:abc"}`, `{tag: v1.32.0-fips}`},
-		"an image keeps its hub": {`{image: "m:5000/1.31.0/pilot:1.31.2@sha256:abc"}`, `{image: "m:5000/1.31.0/pilot:1.32.0"}`},
-		"the proxy's images":     {`{global: {proxy: {image: "m/p:1.31.0"}, proxy_init: {image: p}}}`, `{global: {proxy: {image: "m/p:1.32.0"}, proxy_init: {image: p}}}`},
+		"an image keeps its hub": {
+			`{image: "m:5000/1.31.0/pilot:1.31.2@sha256:abc"}`, `{image: "m:5000/1.31.0/pilot:1.32.0"}`,
+		},
+		"the proxy's images": {
+			`{global: {proxy: {image: "m/p:1.31.0"}, proxy_init: {image: p}}}`,
+			`{global: {proxy: {image: "m/p:1.32.0"}, proxy_init: {image: p}}}`,
+		},
 		"an own numbering stays": {`{image: "m/pilot:4.0.1"}`, `{image: "m/pilot:4.0.1"}`},
-		"the rest stays":         {`{compatibilityVersion: "1.31", env: {TAG: 1.31.0}, resources: null}`, `{compatibilityVersion: "1.31", env: {TAG: 1.31.0}, resources: null}`},
+		"the rest stays": {
+			`{compatibilityVersion: "1.31", env: {TAG: 1.31.0}, resources: null}`,
+			`{compatibilityVersion: "1.31", env: {TAG: 1.31.0}, resources: null}`,
+		},
 	} {
-		if got, want := Unpinned(helmValues(t, test.given), "1.31.0", "1.32.0"), helmValues(t, test.want); !got.Equal(want) {
+		if got, want := Unpinned(helmValues(t, test.given), "1.31.0", "1.32.0"),
+			helmValues(t, test.want); !got.Equal(want) {
 			t.Errorf("%s: got\n%swant\n%s", name, got.YAML(), want.YAML())
 		}
 	}
@@ -41,7 +53,8 @@ func TestUnpinned(t *testing.T) {
 
 func TestUnpinnedKeepsAllOfAPinButItsVersion(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		pinned := fmt.Sprintf("1.%d.%d", rapid.IntRange(14, 31).Draw(t, "minor"), rapid.IntRange(0, 20).Draw(t, "patch"))
+		pinned := fmt.Sprintf("1.%d.%d", rapid.IntRange(14, 31).Draw(t, "minor"),
+			rapid.IntRange(0, 20).Draw(t, "patch"))
 		variant := rapid.StringMatching(`-[a-z]{1,10}`).Draw(t, "variant")
 		values := func(version string) *overlay.Overlay {
 			return helmValues(t, fmt.Sprintf(`{tag: %s%s, image: "hub/pilot:%[1]s%[2]s"}`, version, variant))

@@ -8,17 +8,19 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 var (
 	harmlessValue = regexp.MustCompile(`^([\d.]+[a-zA-Z]{0,2}|[A-Z_]+|/dev/\w+)$`)
 	// privatePath leads where even a number or a short word can be a credential.
-	privatePath = regexp.MustCompile(`(?i)\.(env|proxyMetadata)\.|annotations|header|pass|secret|token|key|credential`)
+	privatePath = regexp.MustCompile(`(?i)\.(env|proxyMetadata)\.|annotations|header`)
 )
 
 func showable(path, text string) bool {
-	return text == "true" || text == "false" || slices.Contains([]string{".hub", ".unvalidatedValues.profile", ".meshConfig.trustDomain"}, path) ||
-		len(text) < 16 && harmlessValue.MatchString(text) && !privatePath.MatchString(path)
+	return text == "true" || text == "false" ||
+		slices.Contains([]string{".hub", ".unvalidatedValues.profile", ".meshConfig.trustDomain"}, path) ||
+		len(text) < 16 && harmlessValue.MatchString(text) && !privatePath.MatchString(path) && !redact.Suspect(path)
 }
 
 // list gives an overlay's settings by path. A value is only shown where it cannot be a credential.

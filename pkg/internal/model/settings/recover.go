@@ -12,7 +12,10 @@ import (
 )
 
 // chartEnv are the variables that the chart derives from the revision or the platform.
-var chartEnv = []string{"REVISION", "KUBECONFIG", "PLATFORM", "ISTIOD_ADDR", "POD_NAME", "POD_NAMESPACE", "SERVICE_ACCOUNT", "GOMAXPROCS", "GOMEMLIMIT"}
+var chartEnv = []string{
+	"REVISION", "KUBECONFIG", "PLATFORM", "ISTIOD_ADDR", "POD_NAME", "POD_NAMESPACE", "SERVICE_ACCOUNT", "GOMAXPROCS",
+	"GOMEMLIMIT",
+}
 
 // recoverFrom works out an IstioOperator for version to from what a revision keeps in the cluster.
 // It also says what it could not.
@@ -24,7 +27,8 @@ func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay,
 	}
 	meshConfig := documentIn(r.MeshConfigMap, "mesh")
 	if values == nil || meshConfig == nil {
-		return nil, nil, fmt.Errorf("the ConfigMaps of revision %s do not tell its settings; pass the overlay that it was installed with, as -f FILE", r.Name)
+		return nil, nil, fmt.Errorf("the ConfigMaps of revision %s do not tell its settings; "+
+			"pass the overlay that it was installed with, as -f FILE", r.Name)
 	}
 	values = Unpinned(values, r.Version.String(), to)
 	for _, key := range []string{"revision", "revisionTags", "defaultRevision", "meshConfig", "gateways"} {
@@ -34,7 +38,8 @@ func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay,
 	if networks, _ := listed.(map[string]any); len(networks) > 0 {
 		values = values.With(networks, "global", "meshNetworks")
 	}
-	if address := []string{"defaultConfig", "discoveryAddress"}; strings.HasPrefix(meshConfig.Text(address...), mesh.Suffixed("istiod", r.Name)+".") {
+	if address := []string{"defaultConfig", "discoveryAddress"}; strings.HasPrefix(meshConfig.Text(address...),
+		mesh.Suffixed("istiod", r.Name)+".") {
 		meshConfig = meshConfig.With(nil, address...)
 	}
 	o = o.With("install.istio.io/v1alpha1", "apiVersion").With("IstioOperator", "kind")
@@ -45,11 +50,14 @@ func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay,
 		o = o.With(tag, "spec", "tag")
 	}
 	// The values can hold what istioctl's schema rejects: unvalidated ones, and before 1.26 the old chart's defaults.
-	o = o.With(content(values.With(nil, "global", "hub").With(nil, "global", "tag")), "spec", "unvalidatedValues").With(content(meshConfig), "spec", "meshConfig")
+	o = o.With(content(values.With(nil, "global", "hub").With(nil, "global", "tag")), "spec",
+		"unvalidatedValues").With(content(meshConfig), "spec", "meshConfig")
 	for _, w := range m.Workloads {
 		if w.Role == mesh.RoleNodeAgent && w.Object != nil && w.Object.GetLabels()[mesh.OwnerNamespaceLabel] != "" {
 			component := strings.ToLower(w.Object.GetLabels()[mesh.ComponentLabel])
-			o = o.With(componentSettings{true, w.Ref.Namespace, placement(&w.Template.Spec, &w.Template.Spec.Containers[0])}, "spec", "components", component)
+			o = o.With(componentSettings{
+				true, w.Ref.Namespace, placement(&w.Template.Spec, &w.Template.Spec.Containers[0]),
+			}, "spec", "components", component)
 			gaps = append(gaps, "variables added to "+w.Ref.String()+", and its values if it has a file of its own")
 		}
 	}
@@ -64,7 +72,8 @@ func documentIn(configMap *corev1.ConfigMap, key string) *overlay.Overlay {
 	if configMap == nil {
 		return nil
 	}
-	document, _ := overlay.Parse([]overlay.File{{Name: key, Data: []byte(configMap.Data[key])}}, nil) // Unreadable is as good as absent.
+	// Unreadable is as good as absent.
+	document, _ := overlay.Parse([]overlay.File{{Name: key, Data: []byte(configMap.Data[key])}}, nil)
 	return document
 }
 
@@ -93,16 +102,20 @@ type k8sSettings struct {
 
 func placement(pod *corev1.PodSpec, container *corev1.Container) k8sSettings {
 	return k8sSettings{
-		Resources: container.Resources, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity, PriorityClassName: pod.PriorityClassName,
+		Resources: container.Resources, NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations,
+		Affinity: pod.Affinity, PriorityClassName: pod.PriorityClassName,
 	}
 }
 
 func istiodSettings(r *mesh.Revision) k8sSettings {
 	settings := placement(&r.Deployment.Spec.Template.Spec, r.Istiod())
-	settings.Env = slices.DeleteFunc(slices.Clone(r.Istiod().Env), func(e corev1.EnvVar) bool { return slices.Contains(chartEnv, e.Name) })
+	settings.Env = slices.DeleteFunc(slices.Clone(r.Istiod().Env), func(e corev1.EnvVar) bool {
+		return slices.Contains(chartEnv, e.Name)
+	})
 	// The new revision will carry the same load.
 	if replicas := r.Replicas(); replicas > 1 {
-		settings.ReplicaCount, settings.HPA = replicas, map[string]int{"minReplicas": replicas, "maxReplicas": max(replicas, 5)}
+		settings.ReplicaCount, settings.HPA = replicas,
+			map[string]int{"minReplicas": replicas, "maxReplicas": max(replicas, 5)}
 	}
 	return settings
 }

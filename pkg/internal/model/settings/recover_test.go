@@ -13,15 +13,18 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
-// installedWith returns a mesh with those values, and two variables on istiod. Before 1.26, only the injector keeps values.
+// installedWith returns a mesh with those values, and two variables on istiod.
+// Before 1.26, only the injector keeps values.
 func installedWith(t *testing.T, values string, before126 bool) *meshtest.Builder {
 	b := meshtest.Shop(t)
 	for name, key := range map[string]string{"values-": "original-values", "istio-sidecar-injector-": "values"} {
-		meshtest.Edit(b, snapshot.ConfigMaps, meshtest.IstioNamespace, name+meshtest.Old, func(c *corev1.ConfigMap) { c.Data[key] = values })
+		meshtest.Edit(b, snapshot.ConfigMaps, meshtest.IstioNamespace, name+meshtest.Old,
+			func(c *corev1.ConfigMap) { c.Data[key] = values })
 	}
 	meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, "istiod-"+meshtest.Old, func(d *appsv1.Deployment) {
 		istiod := &d.Spec.Template.Spec.Containers[0]
-		istiod.Env = append(istiod.Env, corev1.EnvVar{Name: "A", Value: "1"}, corev1.EnvVar{Name: "PILOT_TRACE_SAMPLING", Value: "2"})
+		istiod.Env = append(istiod.Env, corev1.EnvVar{Name: "A", Value: "1"},
+			corev1.EnvVar{Name: "PILOT_TRACE_SAMPLING", Value: "2"})
 	})
 	if before126 {
 		b.Remove(snapshot.ConfigMaps.Resource, meshtest.IstioNamespace, "values-"+meshtest.Old)
@@ -38,19 +41,29 @@ func TestRecover(t *testing.T) {
 		want      map[string]string
 	}{
 		"what ties it to the old revision is dropped": {
-			values: `{"global":{"hub":"docker.io/istio","tag":"1.31.0","network":"east"},"revision":"1-31-0","revisionTags":["prod"]}`,
-			want: map[string]string{"hub": absent, "tag": absent, "unvalidatedValues": "map[global:map[network:east]]", "meshConfig.trustDomain": "cluster.local",
-				"meshConfig.defaultConfig.discoveryAddress": absent, env: "[map[name:A value:1] map[name:PILOT_TRACE_SAMPLING value:2]]"},
+			values: `{"global":{"hub":"docker.io/istio","tag":"1.31.0","network":"east"},
+				"revision":"1-31-0","revisionTags":["prod"]}`,
+			want: map[string]string{"hub": absent, "tag": absent, "unvalidatedValues": "map[global:map[network:east]]",
+				"meshConfig.trustDomain":                    "cluster.local",
+				"meshConfig.defaultConfig.discoveryAddress": absent,
+				env: "[map[name:A value:1] map[name:PILOT_TRACE_SAMPLING value:2]]"},
 		},
-		"a private hub":    {values: `{"global":{"hub":"mirror.example/istio"}}`, want: map[string]string{"hub": "mirror.example/istio"}},
-		"a distroless tag": {values: `{"global":{"tag":"1.31.0-distroless"}}`, want: map[string]string{"tag": "1.32.0-distroless"}},
+		"a private hub": {
+			values: `{"global":{"hub":"mirror.example/istio"}}`, want: map[string]string{"hub": "mirror.example/istio"},
+		},
+		"a distroless tag": {
+			values: `{"global":{"tag":"1.31.0-distroless"}}`, want: map[string]string{"tag": "1.32.0-distroless"},
+		},
 		"before 1.26": {values: `{"global":{"network":"east"}}`, before126: true,
 			want: map[string]string{"values": absent, "unvalidatedValues.global.network": "east"}},
-		"--set wins over istiod's variables": {values: `{"pilot":{"env":{"A":"1"}}}`, sets: []string{"values.pilot.env.A=x", "values.pilot.traceSampling=5"},
+		"--set wins over istiod's variables": {values: `{"pilot":{"env":{"A":"1"}}}`,
+			sets: []string{"values.pilot.env.A=x", "values.pilot.traceSampling=5"},
 			want: map[string]string{"values.pilot.env": "map[A:x]", env: "[]"}},
-		"--set wins over the compatibility version": {values: `{"compatibilityVersion":"1.30"}`, sets: []string{"compatibilityVersion=1.31"},
+		"--set wins over the compatibility version": {values: `{"compatibilityVersion":"1.30"}`,
+			sets: []string{"compatibilityVersion=1.31"},
 			want: map[string]string{"compatibilityVersion": "1.31", "unvalidatedValues.compatibilityVersion": absent}},
-		"--set wins before 1.26": {values: `{"global":{"network":"east","meshID":"m"}}`, before126: true, sets: []string{"values.global.network=west"},
+		"--set wins before 1.26": {values: `{"global":{"network":"east","meshID":"m"}}`, before126: true,
+			sets: []string{"values.global.network=west"},
 			want: map[string]string{"values.global.network": "west", "unvalidatedValues.global": "map[meshID:m]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -84,7 +97,8 @@ func TestRecoverKeepsWhereNodeAgentsRun(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if pool := o.Text("spec", "components", "ztunnel", "k8s", "nodeSelector", "pool"); pool != "mesh" || !installsCNI(o) {
+	if pool := o.Text("spec", "components", "ztunnel", "k8s", "nodeSelector", "pool"); pool != "mesh" ||
+		!installsCNI(o) {
 		t.Errorf("recovered:\n%s", o.YAML())
 	}
 	if !strings.Contains(strings.Join(gaps, " "), "istio-cni-node") {
@@ -94,7 +108,8 @@ func TestRecoverKeepsWhereNodeAgentsRun(t *testing.T) {
 
 func TestRecoverWithoutTheMeshConfigAsksForTheOverlay(t *testing.T) {
 	m := meshtest.Shop(t).Remove(snapshot.ConfigMaps.Resource, meshtest.IstioNamespace, "istio-"+meshtest.Old).Mesh()
-	if _, _, err := recoverFrom(m, m.Revision(meshtest.Old), meshtest.NewVersion); err == nil || !strings.Contains(err.Error(), "-f FILE") {
+	if _, _, err := recoverFrom(m, m.Revision(meshtest.Old), meshtest.NewVersion); err == nil ||
+		!strings.Contains(err.Error(), "-f FILE") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -116,8 +131,10 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	const want = "components.pilot.k8s.env[TOKEN] components.pilot.k8s.replicaCount=3 hub=mirror.example/istio meshConfig.accessLogFile=/dev/stdout " +
-		"meshConfig.defaultConfig.proxyMetadata.DNS=true meshConfig.defaultConfig.proxyMetadata.LOGIN meshConfig.defaultConfig.proxyMetadata.PIN " +
+	const want = "components.pilot.k8s.env[TOKEN] components.pilot.k8s.replicaCount=3 hub=mirror.example/istio " +
+		"meshConfig.accessLogFile=/dev/stdout " +
+		"meshConfig.defaultConfig.proxyMetadata.DNS=true meshConfig.defaultConfig.proxyMetadata.LOGIN " +
+		"meshConfig.defaultConfig.proxyMetadata.PIN " +
 		"meshConfig.extensionProviders[authz] meshConfig.outboundTrafficPolicy.mode=REGISTRY_ONLY " +
 		"values.global.caAddress values.global.licenseKey values.pilot.env.PASSWORD"
 	if got := strings.Join(list(o), " "); got != want {
@@ -126,10 +143,12 @@ spec:
 }
 
 func TestRecoveredSettingsKeepReplicasAndImages(t *testing.T) {
-	b := meshtest.Shop(t).YAML(`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: istio-system, name: values-1-31-0},
+	b := meshtest.Shop(t).YAML(`{apiVersion: v1, kind: ConfigMap,
+		metadata: {namespace: istio-system, name: values-1-31-0},
   data: {original-values: '{"global": {"hub": "hub.example/istio", "tag": "1.31.0", "variant": "distroless"},
     "sidecarInjectorWebhook": {"enableNamespacesByDefault": true}}'}}`)
-	meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, "istiod-"+meshtest.Old, func(d *appsv1.Deployment) { *d.Spec.Replicas = 3 })
+	meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, "istiod-"+meshtest.Old,
+		func(d *appsv1.Deployment) { *d.Spec.Replicas = 3 })
 	m := b.Mesh()
 	o, _, err := recoverFrom(m, m.Revision(meshtest.Old), meshtest.NewVersion)
 	if err != nil {

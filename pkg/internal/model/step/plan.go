@@ -33,7 +33,8 @@ const (
 	MovingTags
 	// DroppingTags deletes the plugin's own.
 	DroppingTags
-	// Removing removes a revision, and Closing the last traces of an upgrade. Both need all before them to have gone well.
+	// Removing removes a revision, and Closing the last traces of an upgrade.
+	// Both need all before them to have gone well.
 	Removing
 	Closing
 )

@@ -117,7 +117,8 @@ func Ended(status Status, object api.Object, reason, fix string) Result {
 
 // NotRestarted returns the result of a move whose dry run was refused.
 func NotRestarted(refusal Refusal) Result {
-	result := Ended(Refused, refusal.Object, "not restarted, because "+refusal.Reason, "fix that, then run the command again")
+	result := Ended(Refused, refusal.Object, "not restarted, because "+refusal.Reason,
+		"fix that, then run the command again")
 	result.Refusals = []Refusal{refusal}
 	return result
 }

@@ -89,7 +89,8 @@ func (c *Cluster) Owner(gateway *gatewayv1.Gateway) string {
 	if c.proxyImage(wanted) != "" {
 		return wanted
 	}
-	if validator := snapshot.ValidatingWebhooks.Get(c.objects, "", mesh.DefaultValidator); validator != nil && name == "" {
+	if validator := snapshot.ValidatingWebhooks.Get(c.objects, "", mesh.DefaultValidator); validator != nil &&
+		name == "" {
 		return validator.Labels[mesh.RevisionLabel]
 	}
 	return ""
@@ -131,11 +132,13 @@ func (c *Cluster) admit(workload api.Object, template *corev1.PodTemplateSpec) (
 func (c *Cluster) inject(pod *corev1.Pod, revision string) {
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mesh.RevisionLabel, revision)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "sidecar.istio.io/status", `{"revision":"`+revision+`"}`)
-	pod.Spec.Containers, pod.Spec.InitContainers = slices.Clone(pod.Spec.Containers), slices.Clone(pod.Spec.InitContainers)
+	pod.Spec.Containers, pod.Spec.InitContainers = slices.Clone(pod.Spec.Containers),
+		slices.Clone(pod.Spec.InitContainers)
 	if own := mesh.Proxy(&pod.Spec); own == nil {
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, corev1.Container{
-			Name: mesh.ProxyContainer, Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], c.proxyImage(revision)),
-			Args: []string{"proxy", "sidecar"}, RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
+			Name:  mesh.ProxyContainer,
+			Image: cmp.Or(pod.Annotations["sidecar.istio.io/proxyImage"], c.proxyImage(revision)),
+			Args:  []string{"proxy", "sidecar"}, RestartPolicy: new(corev1.ContainerRestartPolicyAlways),
 		})
 	} else if own.Image == "auto" {
 		own.Image = c.proxyImage(revision)
@@ -146,7 +149,9 @@ func (c *Cluster) inject(pod *corev1.Pod, revision string) {
 func (c *Cluster) dryRun(probe step.Probe) *step.Refusal {
 	workload := probe.Workload
 	if workload.Namespace == "" {
-		workload = api.Object{Kind: snapshot.Deployments.Kind, Namespace: probe.Namespace, Name: probe.Template.Labels["app"]}
+		workload = api.Object{
+			Kind: snapshot.Deployments.Kind, Namespace: probe.Namespace, Name: probe.Template.Labels["app"],
+		}
 	}
 	if c.objects.Find(snapshot.Namespaces.Resource, "", probe.Namespace) == nil {
 		return nil
@@ -181,7 +186,9 @@ func (c *Cluster) verify(action step.VerifyRevision) []step.Refusal {
 	validator := snapshot.ValidatingWebhooks.Get(c.objects, "", mesh.DefaultValidator)
 	if validator == nil || !c.Up(called(validator.Webhooks[0].ClientConfig)) {
 		object := api.Object{Kind: snapshot.ValidatingWebhooks.Kind, Name: mesh.DefaultValidator}
-		refusals = append(refusals, step.Refusal{Object: object, Cause: step.ByIstio, Reason: "nothing validates config"})
+		refusals = append(refusals, step.Refusal{
+			Object: object, Cause: step.ByIstio, Reason: "nothing validates config",
+		})
 	}
 	return refusals
 }

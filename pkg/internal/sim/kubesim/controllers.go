@@ -49,7 +49,9 @@ func (c *Cluster) Pods(workload api.Object) (pods []*corev1.Pod) {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	return pods
 }
 
@@ -269,7 +271,8 @@ func (c *Cluster) report(w *mesh.Workload, r *rollout) {
 			ObservedGeneration: o.Generation, Replicas: all, UpdatedReplicas: updated, ReadyReplicas: ready,
 		}
 	case *appsv1.DaemonSet:
-		o.Status.ObservedGeneration, o.Status.UpdatedNumberScheduled, o.Status.NumberReady = o.Generation, updated, ready
+		o.Status.ObservedGeneration, o.Status.UpdatedNumberScheduled, o.Status.NumberReady = o.Generation, updated,
+			ready
 	}
 	if r.of == w.Object {
 		r.of = object
@@ -280,7 +283,8 @@ func (c *Cluster) report(w *mesh.Workload, r *rollout) {
 // deployGateways is istiod, which gives a Gateway's pods its own proxy and the Gateway's labels.
 func (c *Cluster) deployGateways() {
 	for _, gateway := range snapshot.KubeGateways.In(c.objects) {
-		owner, deployment := c.Owner(gateway), snapshot.Deployments.Get(c.objects, gateway.Namespace, gateway.Name+"-istio")
+		owner, deployment := c.Owner(gateway),
+			snapshot.Deployments.Get(c.objects, gateway.Namespace, gateway.Name+"-istio")
 		if deployment == nil || owner == "" || !c.Up(owner) {
 			continue
 		}

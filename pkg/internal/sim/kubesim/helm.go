@@ -90,7 +90,9 @@ func (c *Cluster) markPending(r *settings.Release, run step.HelmRun) {
 	c.serial++
 	name := fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, r.Number)
 	secret := step.Ref{Object: api.Object{Kind: "Secret", Namespace: r.Namespace, Name: name}}
-	r.Pending = &settings.Pending{Run: run, Secret: step.Delete{Ref: secret, UID: types.UID(fmt.Sprint("uid-", c.serial))}}
+	r.Pending = &settings.Pending{
+		Run: run, Secret: step.Delete{Ref: secret, UID: types.UID(fmt.Sprint("uid-", c.serial))},
+	}
 }
 
 func (c *Cluster) deleteHelmRecord(secret step.Delete) error {
@@ -192,7 +194,8 @@ func (c *Cluster) prune(earlier, wanted manifest, upgrade bool) error {
 	for _, object := range earlier {
 		ref := step.RefOf(object)
 		live := c.Get(ref)
-		if live == nil || find(wanted, ref) != nil || upgrade && live.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
+		if live == nil || find(wanted, ref) != nil ||
+			upgrade && live.GetAnnotations()["helm.sh/resource-policy"] == "keep" {
 			continue
 		}
 		if err := c.write("delete", ref, nil); err != nil {

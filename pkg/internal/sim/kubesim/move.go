@@ -19,7 +19,9 @@ func (c *Cluster) move(move step.Move) step.Result {
 		return resultOf(errGone)
 	}
 	if move.DryRun != nil {
-		probe := step.Probe{Workload: move.Object, Namespace: move.Namespace, Template: move.DryRun, Revision: move.Revision}
+		probe := step.Probe{
+			Workload: move.Object, Namespace: move.Namespace, Template: move.DryRun, Revision: move.Revision,
+		}
 		switch refusal := c.dryRun(probe); {
 		case refusal == nil:
 		case refusal.Cause == step.ByQuota && move.WithoutQuota != nil:

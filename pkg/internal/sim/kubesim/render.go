@@ -79,7 +79,8 @@ func (c *Cluster) RenderShared(revision, version string) manifest {
 		b.Revision(revision, version).IngressGateway(revision).NodeAgents(revision, version)
 	}
 	return c.build("shared "+revision+" "+version, add, func(ref step.Ref) bool {
-		return slices.Contains([]string{"istio-ingressgateway", "istio-cni-node", "istio-cni-config", "ztunnel"}, ref.Name)
+		return slices.Contains([]string{"istio-ingressgateway", "istio-cni-node", "istio-cni-config", "ztunnel"},
+			ref.Name)
 	})
 }
 

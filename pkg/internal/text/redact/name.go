@@ -27,6 +27,7 @@ var (
 		`)$`)
 
 	harmless      = regexp.MustCompile(`^(|(?i:true|false)|[01*]|([0-9.]+(ms|s|m|h))+|\.?/[a-z]+(/[\w.-]+)+|\{\{.*)$`)
+	suspect       = regexp.MustCompile(`(?i)key|token|secret|pass|cred|auth|pin`)
 	routingHeader = regexp.MustCompile(`(?i)^(request\.headers\[)?(:[a-z]+|host)\]?$`)
 )
 
@@ -37,6 +38,9 @@ func Name(key string) bool {
 	endsIn := func(word string) bool { return strings.HasSuffix(snake, word) || snake != "key" && snake == word[1:] }
 	return (containsAny(joined, words) || slices.ContainsFunc(shortWords, endsIn)) && !reference.MatchString(joined)
 }
+
+// Suspect is far wider than Name. It is for output that loses nothing by leaving a value out.
+func Suspect(name string) bool { return suspect.MatchString(name) }
 
 // mayHoldName is a quick test that spares most texts the search for names.
 func mayHoldName(text string) bool {

@@ -49,7 +49,8 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 	}
 	if history := g.status.History; g.underWay() && len(history) > 0 {
 		last := history[len(history)-1]
-		g.Printer.Explain("", fmt.Sprintf("An upgrade to %s is under way; %s last ran %s. The guide goes on from there.", g.status.To, last.User, last.Command), "")
+		g.Printer.Explain("", fmt.Sprintf("An upgrade to %s is under way; %s last ran %s. "+
+			"The guide goes on from there.", g.status.To, last.User, last.Command), "")
 	}
 	for {
 		err := g.step(ctx)

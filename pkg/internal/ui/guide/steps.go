@@ -39,7 +39,8 @@ func (g *Guide) begin(ctx context.Context) error {
 			return err
 		}
 	}
-	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.", "precheck"+g.targetFlags())
+	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.",
+		"precheck"+g.targetFlags())
 	findings, err := g.Session.Precheck(ctx, g.Command.Target, g.Command.IO.Istioctl)
 	if err != nil {
 		return err
@@ -51,7 +52,8 @@ func (g *Guide) begin(ctx context.Context) error {
 	details := func() error { return g.Printer.Wide().Precheck(findings, api.SeverityBlocker) }
 	if findings.Verdict == api.VerdictBlocked {
 		g.exitCode = api.ExitBlocked
-		g.Printer.Explain("", "Fix the blockers in another window and continue, or quit and start the guide again with --waive RULE for those that you accept.", "")
+		g.Printer.Explain("", "Fix the blockers in another window and continue, "+
+			"or quit and start the guide again with --waive RULE for those that you accept.", "")
 		return g.offer(ctx, "Check again", details)
 	}
 	g.exitCode = api.ExitOK
@@ -64,7 +66,8 @@ func (g *Guide) begin(ctx context.Context) error {
 func (g *Guide) chooseVersion(ctx context.Context) error {
 	running, choices := versionsFor(g.status, g.Command.FromRevision)
 	if len(choices) == 0 {
-		g.Printer.Explain("", fmt.Sprintf("This mesh runs Istio %s, and the plugin knows no newer minor. For a patch release, name it.", running), "guide --to VERSION")
+		g.Printer.Explain("", fmt.Sprintf("This mesh runs Istio %s, and the plugin knows no newer minor. "+
+			"For a patch release, name it.", running), "guide --to VERSION")
 		return errQuit
 	}
 	g.Printer.Explain("Where to", fmt.Sprintf("From Istio %s, one upgrade can reach:", running), "")
@@ -96,13 +99,15 @@ func (g *Guide) targetFlags() string {
 
 func (g *Guide) install(ctx context.Context) error {
 	command := "canary" + g.targetFlags()
-	g.announce("Step 2 of 6: install", "This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
+	g.announce("Step 2 of 6: install",
+		"This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
 	options := g.commandFor(command)
 	return g.write(ctx, "Install it", nil, options)
 }
 
 func (g *Guide) preview(ctx context.Context) error {
-	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, and compares. It changes nothing.", "proxy-diff -A")
+	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, "+
+		"and compares. It changes nothing.", "proxy-diff -A")
 	diff, err := g.Session.ProxyDiff(ctx, app.PreviewTarget{AllNamespaces: true},
 		app.DiffOptions{Options: g.Command.IO.Preview, Waivers: g.Command.Waivers, FailOn: api.RiskHigh})
 	details := func() error { return nil }
@@ -115,7 +120,8 @@ func (g *Guide) preview(ctx context.Context) error {
 		}
 	}
 	if diff.ExitCode != api.ExitOK {
-		g.Printer.Explain("", "The workloads named above will not be moved until that is fixed, or accepted with --waive proxy-diff:ID.", "")
+		g.Printer.Explain("", "The workloads named above will not be moved until that is fixed, "+
+			"or accepted with --waive proxy-diff:ID.", "")
 	}
 	g.previewed = true
 	return g.offer(ctx, "Go on to moving workloads", details)
@@ -126,13 +132,17 @@ func (g *Guide) tryNamespace(ctx context.Context) error {
 	if suggestion == "" {
 		return g.wave(ctx)
 	}
-	g.Printer.Explain("Step 4 of 6: try one namespace", "Its pods restart with the new proxy and are watched; if they fare badly, they go back. "+why, "")
+	g.Printer.Explain("Step 4 of 6: try one namespace",
+		"Its pods restart with the new proxy and are watched; if they fare badly, they go back. "+why, "")
 	namespace, err := g.askFor(ctx, "Namespace to move first", suggestion)
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(g.status.Namespaces, func(n api.NamespaceStatus) bool { return n.Name == namespace && n.Proxies[g.status.FromRevision] > 0 }) {
-		g.Printer.Error(fmt.Errorf("no proxy of namespace %q is on %s; pick one from the table above", namespace, g.status.FromRevision))
+	if !slices.ContainsFunc(g.status.Namespaces, func(n api.NamespaceStatus) bool {
+		return n.Name == namespace && n.Proxies[g.status.FromRevision] > 0
+	}) {
+		g.Printer.Error(fmt.Errorf("no proxy of namespace %q is on %s; pick one from the table above", namespace,
+			g.status.FromRevision))
 		return nil
 	}
 	options := g.commandFor("canary --namespaces " + namespace)
@@ -144,16 +154,19 @@ func (g *Guide) tryNamespace(ctx context.Context) error {
 func (g *Guide) wave(ctx context.Context) error {
 	options := g.commandFor("promote --step")
 	options.Step = true
-	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. The old control plane stays as the way back.", options.Intent.Command)
+	g.announce("Step 5 of 6: move the rest", "This moves the next wave, and watches it. Gateways go last. "+
+		"The old control plane stays as the way back.", options.Intent.Command)
 	return g.write(ctx, "Move this wave", nil, options)
 }
 
 func (g *Guide) finalize(ctx context.Context) error {
 	old := g.status.FromRevision
-	g.announce("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. There is no hurry: you can quit, and do it in some days.", "finalize")
+	g.announce("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. "+
+		"There is no hurry: you can quit, and do it in some days.", "finalize")
 	typeName := func() error {
 		for {
-			answer, err := g.ask(ctx, fmt.Sprintf("This removes revision %s from %s for good.\nType its name, or q to quit:", old, g.status.Cluster))
+			answer, err := g.ask(ctx, fmt.Sprintf(
+				"This removes revision %s from %s for good.\nType its name, or q to quit:", old, g.status.Cluster))
 			if err != nil || answer == old {
 				return err
 			}
@@ -167,7 +180,8 @@ func (g *Guide) finalize(ctx context.Context) error {
 }
 
 func (g *Guide) rollBack(ctx context.Context) error {
-	g.announce("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.", "rollback")
+	g.announce("Roll back", "This puts tags, labels, gateways and workloads back, and removes the new control plane.",
+		"rollback")
 	options := g.commandFor("rollback")
 	g.goingBack = true
 	defer func() { g.goingBack = false }()

@@ -15,11 +15,13 @@ type versionChoice struct {
 	supported       bool
 }
 
-// versionsFor returns the running version, which is the named revision's or else the one with most proxies, and the minors within reach.
+// versionsFor returns the running version, which is the named revision's or else the one with most proxies,
+// and the minors within reach.
 func versionsFor(status *api.StatusReport, revision string) (running release.Version, choices []versionChoice) {
 	most := -1
 	for _, r := range status.Revisions {
-		if version, err := release.Parse(r.Version); err == nil && r.Proxies > most && cmp.Or(revision, r.Name) == r.Name {
+		if version, err := release.Parse(r.Version); err == nil && r.Proxies > most &&
+			cmp.Or(revision, r.Name) == r.Name {
 			running, most = version, r.Proxies
 		}
 	}
@@ -43,7 +45,8 @@ var notProduction = regexp.MustCompile(`(^|-)(dev|test|testing|qa|stage|staging|
 // safestNamespace prefers one without gateways, then one whose name says that it is not production, then the smallest.
 func safestNamespace(status *api.StatusReport) (name, why string) {
 	candidates := slices.DeleteFunc(slices.Clone(status.Namespaces), func(n api.NamespaceStatus) bool {
-		return n.Proxies[status.FromRevision] == 0 || slices.ContainsFunc(status.Gateways, func(g api.GatewayStatus) bool { return g.Namespace == n.Name })
+		return n.Proxies[status.FromRevision] == 0 ||
+			slices.ContainsFunc(status.Gateways, func(g api.GatewayStatus) bool { return g.Namespace == n.Name })
 	})
 	if len(candidates) == 0 {
 		return "", ""

@@ -19,9 +19,13 @@ func TestSafestNamespace(t *testing.T) {
 		{"never one with a gateway", map[string]int{"edge-test": 1, "shop": 9}, "shop"},
 		{"only gateways", map[string]int{"edge-test": 1}, ""},
 	} {
-		status := &api.StatusReport{Upgrade: api.Upgrade{FromRevision: "old"}, Gateways: []api.GatewayStatus{{Object: api.Object{Namespace: "edge-test"}}}}
+		status := &api.StatusReport{
+			Upgrade:  api.Upgrade{FromRevision: "old"},
+			Gateways: []api.GatewayStatus{{Object: api.Object{Namespace: "edge-test"}}},
+		}
 		for name, count := range c.proxies {
-			status.Namespaces = append(status.Namespaces, api.NamespaceStatus{Name: name, Proxies: map[string]int{"old": count}})
+			status.Namespaces = append(status.Namespaces,
+				api.NamespaceStatus{Name: name, Proxies: map[string]int{"old": count}})
 		}
 		if got, _ := safestNamespace(status); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
@@ -31,7 +35,8 @@ func TestSafestNamespace(t *testing.T) {
 
 func TestVersionsWithinReach(t *testing.T) {
 	status := &api.StatusReport{Kubernetes: "1.32", Revisions: []api.RevisionStatus{
-		{Name: "a", Version: "1.27.3", Proxies: 1}, {Name: "b", Version: "1.30.1", Proxies: 9}, {Name: "c", Version: "1.32.0"},
+		{Name: "a", Version: "1.27.3", Proxies: 1}, {Name: "b", Version: "1.30.1", Proxies: 9},
+		{Name: "c", Version: "1.32.0"},
 	}}
 	for revision, want := range map[string][]string{"": {"1.31", "1.32 unsupported"}, "a": {"1.28", "1.29"}, "c": nil} {
 		var got []string

@@ -30,7 +30,10 @@ func (p *Printer) Item(name, remark string) {
 
 // Wide returns a printer on the same streams that summarises nothing.
 func (p *Printer) Wide() *Printer {
-	return &Printer{out: p.out, errOut: p.errOut, format: Wide, clusterFlags: p.clusterFlags, now: p.now, counts: map[api.Object]shownCount{}}
+	return &Printer{
+		out: p.out, errOut: p.errOut, format: Wide, clusterFlags: p.clusterFlags, now: p.now,
+		counts: map[api.Object]shownCount{},
+	}
 }
 
 // Details prints in full all that a run has found and planned.

@@ -131,7 +131,8 @@ func (g *page) workloadCell(object api.Object) string {
 func (g *page) bar(e progress.Event) {
 	if e.Total > 0 && e.Done < e.Total {
 		filled := barLength * e.Done / e.Total
-		g.line(fmt.Sprintf("[%s%s] %d/%d %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled), e.Done, e.Total, escape(e.Message)))
+		g.line(fmt.Sprintf("[%s%s] %d/%d %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled),
+			e.Done, e.Total, escape(e.Message)))
 	}
 }
 

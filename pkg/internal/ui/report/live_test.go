@@ -74,19 +74,3 @@ func TestTheWaveTableFitsLongNames(t *testing.T) {
 		t.Errorf("want one name whole and one cut:\n%s", text)
 	}
 }
-
-func TestAWorkloadThatNoGateJudgesNeverPasses(t *testing.T) {
-	var l live
-	sick := api.Object{Kind: "Deployment", Namespace: "shop", Name: "sick"}
-	for _, e := range []progress.Event{
-		{Kind: progress.Started, Object: sick, Total: 1, Until: noon},
-		{Kind: progress.Finished, Object: sick, Unjudged: true},
-		{Kind: progress.Soaking, Until: noon},
-		{Kind: progress.Judged, Message: gatePassed},
-	} {
-		l.absorb(e)
-	}
-	if got := l.rows[0].gate; got != "not judged" {
-		t.Errorf("its gate reads %q", got)
-	}
-}

@@ -13,25 +13,36 @@ import (
 func statusMarkdown(r *api.StatusReport, now time.Time) string {
 	var m markdown
 	m.block("# Istio upgrade on %s", plain(r.Cluster))
-	m.block("Phase: **%s**%s. Kubernetes %s, as of %s UTC.", plain(string(r.Phase)), plain(labelled(" (", describeUpgrade(r.Upgrade), ")")),
+	m.block("Phase: **%s**%s. Kubernetes %s, as of %s UTC.", plain(string(r.Phase)),
+		plain(labelled(" (", describeUpgrade(r.Upgrade), ")")),
 		plain(r.Kubernetes), now.UTC().Format(time.DateTime))
-	markdownSection(&m, "History", []string{"Time (UTC)", "User", "Command", "Outcome"}, r.History, func(h api.HistoryEntry) []string {
-		return []string{h.Time.UTC().Format(time.DateTime), h.User, h.Command, string(h.Outcome)}
-	})
-	markdownSection(&m, "Waivers", []string{"Waiver"}, r.Waivers, func(waiver string) []string { return []string{waiver} })
-	markdownSection(&m, "Revisions", []string{"Revision", "Version", "Installer", "Ready", "Proxies", "Tags"}, r.Revisions, func(v api.RevisionStatus) []string {
-		return []string{v.Name, v.Version, v.Installer, fmt.Sprintf("%d/%d", v.Ready, v.Replicas), strconv.Itoa(v.Proxies), strings.Join(v.Tags, ", ")}
-	})
-	markdownSection(&m, "Namespaces", []string{"Namespace", "Labels", "New pods", "Proxies"}, r.Namespaces, func(n api.NamespaceStatus) []string {
-		return []string{n.Name, strings.Join(n.Labels, ", "), newPods(n), proxies(n.Proxies)}
-	})
-	markdownSection(&m, "Gateways", []string{"Gateway", "Type", "Ready", "Proxies"}, r.Gateways, func(w api.GatewayStatus) []string {
-		return []string{w.Object.String(), w.Type, fmt.Sprintf("%d/%d", w.Ready, w.Replicas), proxies(w.Proxies)}
-	})
-	markdownSection(&m, "Node agents", []string{"Agent", "Version", "Ready"}, r.NodeAgents, func(w api.NodeAgentStatus) []string {
-		return []string{w.Object.String(), w.Version, fmt.Sprintf("%d/%d", w.Ready, w.Replicas)}
-	})
-	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen, func(what string) []string { return []string{what} })
+	markdownSection(&m, "History", []string{"Time (UTC)", "User", "Command", "Outcome"}, r.History,
+		func(h api.HistoryEntry) []string {
+			return []string{h.Time.UTC().Format(time.DateTime), h.User, h.Command, string(h.Outcome)}
+		})
+	markdownSection(&m, "Waivers", []string{"Waiver"}, r.Waivers,
+		func(waiver string) []string { return []string{waiver} })
+	markdownSection(&m, "Revisions", []string{"Revision", "Version", "Installer", "Ready", "Proxies", "Tags"},
+		r.Revisions, func(v api.RevisionStatus) []string {
+			return []string{
+				v.Name, v.Version, v.Installer, fmt.Sprintf("%d/%d", v.Ready, v.Replicas), strconv.Itoa(v.Proxies),
+				strings.Join(v.Tags, ", "),
+			}
+		})
+	markdownSection(&m, "Namespaces", []string{"Namespace", "Labels", "New pods", "Proxies"}, r.Namespaces,
+		func(n api.NamespaceStatus) []string {
+			return []string{n.Name, strings.Join(n.Labels, ", "), newPods(n), proxies(n.Proxies)}
+		})
+	markdownSection(&m, "Gateways", []string{"Gateway", "Type", "Ready", "Proxies"}, r.Gateways,
+		func(w api.GatewayStatus) []string {
+			return []string{w.Object.String(), w.Type, fmt.Sprintf("%d/%d", w.Ready, w.Replicas), proxies(w.Proxies)}
+		})
+	markdownSection(&m, "Node agents", []string{"Agent", "Version", "Ready"}, r.NodeAgents,
+		func(w api.NodeAgentStatus) []string {
+			return []string{w.Object.String(), w.Version, fmt.Sprintf("%d/%d", w.Ready, w.Replicas)}
+		})
+	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen,
+		func(what string) []string { return []string{what} })
 	if r.Next != "" {
 		m.block("**Next:** %s", plain(r.Next))
 	}

@@ -57,7 +57,8 @@ func (g *page) plan(r *api.RunReport) {
 	g.gap()
 }
 
-// alikeRuns joins steps that differ only in their object. They must be neighbours, so that the order shown is the order run.
+// alikeRuns joins steps that differ only in their object.
+// They must be neighbours, so that the order shown is the order run.
 func alikeRuns(steps []api.Step) [][]api.Step {
 	var runs [][]api.Step
 	for i, step := range steps {

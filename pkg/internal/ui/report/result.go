@@ -40,7 +40,8 @@ func (p *Printer) Result(r *api.RunReport) error {
 
 func stoppedByPrecheck(r *api.RunReport) bool {
 	stopped := r.Outcome == api.OutcomeBlocked || r.Outcome == api.OutcomeNeedsPerson
-	return stopped && r.Precheck != nil && (r.Precheck.Verdict == api.VerdictBlocked || r.Precheck.Verdict == api.VerdictUnknown)
+	return stopped && r.Precheck != nil &&
+		(r.Precheck.Verdict == api.VerdictBlocked || r.Precheck.Verdict == api.VerdictUnknown)
 }
 
 // problems names every object, once for each cause: each is somebody's work.

@@ -27,7 +27,8 @@ func (p *Printer) Status(r *api.StatusReport) error {
 }
 
 func (g *page) status(r *api.StatusReport, now time.Time) {
-	g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster, "") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster,
+		"") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
 	g.revisions(r.Revisions)
 	g.tags(r.Tags)
 	g.namespaces(r.Namespaces)
@@ -59,7 +60,10 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 		}
 		tool, _, _ := strings.Cut(r.GitOwner, " ")
 		installer := r.Installer + labelled(" (", strings.Replace(tool, "Argo", "Argo CD", 1), ")")
-		rows = append(rows, []string{cell(r.Name), cell(r.Version), cell(installer), ready, strconv.Itoa(r.Proxies), cell(strings.Join(r.Tags, ", "))})
+		rows = append(rows, []string{
+			cell(r.Name), cell(r.Version), cell(installer), ready, strconv.Itoa(r.Proxies),
+			cell(strings.Join(r.Tags, ", ")),
+		})
 	}
 	g.table([]string{"REVISION", "VERSION", "INSTALLER", "READY", "PROXIES", "TAGS"}, rows)
 }
@@ -76,7 +80,9 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 	var rows [][]string
 	if g.wide || len(namespaces) <= rowsListed {
 		for _, n := range namespaces {
-			rows = append(rows, []string{cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(newPods(n)), proxies(n.Proxies)})
+			rows = append(rows, []string{
+				cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(newPods(n)), proxies(n.Proxies),
+			})
 		}
 		g.table([]string{"NAMESPACE", "LABELS", "NEW PODS", "PROXIES"}, rows)
 		return
@@ -105,7 +111,10 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 func (g *page) gateways(gateways []api.GatewayStatus) {
 	var rows [][]string
 	for _, w := range gateways {
-		rows = append(rows, []string{cell(labelled("", w.Namespace, "/") + w.Name), cell(w.Type), g.ready(w.Ready, w.Replicas), proxies(w.Proxies)})
+		rows = append(rows, []string{
+			cell(labelled("", w.Namespace, "/") + w.Name), cell(w.Type), g.ready(w.Ready, w.Replicas),
+			proxies(w.Proxies),
+		})
 	}
 	g.table([]string{"GATEWAY", "TYPE", "READY", "PROXIES"}, rows)
 }
@@ -133,7 +142,10 @@ func (g *page) history(history []api.HistoryEntry) {
 	}
 	var rows [][]string
 	for _, h := range history {
-		rows = append(rows, []string{h.Time.UTC().Format("2006-01-02 15:04"), cell(h.User), cell(cmp.Or(string(h.Outcome), "unfinished")), cell(h.Command)})
+		rows = append(rows, []string{
+			h.Time.UTC().Format("2006-01-02 15:04"), cell(h.User), cell(cmp.Or(string(h.Outcome), "unfinished")),
+			cell(h.Command),
+		})
 	}
 	g.table([]string{"TIME (UTC)", "USER", "OUTCOME", "COMMAND"}, rows)
 }
@@ -148,7 +160,8 @@ func (g *page) ready(ready, replicas int) string {
 
 // running gives the revisions that have proxies, sorted.
 func running(counts map[string]int) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(revision string) bool { return counts[revision] == 0 })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)),
+		func(revision string) bool { return counts[revision] == 0 })
 }
 
 // proxies gives "1-31-0(3) 1-32-0(1)", in which only a whole entry can wrap.

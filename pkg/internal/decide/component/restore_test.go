@@ -1,4 +1,4 @@
-package plan
+package component
 
 import (
 	"slices"
@@ -11,34 +11,6 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
-
-func TestHalfRestored(t *testing.T) {
-	managedBy := func(managers []string) *unstructured.Unstructured {
-		var entries []metav1.ManagedFieldsEntry
-		for _, manager := range managers {
-			entries = append(entries, metav1.ManagedFieldsEntry{Manager: manager})
-		}
-		object := &unstructured.Unstructured{}
-		object.SetName("istio-ingressgateway")
-		object.SetManagedFields(entries)
-		return object
-	}
-	for name, test := range map[string]struct {
-		saved, live []string
-		want        bool
-	}{
-		"cut between the two writes": {[]string{"istio-operator"}, []string{"istio-operator", step.FieldManager}, true},
-		"handed back":                {[]string{"istio-operator"}, []string{"istio-operator"}, false},
-		"edited by someone since":    {[]string{"istio-operator"}, []string{"istio-operator", "kubectl-edit"}, false},
-		"the plugin's before":        {[]string{step.FieldManager}, []string{step.FieldManager}, false},
-		"nobody to hand back to":     {nil, []string{step.FieldManager}, false},
-	} {
-		p := &planner{Input: Input{Installed: []*unstructured.Unstructured{managedBy(test.live)}}}
-		if got := p.halfRestored(managedBy(test.saved)); got != test.want {
-			t.Errorf("%s: got %t, want %t", name, got, test.want)
-		}
-	}
-}
 
 func TestRestoreKeepsWhatOthersChanged(t *testing.T) {
 	parse := func(text string) (content map[string]any) {
@@ -80,7 +52,7 @@ func TestRestoreKeepsWhatOthersChanged(t *testing.T) {
 			if live.SetManagedFields(managers); test.kept != nil {
 				want.SetManagedFields(managers)
 			}
-			merged, kept, lost := withOthersChanges(pod("image: old, env: [{name: A}]"), live)
+			merged, kept, lost := WithOthersChanges(pod("image: old, env: [{name: A}]"), live)
 			if diff := cmp.Diff(want, merged); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
