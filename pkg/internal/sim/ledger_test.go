@@ -19,21 +19,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
 )
 
-// The invariants, as the ledger checks them. It keeps its own books, and believes neither the journal nor a report.
-//
-//	I1  No run ends with a label or tag that it pointed at a revision whose pods it saw refused.
-//	I2  A gate passes only on evidence from every member.
-//	I3  Every moved workload is held to its own earlier state.
-//	I4  Every moved workload owes a verdict until it passes or goes back; until then nothing is done or removed.
-//	I5  Going back tries every object, and needs only the API server and the old revision.
-//	I6  An undo changes only what its step changed, and never another's later change.
-//	I7  What is judged is what runs, on a mesh that was read under the lock.
-//	I8  Nothing is deleted unless the plan lists it, and it is this upgrade's or the removed revision's.
-//	I9  A removal asks first who uses the thing, and a result that is reported holds in the cluster.
-//	I10 A waiver covers what was shown when it was given.
-//	I11 A wait ends on lack of progress, or on the controller's verdict.
-
-// ledger is what is known across commands.
+// ledger checks the invariants of docs/architecture.md across commands. It keeps its own books, and believes neither
+// the journal nor a report.
 type ledger struct {
 	// routes says where the next pod of each namespace, workload and Gateway goes.
 	routes map[api.Object]string

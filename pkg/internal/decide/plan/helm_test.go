@@ -118,6 +118,8 @@ func TestHelmLetsGoOfATagThatWasMovedElsewhere(t *testing.T) {
 
 func TestHelmRollbackDropsATagServiceThatTheOldChartLacks(t *testing.T) {
 	w := helmShop(t).guardTags()
+	w.AddRelease(releaseName("older"), "istiod", "1.27.0", "{revision: "+old+", revisionTags: [default, stable]}")
+	w.Remove(snapshot.Services.Resource, meshtest.IstioNamespace, "istiod-revision-tag-default")
 	w.Remove(snapshot.Services.Resource, meshtest.IstioNamespace, "istiod-revision-tag-stable")
 	w.run(w.promote())
 	if !slices.Contains(writes(w.run(w.back())), "delete Service istio-system/istiod-revision-tag-stable") ||
@@ -148,11 +150,11 @@ func TestHelmFinalizeUninstallsTheOldReleaseOnly(t *testing.T) {
 	w := helmShop(t).guardTags()
 	w.run(w.promote())
 	expect(t, writes(w.run(plan.Finalize(w.input()))), "uninstall Release istio-system/older",
+		"patch Service istio-system/istiod-revision-tag-default",
+		"patch Service istio-system/istiod-revision-tag-stable",
 		"patch MutatingWebhookConfiguration istio-revision-tag-default",
 		"patch MutatingWebhookConfiguration istio-revision-tag-stable",
-		"patch ValidatingWebhookConfiguration istiod-default-validator",
-		"patch Service istio-system/istiod-revision-tag-default",
-		"patch Service istio-system/istiod-revision-tag-stable")
+		"patch ValidatingWebhookConfiguration istiod-default-validator")
 }
 
 func chartMoves(p *step.Plan) []string {

@@ -66,6 +66,12 @@ func (w *Workload) RestartObstacle() *Obstacle {
 	return nil
 }
 
+// Judgeable reports whether gates can hold the workload to a baseline, as a controller keeps its pods running.
+func (w *Workload) Judgeable() bool {
+	obstacle := w.RestartObstacle()
+	return obstacle == nil || obstacle.Evictable
+}
+
 // HoldsTemplate reports whether the controller may replace a pod from the template it was made from,
 // and not from the latest.
 func (w *Workload) HoldsTemplate() bool {

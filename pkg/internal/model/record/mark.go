@@ -84,14 +84,14 @@ func Rebuild(m *mesh.Mesh) *Record {
 				})
 			}
 		}
-		if len(found.Was) == 0 {
-			r.Created = append(r.Created, ref)
-		} else {
+		if len(found.Was) > 0 {
 			r.Remember(edit)
+		} else if ref.Kind == snapshot.MutatingWebhooks.Kind && object.GetLabels()[mesh.TagLabel] != "" {
+			r.Created = append(r.Created, ref)
 		}
 	}
 	for _, w := range m.Workloads {
-		if r != nil && w.Runs(r.ToRevision) && w.RestartObstacle() == nil {
+		if r != nil && w.Runs(r.ToRevision) && w.Judgeable() {
 			r.Exposed = append(r.Exposed, step.Member{Object: w.Ref})
 		}
 	}

@@ -110,6 +110,10 @@ func (c *Cluster) chart(r *settings.Release, given manifest) (objects manifest) 
 		for _, tag := range r.Tags() {
 			objects = append(objects, c.tag(tag, revision, false)...)
 		}
+		// Tags have had a Service since the charts of 1.28.
+		objects = slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool {
+			return r.Version.Minor < 28 && o.GetKind() == "Service" && o.GetLabels()[mesh.TagLabel] != ""
+		})
 	default:
 		for _, object := range given {
 			objects = append(objects, c.workloadChart(r, object))
