@@ -69,9 +69,9 @@ func (t *trial) disturb(rt *rapid.T) *trial {
 	return t
 }
 
-// everything names each outcome, status, action and fault.
+// everything names each outcome, action and fault. The scripts reach the statuses, as some are rare.
 func everything() sets.Set[string] {
-	all := actionsAndStatuses().Insert(slices.Concat(sorted(writeFaults), sorted(events), outside)...)
+	all := actions().Insert(slices.Concat(sorted(writeFaults), sorted(events), outside)...)
 	for _, outcome := range []api.Outcome{
 		api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned, api.OutcomeBlocked, api.OutcomeGateFailed,
 		api.OutcomeNeedsPerson, api.OutcomeInterrupted, api.OutcomeFailed,
@@ -81,11 +81,8 @@ func everything() sets.Set[string] {
 	return all
 }
 
-func actionsAndStatuses() sets.Set[string] {
+func actions() sets.Set[string] {
 	all := sets.New[string]()
-	for status := range step.Failed + 1 {
-		all.Insert(fmt.Sprint("status ", status))
-	}
 	for _, action := range []step.Action{
 		step.Create{}, step.Delete{}, step.Uninstall{}, step.Replace{}, step.Restore{}, step.Install{}, step.Move{},
 		step.Edit{}, step.Helm{}, step.Preflight{}, step.Preview{}, step.DryRunPods{}, step.VerifyRevision{},

@@ -64,7 +64,10 @@ func TestScripts(t *testing.T) {
 			}
 		}
 	}
-	all := actionsAndStatuses()
+	all := actions()
+	for status := range step.Failed + 1 {
+		all.Insert(fmt.Sprint("status ", status))
+	}
 	all.Delete(fmt.Sprintf("%T", step.Helm{})) // istioctl has installed the shop.
 	if missed := all.Difference(tr.reached); len(missed) > 0 {
 		t.Errorf("no script reaches %q", sets.List(missed))
