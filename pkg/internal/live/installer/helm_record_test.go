@@ -24,8 +24,8 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -132,7 +132,7 @@ func TestRecordedChartStaysInItsFolder(t *testing.T) {
 }
 
 func TestPendingRecordTellsWhoseRunItIs(t *testing.T) {
-	values, err := settings.Parse("kind: DaemonSet")
+	values, err := overlay.OfRelease([]byte(`{"kind":"DaemonSet"}`))
 	must(t, err)
 	version := release.Version{Major: 1, Minor: 31}
 	upgrade := step.Helm{ReleaseName: edge, Version: version, Values: values}
