@@ -176,10 +176,9 @@ func (m helmMesh) keepsTags(t *testing.T, action func()) {
 	}
 }
 
-func (m helmMesh) wantNoTrace(t *testing.T) {
+func (s setup) wantNoTrace(t *testing.T) {
 	t.Helper()
-	now := m.state(t)
-	text := fmt.Sprint(now.setup)
+	text := fmt.Sprint(s)
 	if strings.Contains(text, "meshupgrade") || strings.Contains(text, "helm.sh/resource-policy") {
 		t.Errorf("a label, tag or annotation of the plugin's is left: %s", text)
 	}

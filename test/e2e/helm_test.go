@@ -49,7 +49,9 @@ func TestHelmWithRevision(t *testing.T) {
 		equal(t, "defaultRevision", m.values(t, "istio-base").DefaultRevision, m.newRevision)
 		equal(t, "the gateway's revision", m.values(t, "ingress").Revision, m.newRevision)
 		equal(t, "the gateway's chart", m.charts(t)["ingress"], "gateway-"+versionNew)
-		m.wantNoTrace(t)
+		now := m.state(t)
+		now.dropUndoNotes()
+		now.wantNoTrace(t)
 	})
 
 	step(t, "the next helm upgrade moves no tag back", func(t *testing.T) {
@@ -96,7 +98,7 @@ func TestHelmWithRevision(t *testing.T) {
 		equal(t, "tags", m.state(t).Tags, onNew)
 		equal(t, "injector", m.injector(t, "shop"), m.newRevision)
 		m.wantValidation(t)
-		m.wantNoTrace(t)
+		m.state(t).wantNoTrace(t)
 	})
 }
 
@@ -146,8 +148,8 @@ func TestHelmWithoutRevision(t *testing.T) {
 		equal(t, "pods", now.podsIn("edge/", "shop/"), before.podsIn("edge/", "shop/"))
 	})
 
-	step(t, "promote parks the old injector, and one istiod owns the gateway", func(t *testing.T) {
-		rewrites(t, 3, "promote", "--node-agents").says("revive the parked injector", "cuts connections")
+	step(t, "promote deactivates the old injector, and one istiod owns the gateway", func(t *testing.T) {
+		rewrites(t, 3, "promote", "--node-agents").says("revive the deactivated injector", "cuts connections")
 		m.awaitNodeAgents(t, versionNew, newIstiod)
 		settled := generation(t)
 		m.awaitProxies(t, m.newRevision, "edge", "shop")
@@ -162,7 +164,7 @@ func TestHelmWithoutRevision(t *testing.T) {
 		equal(t, "the gateway's generation", generation(t), settled)
 	})
 
-	step(t, "rollback restores the parked injector exactly", func(t *testing.T) {
+	step(t, "rollback restores the deactivated injector exactly", func(t *testing.T) {
 		rewrites(t, 3, "rollback")
 		m.wantRestored(t, before)
 		equal(t, "injector", m.injector(t, "shop"), "default")
@@ -190,6 +192,6 @@ func TestHelmWithoutRevision(t *testing.T) {
 		equal(t, "the Gateway's labels", gatewayLabels(t), "")
 		equal(t, "injector", m.injector(t, "shop"), m.newRevision)
 		m.wantValidation(t)
-		m.wantNoTrace(t)
+		m.state(t).wantNoTrace(t)
 	})
 }

@@ -78,7 +78,7 @@ func TestIstioctlWithoutRevisionOrOverlay(t *testing.T) {
 		}
 		wantSettings(t, "40")
 		equal(t, "labels", c.state(t).Labels, before.Labels)
-		c.writesNothing(t, func() { c.write(t, "promote").exits(api.ExitError).says("has not finished") })
+		c.writesNothing(t, func() { c.write(t, "promote").exits(api.ExitError).says("first finish that with") })
 	})
 
 	step(t, "--set makes up for it, and canary takes nothing over", func(t *testing.T) {

@@ -52,6 +52,8 @@ type scripted struct {
 	*cluster
 	// flags go with every command while a fault needs them.
 	flags []string
+	// faultsWrite is made by a fault, with the same identity as the plugin's writes.
+	faultsWrite string
 }
 
 func (s *scripted) plant(t *testing.T, fault, object string) (heal func()) {
@@ -86,8 +88,9 @@ func (s *scripted) plant(t *testing.T, fault, object string) (heal func()) {
 		s.flags = []string{
 			"--gate-command", s.Programs.Kubectl + " label namespace " + namespace + " " + revisionKey + "=prod",
 		}
+		s.faultsWrite = "patch /api/v1/namespaces/" + namespace
 		return func() {
-			s.flags = nil
+			s.flags, s.faultsWrite = nil, ""
 			kubectl("label", "namespace", namespace, revisionKey+"-")
 		}
 	default:
@@ -173,7 +176,11 @@ func (s *scripted) play(t *testing.T, verb string, args []string) map[string][]s
 			got["runs"] = append(got["runs"], name)
 		}
 	}
-	for _, write := range after[len(before):] {
+	writes := after[len(before):]
+	if i := slices.Index(writes, s.faultsWrite); i >= 0 {
+		writes = slices.Delete(writes, i, i+1)
+	}
+	for _, write := range writes {
 		if strings.HasPrefix(write, "create ") {
 			write += "/+"
 		}

@@ -174,7 +174,7 @@ func (p *pass) unfinished(again func(plan.Input) (*step.Plan, error)) (problems 
 			if each.Object != nil {
 				problems = distinct(problems, []api.Problem{{
 					Object: *each.Object, Reason: "it came or changed after the plan was shown, and was not touched",
-					Fix: "run the command again, which will " + each.Action + " it",
+					Fix: "run the command again, which plans for it",
 				}})
 			}
 		}

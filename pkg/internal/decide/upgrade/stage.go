@@ -157,7 +157,8 @@ func (s *stageRun) saveUndo(seen step.Result) {
 	}
 	for _, member := range s.Exposed {
 		w := s.world.Mesh.Workload(member.Object)
-		if w.Replicas > 0 && w.Judgeable() && !r.Wave.Has(w.Ref) && step.Find(r.Exposed, w.Ref) == nil {
+		arrived := w.Runs(r.ToRevision) && !w.Runs(r.FromRevision)
+		if w.Replicas > 0 && w.Judgeable() && !arrived && step.Find(r.Unjudged(), w.Ref) == nil {
 			r.Exposed = append(r.Exposed, member)
 		}
 	}
