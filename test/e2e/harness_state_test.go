@@ -154,6 +154,9 @@ func stable(items []unstructured.Unstructured, ignored ...string) objects {
 		for _, counter := range []string{"deployment.kubernetes.io/revision", appsv1.DeprecatedTemplateGeneration} {
 			unstructured.RemoveNestedField(item.Object, "metadata", "annotations", counter)
 		}
+		if len(item.GetAnnotations()) == 0 {
+			item.SetAnnotations(nil)
+		}
 		delete(item.Object, "status")
 		result[item.GetKind()+" "+item.GetNamespace()+"/"+item.GetName()] = item.Object
 	}
