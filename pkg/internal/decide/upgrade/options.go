@@ -166,11 +166,16 @@ func flagsOf(options, given record.Options) (flags []string) {
 	return flags
 }
 
-// awaitScript stops a plan that would judge, without the gate command, a workload that owes it a verdict.
+// awaitScript stops a plan that would judge, without the gate command, a workload that owes it a verdict,
+// or that would move more while that workload's wave is open.
 func (g *Goal) awaitScript(p *step.Plan) *Verdict {
 	var waiting []api.Problem
 	for _, workload := range g.Record.Kept.AwaitScript {
-		if g.Script == "" && slices.ContainsFunc(p.Stages, func(s *step.Stage) bool { return s.Wave.Has(workload) }) {
+		open := g.Record.Wave.Has(workload)
+		if g.Script == "" &&
+			slices.ContainsFunc(p.Stages, func(s *step.Stage) bool {
+				return s.Wave.Has(workload) || open && s.Exposes()
+			}) {
 			waiting = append(waiting, api.Problem{Object: workload, Reason: "its wave has not passed the gate command"})
 		}
 	}
