@@ -53,7 +53,8 @@ type RunReport struct {
 	Rollback *Plan `json:"rollback,omitempty"`
 	// Problems are the objects behind an outcome other than done.
 	Problems []Problem `json:"problems,omitempty"`
-	Next     string    `json:"next,omitempty"`
+	Sources
+	Next string `json:"next,omitempty"`
 }
 
 // Plan lists every write of a command, in order.

@@ -45,7 +45,8 @@ type StatusReport struct {
 	History []HistoryEntry `json:"history,omitempty"`
 	// Unseen lists what could not be read; the tables may lack it.
 	Unseen []string `json:"unseen,omitempty"`
-	Next   string   `json:"next"`
+	Sources
+	Next string `json:"next"`
 }
 
 // RevisionStatus is one control plane. Installed is false for a revision that only proxies still name.

@@ -33,6 +33,8 @@ type Operator struct {
 	ShowPlan func(*api.RunReport) error
 	// Confirm asks whether to go ahead with the plan that was just shown.
 	Confirm func(ctx context.Context, question string) (bool, error)
+	// EditFiles, unless nil, is given the report and what the team's files need, once the cluster is left alone.
+	EditFiles func(*api.RunReport, upgrade.Files) error
 }
 
 var errDeclined = errors.New("not confirmed, so nothing was changed")
@@ -49,6 +51,8 @@ func Command(ctx context.Context, driver Driver, operator Operator, intent upgra
 		}
 		var answer upgrade.Answer
 		switch {
+		case ready.End != nil && operator.EditFiles != nil:
+			return ready.End, operator.EditFiles(ready.End, ready.Files)
 		case ready.End != nil || ready.Err != nil:
 			return ready.End, ready.Err
 		case ready.Look != nil:

@@ -225,7 +225,7 @@ type command struct {
 func prelude(phase api.Phase) []command {
 	cut := []fault{{Kind: "crash after", At: atItsStep}}
 	installed := []command{{Line: "canary"}}
-	promoted := append(installed, command{Line: "promote --evict --node-agents"})
+	promoted := append(slices.Clip(installed), command{Line: "promote --evict --node-agents"})
 	return map[api.Phase][]command{
 		api.PhaseInstalling:  {{"canary", cut}},
 		api.PhaseCanary:      installed,

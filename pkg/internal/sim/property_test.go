@@ -135,6 +135,7 @@ func (t *trial) goBack(testing.TB) {
 	diff := cmp.Diff(t.state(t.start), t.state(t.Snapshot()))
 	t.require(diff == "", "restores", "(-start +now):\n%s", diff)
 	t.repeatsNothing("rollback")
+	t.filesDescribeTheMesh()
 }
 
 // finish returns false if the upgrade cannot be finished.
@@ -166,6 +167,9 @@ func (t *trial) goOn(outer testing.TB) {
 	}
 	if t.journalLost || len(t.touched) > 0 && !finished {
 		return
+	}
+	if finished {
+		t.filesDescribeTheMesh()
 	}
 	calm := newTrial(outer, t.t, t.layout, t.reached)
 	if !calm.finish() {

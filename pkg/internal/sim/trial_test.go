@@ -35,6 +35,7 @@ type trial struct {
 	reached sets.Set[string]
 	story   []string
 	commits []api.Problem
+	files   files
 
 	// Someone else has changed the touched namespaces for good.
 	touched, relabelled sets.Set[string]
@@ -48,7 +49,7 @@ type trial struct {
 func newTrial(outer testing.TB, t rapid.TB, l layout, reached sets.Set[string]) *trial {
 	c := l.build(outer)
 	tr := &trial{
-		Cluster: c, layout: l, t: t, start: c.Snapshot(), reached: reached, ledger: newLedger(),
+		Cluster: c, layout: l, t: t, start: c.Snapshot(), reached: reached, ledger: newLedger(), files: files{},
 		touched: sets.New[string](), relabelled: sets.New[string](),
 		foreignRecords: sets.New[types.UID](),
 	}
@@ -131,6 +132,7 @@ func (t *trial) run(c command) *attempt {
 			t.commits = nil // Nobody merges a step forward after that.
 		}
 		a.ended()
+		a.editFiles()
 	}
 	return a
 }

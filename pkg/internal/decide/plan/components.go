@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
@@ -91,9 +90,7 @@ func (p *planner) relabelService(stage *step.Stage, rendered *unstructured.Unstr
 // halfRestored reports whether a restore was cut short before it handed the fields back to their managers.
 func (p *planner) halfRestored(saved *unstructured.Unstructured) bool {
 	ours := func(o *unstructured.Unstructured) bool {
-		return slices.ContainsFunc(o.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == step.FieldManager
-		})
+		return slices.ContainsFunc(o.GetManagedFields(), snapshot.WrittenByPlugin)
 	}
 	return len(saved.GetManagedFields()) > 0 && !ours(saved) &&
 		slices.ContainsFunc(p.Installed, func(live *unstructured.Unstructured) bool {

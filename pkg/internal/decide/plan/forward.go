@@ -104,6 +104,7 @@ func (m *mover) run() {
 		m.moveNodeAgents()
 		m.moveGateways()
 		m.dropUnusedTempTags()
+		m.disown()
 	}
 	if workloads := m.exposed(); len(workloads) > 0 {
 		preview.Steps = append(preview.Steps,

@@ -1,11 +1,8 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -50,6 +47,11 @@ func (p *planner) propose(edit step.Edit, edited map[string]any) {
 		p.assume(edit.Ref, actual)
 		p.assumingCommit = false
 	}
+	for _, g := range p.Mesh.Gateways {
+		if g.Ref() == edit.Object && g.Workload != nil && g.Owner == p.from && !p.back && !p.Record.Knows(edit) {
+			p.exposeByGit(g.Workload)
+		}
+	}
 }
 
 // chartHint says how to make an edit where Git holds values, not manifests.
@@ -73,41 +75,21 @@ func (p *planner) noteExposure(edit step.Edit) {
 		return
 	}
 	for _, w := range p.Mesh.Workloads {
-		p.exposedByGit[w.Ref] = p.exposedByGit[w.Ref] || p.reroutes(w)
+		if p.reroutes(w) {
+			p.exposeByGit(w)
+		}
 	}
+}
+
+func (p *planner) exposeByGit(w *mesh.Workload) {
+	if !p.exposedByGit[w.Ref] && w.Replicas > 0 && w.Judgeable() {
+		p.plan.Exposed = append(p.plan.Exposed, p.member(w))
+	}
+	p.exposedByGit[w.Ref] = true
 }
 
 // reroutes reports whether the steps so far give a workload's next pod the new revision in place of the old.
 func (p *planner) reroutes(w *mesh.Workload) bool {
 	return w.Injected() && w.Injection.Revision == p.from &&
 		p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision == p.to
-}
-
-// Reverted lists the objects that hold again what the edits, made in that order, replaced.
-func Reverted(s *snapshot.Snapshot, edits []step.Edit) []api.Problem {
-	var problems []api.Problem
-	seen := map[step.Ref]bool{}
-	for _, edit := range slices.Backward(edits) {
-		if edit.Derived || seen[edit.Ref] {
-			continue
-		}
-		seen[edit.Ref] = true
-		object := s.Find(snapshot.Lookup(edit.Group, edit.Kind), edit.Namespace, edit.Name)
-		if object == nil {
-			continue
-		}
-		content := step.ContentOf(object)
-		if i := slices.IndexFunc(edit.Fields, func(f step.Field) bool {
-			return f.Before != f.After && f.Path.Get(content) == f.Before
-		}); i >= 0 {
-			problems = append(problems, api.Problem{
-				Object: edit.Object,
-				Reason: fmt.Sprintf("%s put %s back to %s", cmp.Or(mesh.GitOwner(object), "something"),
-					edit.Fields[i].Path, edit.Fields[i].Before.Shown()),
-				Fix: "pause what reconciles it, or make the change at its source: " + edit.Changes(),
-			})
-		}
-	}
-	slices.Reverse(problems)
-	return problems
 }

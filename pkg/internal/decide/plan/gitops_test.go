@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -183,12 +184,12 @@ func TestWaiverWritesAndARevertIsNoticed(t *testing.T) {
 	}
 	// Labels that the plan itself borrowed and returned are no reverts.
 	edits := step.Actions[step.Edit](p.Stages...)
-	if reverted := plan.Reverted(w.Snapshot(), edits); len(reverted) > 0 {
+	if reverted := health.Reverted(w.Snapshot(), edits); len(reverted) > 0 {
 		t.Errorf("nothing was reverted, got %v", reverted)
 	}
 
 	w.relabel("stock", old)
-	wantProblem(t, plan.Reverted(w.Snapshot(), edits), "Namespace stock",
+	wantProblem(t, health.Reverted(w.Snapshot(), edits), "Namespace stock",
 		`Argo CD application shop put metadata.labels['istio.io/rev'] back to "1-31-0"`, `to "1-32-0"`)
 	expect(t, writes(w.forward(plan.ForwardOptions{})), "label Namespace stock")
 }
@@ -220,9 +221,8 @@ func TestGitOwnedGatewayReleaseIsRestartedButNotUpgraded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const note = "Flux HelmRelease flux-system/istio owns release edge, so its chart version is for you to commit."
 	upgrades := len(chartMoves(p)) > 0 || step.Has[step.Helm](p.Stages...)
-	if !slices.Contains(writes(p), "restart Deployment shop/edge") || upgrades || !slices.Contains(p.Notes, note) {
-		t.Errorf("writes %v, notes %v", writes(p), p.Notes)
+	if !slices.Contains(writes(p), "restart Deployment shop/edge") || upgrades {
+		t.Errorf("writes %v", writes(p))
 	}
 }

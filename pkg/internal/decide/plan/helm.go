@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -21,11 +22,8 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *step.Helm {
 		return nil
 	}
 	r := p.Releases.Named(mesh.ReleaseOf(w.Object))
-	if r == nil || !slices.Contains([]string{"gateway", "cni", "ztunnel"}, r.Chart) {
-		return nil
-	}
-	if owner := p.gitOwner(workloadRef(w)); owner != "" {
-		p.note("%s owns release %s, so its chart version is for you to commit.", owner, r.Name)
+	if r == nil || !slices.Contains([]string{"gateway", "cni", "ztunnel"}, r.Chart) ||
+		p.gitOwner(workloadRef(w)) != "" {
 		return nil
 	}
 	if revision == p.from {
@@ -51,6 +49,9 @@ func (p *planner) chartMove(w *mesh.Workload, revision string) *step.Helm {
 	if current && !renamed && !p.unfinished(r, w) {
 		return nil
 	}
+	move.Changes = settings.Diff(r, &settings.Release{
+		ReleaseName: r.ReleaseName, Version: move.Version, Values: move.Values,
+	})
 	return move
 }
 
@@ -182,4 +183,38 @@ func ClearPending(in Input, plan *step.Plan) (others []api.Problem) {
 		plan.Stages = slices.Insert(plan.Stages, 0, stage)
 	}
 	return others
+}
+
+// disown gives up the fields that a release now holds with the same values, or its next upgrade would conflict.
+// What the release does not know of stays claimed, so that such an upgrade fails and does not undo it.
+func (p *planner) disown() {
+	var claimed []step.Ref
+	for _, r := range snapshot.MeshResources() {
+		for _, object := range p.Mesh.Snapshot.Objects(r) {
+			if slices.ContainsFunc(object.GetManagedFields(), snapshot.WrittenByPlugin) {
+				claimed = append(claimed, step.RefIn(r, object))
+			}
+		}
+	}
+	for _, write := range step.Writes(p.plan.Stages...) {
+		claimed = append(claimed, write.Ref)
+	}
+	stage, seen := p.stageOf(step.Closing, "Leave Helm's fields to Helm"), map[step.Ref]bool{}
+	for _, target := range claimed {
+		object := p.current(target)
+		if object != nil && !seen[target] && p.Releases.Named(mesh.ReleaseOf(object)) != nil &&
+			p.gitOwner(target) == "" && !p.departsFromRelease(target) {
+			stage.Add("patch", target.Object, "drop the field manager "+step.FieldManager,
+				step.Edit{Ref: target, Derived: true, Disown: true})
+		}
+		seen[target] = true
+	}
+}
+
+func (p *planner) departsFromRelease(target step.Ref) bool {
+	if w := p.Mesh.Workload(target.Object); w != nil {
+		return mesh.IsTempTag(p.template(w).Labels[mesh.RevisionLabel])
+	}
+	webhook, is := p.current(target).(*injector)
+	return is && isDeactivated(webhook)
 }

@@ -68,9 +68,6 @@ func (p *planner) syncHelm() {
 		p.endHandOver(stage, tag)
 	}
 	p.syncDefaultRevision(stage)
-	if len(step.Actions[step.Helm](stage)) > 0 {
-		p.note("If you keep Helm's values in files, make the same changes to revisionTags and defaultRevision there.")
-	}
 }
 
 // createdTag reports whether the upgrade made the tag, in this plan or an earlier one.

@@ -188,7 +188,8 @@ func TestHelmGatewayMovesLastAndGoesBack(t *testing.T) {
 			w.AddRelease(releaseName("edge"), "gateway", test.version, values, inIstioSystem("Deployment", "edge"))
 			p := w.run(w.promote())
 			expect(t, chartMoves(p), test.want)
-			expect(t, writes(p)[len(writes(p))-2:], "helm Deployment istio-system/edge", "gate")
+			moves := slices.DeleteFunc(writes(p), func(write string) bool { return strings.HasPrefix(write, "patch ") })
+			expect(t, moves[len(moves)-2:], "helm Deployment istio-system/edge", "gate")
 
 			expect(t, writes(w.promote()))
 			expect(t, chartMoves(w.run(w.back())), "edge back to 1")

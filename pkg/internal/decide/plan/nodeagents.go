@@ -61,6 +61,9 @@ func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered
 		p.upgradeComponent(stage, w, rendered)
 	case p.awaitsGate(w, p.to):
 		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to)}, "it had begun to move to "+p.to)
+	case p.agentTrails(w) && p.gitOwner(workloadRef(w)) != "":
+		p.leave(w.Ref, p.gitOwner(workloadRef(w))+" owns this node agent",
+			"commit its chart version "+p.Record.To+", istio-cni's first, and for ztunnel also revision: "+p.to)
 	case p.agentTrails(w):
 		p.leave(w.Ref, "neither istioctl nor a Helm release that can be read installed this node agent",
 			"upgrade it with the tool that did")

@@ -43,6 +43,7 @@ func Finalize(in Input) *step.Plan {
 		}
 	}
 	p.dropUnusedTempTags()
+	p.disown()
 	p.dropMarks()
 	p.stage("Check again").Steps = []step.Step{step.Check("check", proves, proof)}
 	return p.finish()

@@ -75,6 +75,7 @@ func Rollback(in Input, options RollbackOptions) (*step.Plan, error) {
 		check.Add("check", api.Object{}, "revision "+p.from+" can still inject a pod", health.Proof(p.Mesh, p.from))
 	}
 	if options.Whole() && !options.KeepPods {
+		p.disown()
 		if p.plan.Held = nil; len(p.plan.LeftBehind) == 0 {
 			p.dropMarks()
 		}
@@ -183,6 +184,8 @@ func (p *planner) returnGateways(options RollbackOptions, h destination) {
 func (p *planner) removeNewRevision(keep bool) {
 	switch {
 	case keep:
+	case p.Record.Adopted && p.Mesh.Revision(p.to) != nil && p.Mesh.Revision(p.to).GitOwner() != "":
+		p.note("Revision %s came from Git, so its removal is for you to commit once all is back.", p.to)
 	case p.Record.Adopted:
 		p.note("Revision %s was there before the upgrade began, so it stays installed.", p.to)
 	case len(p.plan.LeftBehind) > 0:

@@ -136,6 +136,8 @@ func (p *planner) leaveMisrouted(w *mesh.Workload, gets, wanted string, ownLabel
 	case gets == "":
 		p.leave(w.Ref, "it has a proxy, but nothing would inject its new pods",
 			"label its namespace or pod template for injection, or inject it again by hand")
+	case len(p.plan.Proposed) > 0 && (!ownLabels || frozen == ""):
+		// It may only be waiting for Git, which the next run will tell.
 	case ownLabels && frozen != "":
 		p.leave(w.Ref, fmt.Sprintf("its pod labels choose %s, and %s", gets, frozen),
 			fmt.Sprintf("recreate it with %s=%s", mesh.RevisionLabel, wanted))

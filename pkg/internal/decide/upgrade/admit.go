@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
@@ -86,7 +85,7 @@ func (g *Goal) admitMove(w World) *Verdict {
 		return verdict
 	}
 	if fresh {
-		g.Record = g.newRecord(w.Mesh)
+		g.Record = g.newRecord(w)
 	}
 	g.Record.Charts = cmp.Or(g.Charts, g.Record.Charts)
 	g.putQuestions(w.Mesh)
@@ -105,10 +104,16 @@ func (g *Goal) admitMove(w World) *Verdict {
 }
 
 // newRecord begins an upgrade. The history of earlier ones is kept.
-func (g *Goal) newRecord(m *mesh.Mesh) *record.Record {
+func (g *Goal) newRecord(w World) *record.Record {
+	m := w.Mesh
 	r := &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling, Adopted: m.Revision(g.Revision) != nil}
 	if r.Helm = g.helmReleases(m, g.FromRevision, g.Revision); g.Record != nil {
 		r.History = g.Record.History
+	}
+	if r.Helm != nil {
+		if base := w.Releases.Named(r.Helm.Base); base != nil {
+			r.Helm.DefaultRevision = base.Values.Text("defaultRevision")
+		}
 	}
 	return r
 }
@@ -121,7 +126,7 @@ func (g *Goal) helmReleases(m *mesh.Mesh, from, to string) *record.HelmReleases 
 	}
 	old := mesh.ReleaseOf(source.Deployment)
 	releases := &record.HelmReleases{Base: m.BaseRelease(), From: old, To: old}
-	releases.To.Name = strings.TrimSuffix(old.Name, "-"+from) + "-" + to
+	releases.To.Name = mesh.Renamed(old.Name, api.Upgrade{FromRevision: from, ToRevision: to})
 	if installed := m.Revision(to); installed != nil {
 		releases.To = mesh.ReleaseOf(installed.Deployment)
 	}

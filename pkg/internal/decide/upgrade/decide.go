@@ -85,6 +85,10 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 		p.Notes = slices.Insert(p.Notes, 0, "Without an overlay, istioctl's gateways keep their manifests, "+
 			"and only their image and revision change. To get the new chart's, pass -f.")
 	}
+	if err == nil && g.Verb == Promote && !p.Empty() && g.gitOwner(in.Mesh.Revision(g.FromRevision)) == "" {
+		p.Notes = append(p.Notes,
+			"Pause whatever deploys Istio from your files. The run ends with what to change there.")
+	}
 	return p, err
 }
 

@@ -8,8 +8,10 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -24,7 +26,7 @@ func (p *pass) stop(v *Verdict, back *plan.RollbackOptions) {
 		p.finish(v)
 	default:
 		p.proveRoutes(v, func() {
-			v.Problems = distinct(v.Problems, p.left, plan.Reverted(p.world.Mesh.Snapshot, p.edits))
+			v.Problems = distinct(v.Problems, p.left, health.Reverted(p.world.Mesh.Snapshot, p.edits))
 			p.prune()
 			p.finish(v)
 		})
@@ -70,10 +72,16 @@ func (p *pass) retreat(v *Verdict) {
 // goBack runs a rollback like any other, and adds what became of it to the verdict.
 // It shows its plan, but does not ask.
 func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
+	var decision Decision
 	ended := func(back *Verdict) {
-		if back.Outcome == api.OutcomeDone {
+		switch {
+		case back.Outcome == api.OutcomeDone:
 			v.Summary += " " + back.Summary
-		} else {
+		case back.Err == nil && decision.Plan != nil && len(decision.Plan.Proposed) > 0:
+			v.Outcome, v.Problems = api.OutcomeNeedsPerson, slices.Concat(v.Problems, back.Problems)
+			v.Summary += " The way back goes through Git."
+			v.Next = "commit those changes, and once they have synced, run: " + Plugin + " rollback"
+		default:
 			v.Outcome, v.Next, v.Problems = api.OutcomeNeedsPerson, Plugin+" rollback",
 				slices.Concat(v.Problems, back.Problems)
 			v.Summary += " The automatic rollback failed too: " + back.Summary
@@ -88,7 +96,6 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 		w := p.world
 		w.Record = p.Record
 		g, verdict := Admit(w, Intent{Verb: Rollback, Evict: p.Evict, recovery: &options})
-		var decision Decision
 		if g.Record = p.Record; verdict == nil {
 			decision, verdict = Decide(w, &g, Facts{})
 		}
@@ -97,6 +104,7 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 			return
 		}
 		back := p.newPass(&g, Facts{}, decision.Plan, ended)
+		back.noteSources()
 		if back.open(); decision.Plan.Empty() {
 			back.close()
 			return
@@ -123,9 +131,12 @@ func (p *pass) close() {
 func (p *pass) prune() {
 	r, m := p.Record, p.world.Mesh
 	var closed, excused []api.Object
+	// What a commit is to move has not left the old revision yet.
+	awaitsGit := slices.ContainsFunc(sources.Unsynced(m, r.Sources), func(c source.Change) bool { return c.Awaited })
 	for _, member := range r.Unjudged() {
 		w := m.Workload(member.Object)
-		if r.Owes(w) == nil && (w == nil || w.Replicas == 0 || w.Injection.Revision != r.ToRevision) {
+		stays := w != nil && w.Replicas > 0 && (w.Injection.Revision == r.ToRevision || awaitsGit && !r.Wave.Has(w.Ref))
+		if r.Owes(w) == nil && !stays {
 			if closed = append(closed, member.Object); member.Failed != step.GateCommand {
 				excused = append(excused, member.Object)
 			}
@@ -144,7 +155,7 @@ func (p *pass) conclude() *Verdict {
 		return fail(p.world.Unread)
 	}
 	p.prune()
-	left := distinct(p.left, p.plan.LeftBehind, plan.Reverted(p.world.Mesh.Snapshot, p.edits))
+	left := distinct(p.left, p.plan.LeftBehind, health.Reverted(p.world.Mesh.Snapshot, p.edits))
 	if len(p.plan.Proposed) > 0 {
 		if p.Verb == Promote || p.goesBack() && p.whole() {
 			p.Record.Phase = p.Cell.During

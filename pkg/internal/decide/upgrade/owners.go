@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -54,7 +55,12 @@ func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 		return refuseManaged(source)
 	case m.Revision(g.Revision) != nil:
 	case owner != "":
-		return handOver(summary, source, owner+" owns the control plane", "commit this: "+install)
+		verdict := handOver(summary, source, owner+" owns the control plane", "commit this: "+install)
+		if g.To.AnyPatch {
+			return verdict.then("to have that commit worked out, give --to with its patch version")
+		}
+		verdict.Awaits = sources.Install(m, g.sides())
+		return verdict
 	case source.Installer == mesh.InstallerUnknown:
 		return handOver(summary, source, "neither istioctl nor Helm installed it, and installers must not be mixed",
 			"with the tool that did, "+install)
@@ -71,8 +77,10 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 	summary := "Nothing depends on revision " + old.Name + " any more, but it is not the plugin's to remove."
 	switch owner := g.gitOwner(old); {
 	case owner != "":
-		return handOver(summary, old, owner+" owns it",
+		verdict := handOver(summary, old, owner+" owns it",
 			"commit the removal of this istiod, keeping the base chart and its CRDs")
+		verdict.Awaits = append(verdict.Awaits, sources.Removal(old))
+		return verdict
 	case old.Installer == mesh.InstallerIstioctl:
 	case g.Record.Helm == nil:
 		return handOver(summary, old, "the plugin has not driven its installer in this upgrade",

@@ -68,6 +68,21 @@ func (p *pass) open() {
 	p.Record.Remember(p.plan.Proposed...)
 }
 
+// measureExposed takes the baseline of what Git is about to move, as its sync can come at any time.
+func (p *pass) measureExposed(then func()) {
+	members := slices.DeleteFunc(slices.Clone(p.plan.Exposed), func(member step.Member) bool {
+		return p.world.Mesh.Workload(member.Object) == nil || step.Find(p.Record.Unjudged(), member.Object) != nil
+	})
+	if len(members) == 0 {
+		then()
+		return
+	}
+	p.check(step.Capture{Revision: p.FromRevision, Gates: p.gates, Members: members}, func(seen step.Result) {
+		p.Record.Exposed = append(p.Record.Exposed, seen.Members...)
+		then()
+	})
+}
+
 // unchanged returns the verdict of a plan that would change neither the cluster nor the journal, and otherwise nil.
 func (p *pass) unchanged() *Verdict {
 	stored := p.world.Record

@@ -29,8 +29,9 @@ type Ready struct {
 	Steps []step.Step
 	GoOn  bool
 	// End is the report, or Err if the command has failed.
-	End *api.RunReport
-	Err error
+	End   *api.RunReport
+	Files Files
+	Err   error
 }
 
 // Save is a write to the journal.
@@ -72,7 +73,9 @@ type Run struct {
 	current *Needs
 	// record is set once the lock is held, and then stands in for the world's.
 	record *record.Record
-	now    time.Time
+	// admitted is the upgrade that the command is about, if any, and foreseen how a dry run would leave it.
+	admitted, foreseen *record.Record
+	now                time.Time
 }
 
 // Start begins a command.
@@ -150,7 +153,9 @@ func (r *Run) admit(intent Intent, anyPatch bool) {
 		r.report.Upgrade, r.report.Phase = current.Upgrade, current.Phase
 	}
 	goal, verdict := Admit(r.world, intent)
-	switch {
+	switch r.admitted = goal.Record; {
+	case verdict != nil && verdict.Awaits != nil:
+		r.awaitInstall(&goal, verdict)
 	case verdict != nil:
 		r.end(verdict)
 	case anyPatch && goal.To.AnyPatch:
@@ -173,6 +178,7 @@ func (r *Run) decide(g *Goal, facts Facts) {
 		return
 	}
 	p := r.newPass(g, facts, decision.Plan, r.end)
+	p.noteSources()
 	if verdict := p.unchanged(); verdict != nil {
 		r.end(verdict)
 		return
@@ -215,7 +221,7 @@ func (r *Run) confirm(p *pass) {
 			if p.savesPrivate {
 				private = p.Private
 			}
-			r.save(private, func() { p.stage(0) })
+			p.measureExposed(func() { r.save(private, func() { p.stage(0) }) })
 		})
 	})
 }
@@ -223,11 +229,12 @@ func (r *Run) confirm(p *pass) {
 // end saves the outcome in the history, if the run has begun one, and gives the report.
 func (r *Run) end(v *Verdict) {
 	r.report.Outcome, r.report.Summary, r.report.Next, r.report.Problems = v.Outcome, v.Summary, v.Next, v.Problems
+	files := r.tellFiles(v)
 	report := func(err error) {
 		if err != nil {
 			r.ask(Ready{Err: err}, nil)
 		} else {
-			r.ask(Ready{End: r.report}, nil)
+			r.ask(Ready{End: r.report, Files: files}, nil)
 		}
 	}
 	if r.record == nil {

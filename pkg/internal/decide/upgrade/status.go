@@ -5,18 +5,25 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // Status describes the mesh, and the upgrade that it is in.
-func Status(w World) *api.StatusReport {
+// Unless its releases were read, what the files need is what the last run noted.
+func Status(w World, withReleases bool) (*api.StatusReport, Files) {
 	m, r, report := w.Mesh, w.Current(), w.Mesh.Status()
 	report.Next = Next(r)
 	if r != nil {
 		report.Phase, report.Upgrade, report.History = r.Phase, r.Upgrade, r.History
 		report.Waivers, report.Wave = r.Waivers, waveStatus(m, r)
 	}
+	if withReleases && r.Active() {
+		r.Sources = sources.Changes(sourcesInput(w, r, nil))
+	}
+	var files Files
+	report.Sources, files = filesOf(w, r, nil)
 	switch followers := slices.Concat(m.Followers(mesh.CanaryTag), m.Followers(mesh.HoldTag)); {
 	case !r.Active() && len(followers) > 0:
 		report.Next = fmt.Sprintf("%s follows a tag of the plugin's, and nothing tells its earlier label; "+
@@ -26,7 +33,7 @@ func Status(w World) *api.StatusReport {
 	case w.Record == nil && r != nil:
 		report.Unseen = append(report.Unseen, "the journal, which is lost; the upgrade was read from its objects")
 	}
-	return report
+	return report, files
 }
 
 func waveStatus(m *mesh.Mesh, r *record.Record) *api.WaveStatus {

@@ -16,6 +16,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -121,6 +122,8 @@ type Verdict struct {
 	Outcome       api.Outcome
 	Summary, Next string
 	Problems      []api.Problem
+	// Awaits is the install or the removal that only Git can make.
+	Awaits []source.Change
 	// Err is set with the outcome failed.
 	Err error
 }

@@ -75,3 +75,8 @@ func IstioChart(object metav1.Object) bool {
 	return chart == "gateway" || chart == "cni" || chart == "ztunnel" || labels["k8s-app"] == "istio-cni-node" ||
 		object.GetName() == "ztunnel"
 }
+
+// Renamed returns the name for the new istiod's release, from that of the old one's.
+func Renamed(release string, u api.Upgrade) string {
+	return strings.TrimSuffix(release, "-"+u.FromRevision) + "-" + u.ToRevision
+}

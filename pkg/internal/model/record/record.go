@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -50,6 +51,8 @@ type Record struct {
 	Wave *step.Wave `json:"wave,omitempty"`
 	// Exposed workloads lead to the new revision ahead of their wave, so their pods may get there by themselves.
 	Exposed []step.Member `json:"exposed,omitempty"`
+	// Sources are the changes that the team's files were last said to need. They outlast the upgrade.
+	Sources []source.Change `json:"sources,omitempty"`
 	// Kept holds the options of a run that has not finished.
 	Kept    *Kept              `json:"kept,omitempty"`
 	History []api.HistoryEntry `json:"history,omitempty"`
@@ -73,6 +76,8 @@ type HelmReleases struct {
 	Base mesh.ReleaseName `json:"base,omitzero"`
 	From mesh.ReleaseName `json:"from"`
 	To   mesh.ReleaseName `json:"to"`
+	// DefaultRevision is what the base release's values said, as they may name default or leave it out.
+	DefaultRevision string `json:"defaultRevision,omitempty"`
 }
 
 // Kept is what the next run takes over from an unfinished one.

@@ -77,6 +77,12 @@ var (
 	}
 )
 
+// PinPaths lead to the values that can tie a release to a version.
+func PinPaths() [][]string { return slices.Concat(tagPaths, imagePaths) }
+
+// AddressPaths lead to the values that can name a revision's istiod.
+func AddressPaths() [][]string { return slices.Clone(addressPaths) }
+
 // Carried returns a release's values for another version.
 func (r *Release) Carried(to string) *overlay.Overlay {
 	return Unpinned(r.Values, r.Version.String(), to)

@@ -50,6 +50,9 @@ type Settings struct {
 	Notes []string
 }
 
+// gatewayKeys tell a gateway's values file that was taken for istiod's.
+var gatewayKeys = []string{"autoscaling", "labels", "name", "networkGateway", "podDisruptionBudget", "service"}
+
 // Resolve merges the sources. With an error about the old revision, it still returns what the user gave.
 func Resolve(in Sources) (s Settings, err error) {
 	installer := mesh.InstallerUnknown
@@ -72,6 +75,12 @@ func Resolve(in Sources) (s Settings, err error) {
 		}
 		carried := Readdressed(old.Carried(in.To.String()), in.From.Name, in.Revision)
 		s.All = carried.With(in.Revision, "revision").Under(s.Own)
+		for _, key := range gatewayKeys {
+			if _, set := s.Own.Get(key); set {
+				s.Notes = append(s.Notes, "The istiod chart ignores "+key+", which is a value of the gateway chart. "+
+					"-f and --set go to istiod alone; gateways keep their own values.")
+			}
+		}
 	case installer == mesh.InstallerIstioctl && in.File == nil && in.Saved == "":
 		return in.recover(s)
 	case recovered && in.From != nil:

@@ -11,8 +11,12 @@ import (
 // Trim drops, in place, what no decision reads. On a large cluster that is most of the bytes.
 func Trim(object metav1.Object) {
 	var kept []metav1.ManagedFieldsEntry
-	if managers := object.GetManagedFields(); slices.ContainsFunc(managers, WrittenByArgo) {
-		kept = []metav1.ManagedFieldsEntry{{Manager: managers[slices.IndexFunc(managers, WrittenByArgo)].Manager}}
+	for _, entry := range object.GetManagedFields() {
+		if name := (metav1.ManagedFieldsEntry{Manager: entry.Manager}); (WrittenByArgo(entry) ||
+			WrittenByPlugin(entry)) &&
+			!slices.Contains(kept, name) {
+			kept = append(kept, name)
+		}
 	}
 	object.SetManagedFields(kept)
 	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
@@ -22,3 +26,9 @@ func Trim(object metav1.Object) {
 func WrittenByArgo(entry metav1.ManagedFieldsEntry) bool {
 	return strings.HasPrefix(entry.Manager, "argocd-")
 }
+
+// FieldManager is the name under which the plugin's own writes are recorded.
+const FieldManager = "kubectl-meshupgrade"
+
+// WrittenByPlugin reports whether a field manager is the plugin's.
+func WrittenByPlugin(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager }

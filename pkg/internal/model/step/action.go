@@ -183,7 +183,7 @@ func (m Move) Writes() []Write {
 func (m Move) Undo() (undo Undo) {
 	if m.Helm != nil {
 		if undo = m.Helm.Undo(); m.Helm.Op == HelmUpgrade {
-			undo.Upgraded = []HelmUndo{{m.Helm.ReleaseName, m.Helm.Number}}
+			undo.Upgraded = []HelmUndo{{m.Helm.ReleaseName, m.Helm.Number, m.Helm.Changes}}
 		}
 	}
 	if m.Edit != nil {

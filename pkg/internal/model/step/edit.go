@@ -15,7 +15,7 @@ import (
 )
 
 // FieldManager is the name under which the plugin's own writes are recorded.
-const FieldManager = "kubectl-meshupgrade"
+const FieldManager = snapshot.FieldManager
 
 // Ref names an object well enough to write to it.
 type Ref struct {
@@ -55,8 +55,9 @@ func (p Path) String() string {
 
 // Field is a change to one field.
 type Field struct {
-	Path          Path
-	Before, After Value
+	Path   Path  `json:"path"`
+	Before Value `json:"before,omitempty"`
+	After  Value `json:"after,omitempty"`
 }
 
 // Edit changes some fields of one object in a single write, and leaves the rest alone.
@@ -67,6 +68,8 @@ type Edit struct {
 	Derived bool
 	// Mark, unless nil, replaces the object's UndoAnnotation in the same write. An empty one removes it.
 	Mark *string
+	// Disown takes the plugin off the object's field managers.
+	Disown bool
 }
 
 // UndoAnnotation lets an edited object tell its own way back, should the journal be lost.
@@ -129,6 +132,12 @@ func (e Edit) ApplyTo(object map[string]any) (changed bool, err error) {
 			return false, err
 		}
 		changed = true
+	}
+	if whole := (&unstructured.Unstructured{Object: object}); e.Disown {
+		if managers := whole.GetManagedFields(); slices.ContainsFunc(managers, snapshot.WrittenByPlugin) {
+			whole.SetManagedFields(slices.DeleteFunc(managers, snapshot.WrittenByPlugin))
+			changed = true
+		}
 	}
 	return changed, nil
 }

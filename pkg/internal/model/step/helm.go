@@ -33,12 +33,15 @@ type Helm struct {
 	Values *overlay.Overlay
 	// Number is the one that a rollback goes to, or that an upgrade to a new chart starts from.
 	Number int
+	// Changes are what an upgrade to a new chart asks of the release's files.
+	Changes []Field
 }
 
 // HelmUndo is the number that a gateway's or node agent's release had before it was upgraded.
 type HelmUndo struct {
 	mesh.ReleaseName
-	Number int `json:"number"`
+	Number  int     `json:"number"`
+	Changes []Field `json:"changes,omitempty"`
 }
 
 // HelmRun tells the record that a step makes Helm write from anyone else's.

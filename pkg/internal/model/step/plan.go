@@ -16,6 +16,8 @@ type Plan struct {
 	Held []string
 	// Proposed edits are for a person to commit to Git. Their undo is saved like any other.
 	Proposed []Edit
+	// Exposed workloads are led to the new revision by those edits, and owe a verdict once they get there.
+	Exposed []Member
 	// Forget lists objects that someone else has changed. Once that is reported, their change counts as the original.
 	Forget []Ref
 	// Remaining counts the waves that were left for a later run.

@@ -1,0 +1,95 @@
+package upgrade
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
+)
+
+// Files is what the team's own files need, for --checkout to make. Changes are in the order of the report's.
+type Files struct {
+	Changes  []source.Change
+	Releases settings.Releases
+}
+
+// sourcesInput gives the sources what they start from.
+func sourcesInput(w World, r *record.Record, waivers []string) sources.Input {
+	g := Goal{Record: r}
+	g.Waivers = waivers
+	return sources.Input{
+		Mesh: w.Mesh, Record: r, Releases: w.Releases,
+		GitOwner: func(ref api.Object, object metav1.Object) string {
+			if g.waives(precheck.GitOpsOwned, ref) {
+				return ""
+			}
+			return mesh.GitOwner(object)
+		},
+	}
+}
+
+// noteSources has the record hold what the files need before the plan runs, which is what a rollback reverses and
+// what outlasts a finalize. For a dry run, it holds what they would need afterwards.
+func (p *pass) noteSources() {
+	r := p.Record.Clone()
+	in := sourcesInput(p.world, r, p.Waivers)
+	in.Proposed, in.Back = p.plan.Proposed, p.goesBack()
+	in.Whole = p.Verb == Promote && p.Whole() && p.plan.Remaining == 0 || p.goesBack() && p.whole()
+	if p.Verb == Finalize && r.Phase != api.PhaseFinalizing {
+		r.Phase = api.PhasePromoted
+	}
+	r.Sources = sources.Changes(in)
+	if p.DryRun {
+		if in.Assumed = p.plan.Stages; in.Whole {
+			if r.Phase = p.Cell.After; len(in.Proposed) > 0 {
+				r.Phase = p.Cell.During
+			}
+		}
+		r.Sources, p.foreseen = sources.Changes(in), r
+	}
+	p.Record.Sources = r.Sources
+}
+
+// filesOf returns what the files need, as the record last noted it.
+func filesOf(w World, r *record.Record, awaits []source.Change) (api.Sources, Files) {
+	if r == nil {
+		return api.Sources{}, Files{}
+	}
+	changes := append(sources.InCharts(w.Mesh, r, sources.Unsynced(w.Mesh, r.Sources)), awaits...)
+	return sources.Report(w.Mesh, r, changes), Files{changes, w.Releases}
+}
+
+// tellFiles ends the report with what the files need. Where the releases have not been read since the last write,
+// that is what was noted before it.
+func (r *Run) tellFiles(v *Verdict) (files Files) {
+	known := cmp.Or(r.foreseen, r.admitted)
+	looked := r.current != nil && r.current.Installers && r.world.Unread == nil
+	if r.foreseen == nil && looked && (r.world.Current().Active() || r.record != nil) {
+		known.Sources = sources.Changes(sourcesInput(r.world, known, nil))
+	}
+	if v.Err == nil {
+		r.report.Sources, files = filesOf(r.world, known, v.Awaits)
+	}
+	return files
+}
+
+// awaitInstall asks Git for the new istiod, unless the precheck stands against installing it.
+func (r *Run) awaitInstall(g *Goal, asked *Verdict) {
+	if !g.Record.Active() {
+		g.Record = &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling}
+	}
+	g.whatIf, r.admitted, r.report.Upgrade = true, g.Record, g.sides()
+	g.putQuestions(r.world.Mesh)
+	r.fetch(g.Questions, func(facts Facts) {
+		report, stop := g.gateOnPrecheck(r.world.Mesh, facts)
+		r.report.Precheck = report
+		r.end(cmp.Or(stop, asked))
+	})
+}
