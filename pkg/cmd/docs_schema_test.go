@@ -26,7 +26,7 @@ var documents = []struct {
 // sharedTypes are defined once, and referred to.
 var sharedTypes = []reflect.Type{
 	reflect.TypeFor[api.Problem](), reflect.TypeFor[api.Plan](), reflect.TypeFor[api.PrecheckReport](),
-	reflect.TypeFor[api.ProxyDiffReport](),
+	reflect.TypeFor[api.ProxyDiffReport](), reflect.TypeFor[api.SourceChange](), reflect.TypeFor[api.Checkout](),
 }
 
 func enum[T ~string](values ...T) *jsonschema.Schema {
@@ -44,7 +44,9 @@ func schemaOf(t *testing.T, of reflect.Type) *jsonschema.Schema {
 	known := map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[api.Severity](): enum(api.SeverityBlocker, api.SeverityWarning, api.SeverityNote,
 			api.SeverityUnknown),
-		reflect.TypeFor[api.Blocks](): enum(api.BlocksInstall, api.BlocksMove),
+		reflect.TypeFor[api.SourceAction](): enum(api.SourceEdit, api.SourceAdd, api.SourceRemove),
+		reflect.TypeFor[json.RawMessage]():  {},
+		reflect.TypeFor[api.Blocks]():       enum(api.BlocksInstall, api.BlocksMove),
 		reflect.TypeFor[api.Verdict](): enum(api.VerdictPass, api.VerdictWarn, api.VerdictUnknown,
 			api.VerdictBlocked),
 		reflect.TypeFor[api.Risk](): enum(api.RiskHigh, api.RiskMedium, api.RiskLow),

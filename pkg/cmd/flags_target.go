@@ -28,7 +28,7 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.StringVar(&f.revision, "revision", "", "Name of the new revision; defaults to the version with dashes")
 	flags.StringVar(&f.fromRevision, "from-revision", "", "Revision to upgrade from, where several run")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
-		"Install overlay, an IstioOperator or Helm values; repeatable, and later files win")
+		"Install overlay: an IstioOperator, or the istiod chart's values; repeatable, and later files win")
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
 	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
 }

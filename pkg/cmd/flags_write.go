@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,8 +36,22 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 	flags.IntVar(&f.IO.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
 	bindIstioctl(flags, &f.IO.Istioctl)
+	bindCheckout(flags, &f.Checkout)
 	flags.StringVar(&f.Charts, "charts", "",
 		"Helm charts: a repository, an oci:// prefix, a folder or an unpacked Istio release; defaults to Istio's own")
+}
+
+func bindCheckout(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "checkout", "",
+		"Folder of your manifests and values, to edit as the upgrade needs; never commits")
+}
+
+// checkCheckout keeps --checkout "$UNSET" from passing for no flag.
+func checkCheckout(cmd *cobra.Command, dir string) error {
+	if cmd.Flags().Changed("checkout") && dir == "" {
+		return errors.New("--checkout is empty; name a folder, or leave the flag out")
+	}
+	return nil
 }
 
 func bindIstioctl(flags *pflag.FlagSet, source *live.IstioctlSource) {
@@ -69,7 +84,7 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 				"--istioctl %s is not a program that can be run; give the path of the target version's istioctl", path)
 		}
 	}
-	if err := rejectEmptyLists(cmd.Flags(), "namespaces", "tags"); err != nil {
+	if err := cmp.Or(rejectEmptyLists(cmd.Flags(), "namespaces", "tags"), checkCheckout(cmd, f.Checkout)); err != nil {
 		return f.Command, err
 	}
 	f.Verb, f.Intent.Command = upgrade.Verb(cmd.Name()), commandForHistory(cmd)

@@ -2,15 +2,18 @@ package cmd
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
 func (a *cli) statusCommand() *cobra.Command {
 	var watch bool
+	var folder app.Checkout
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show revisions, tags, namespaces and gateways, and the next command",
@@ -25,6 +28,11 @@ func (a *cli) statusCommand() *cobra.Command {
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkCheckout(cmd, folder.Dir); err != nil {
+				return err
+			} else if folder.DryRun && folder.Dir == "" {
+				return errors.New("status writes nothing without --checkout, so leave out --dry-run")
+			}
 			session, err := a.session()
 			if err != nil {
 				return err
@@ -32,14 +40,20 @@ func (a *cli) statusCommand() *cobra.Command {
 			if watch {
 				return a.watchStatus(cmd.Context(), session)
 			}
-			status, err := session.Status(cmd.Context())
+			status, err := session.Status(cmd.Context(), folder)
 			if err != nil {
 				return err
+			}
+			if status.Checkout != nil && len(status.Checkout.Problems) > 0 {
+				a.exitCode = api.ExitNeedsPerson
 			}
 			return a.printer.Status(status)
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Keep the status current, until Ctrl-C")
+	bindCheckout(cmd.Flags(), &folder.Dir)
+	cmd.Flags().BoolVar(&folder.DryRun, "dry-run", false, "With --checkout, show the diff and edit nothing")
+	cmd.MarkFlagsMutuallyExclusive("watch", "checkout")
 	return cmd
 }
 
@@ -47,7 +61,7 @@ func (a *cli) statusCommand() *cobra.Command {
 func (a *cli) watchStatus(ctx context.Context, session *app.Session) error {
 	for first := true; ; first = false {
 		began := time.Now()
-		status, err := session.Status(ctx)
+		status, err := session.Status(ctx, app.Checkout{})
 		switch {
 		case err == nil:
 			err = a.printer.Watched(status)

@@ -26,6 +26,8 @@ type Session struct {
 type Command struct {
 	upgrade.Intent
 	IO live.Options
+	// Checkout is the folder to edit, if any.
+	Checkout string
 }
 
 func (s *Session) driver(options live.Options) *live.Driver {
@@ -38,12 +40,18 @@ func (s *Session) Write(ctx context.Context, command Command) (_ *api.RunReport,
 	if command.Charts, err = installer.ChartSource(command.Charts); err != nil {
 		return nil, err
 	}
+	operator, folder := s.Operator, Checkout{command.Checkout, command.DryRun}
+	if err := folder.check(); err != nil {
+		return nil, err
+	} else if folder.Dir != "" {
+		operator.EditFiles = folder.afterRun
+	}
 	if !command.DryRun {
 		command.IO.Holder = string(command.Verb)
 	}
 	driver := s.driver(command.IO)
 	defer driver.Close(ctx)
-	report, err := run.Command(ctx, driver, s.Operator, command.Intent)
+	report, err := run.Command(ctx, driver, operator, command.Intent)
 	if err == nil {
 		report.Cluster = s.Cluster.Name
 	}

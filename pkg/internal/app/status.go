@@ -10,15 +10,30 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
 
-// Status says where the mesh and its upgrade stand. It writes nothing.
-func (s *Session) Status(ctx context.Context) (*api.StatusReport, error) {
-	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{})
-	if world.Mesh != nil && apierrors.IsForbidden(err) {
+// Status says where the mesh and its upgrade stand. It writes nothing to the cluster.
+func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusReport, error) {
+	driver := s.driver(live.Options{})
+	world, err := driver.Observe(ctx, upgrade.Needs{})
+	if world.Mesh != nil && apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
 		return report, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return upgrade.Status(world), nil
+	// Helm's releases are Secrets, which a reader may not see, so they are only read where the journal will not do.
+	current := world.Current()
+	withReleases := folder.Dir != "" || current.Active() && current.Sources == nil
+	if withReleases {
+		if err := driver.ReadSettings(ctx, &world); err != nil && folder.Dir != "" {
+			return nil, err
+		} else if err != nil {
+			withReleases = false
+		}
+	}
+	report, need := upgrade.Status(world, withReleases)
+	if folder.Dir != "" {
+		err = folder.edit(&report.Sources, need)
+	}
+	return report, err
 }

@@ -41,7 +41,7 @@ var (
 
 // Run returns the exit code of the last command that it ran.
 func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
-	if g.status, err = g.Session.Status(ctx); err != nil {
+	if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
 		return 0, err
 	}
 	if err := g.Printer.Status(withoutNext(g.status)); err != nil {
@@ -65,7 +65,7 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 			return 0, err
 		}
 		began := g.underWay()
-		if g.status, err = g.Session.Status(ctx); err != nil {
+		if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
 			return 0, err
 		}
 		if began && !g.underWay() {

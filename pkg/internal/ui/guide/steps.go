@@ -235,7 +235,7 @@ func (g *Guide) write(ctx context.Context, action string, confirmAgain func() er
 			return errQuit
 		}
 	}
-	if g.status, err = g.Session.Status(ctx); err != nil {
+	if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
 		return err
 	}
 	return g.offer(ctx, "Try again", details)

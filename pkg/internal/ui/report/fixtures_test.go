@@ -144,3 +144,30 @@ func sampleRun(restarts int) *api.RunReport {
 		},
 	}
 }
+
+func sampleSources() *api.RunReport {
+	istiod := api.Object{Kind: "Release", Namespace: "istio-system", Name: "istiod"}
+	stock := api.Object{Kind: "Namespace", Name: "stock"}
+	revision := func(key, file string) api.SourceField {
+		return api.SourceField{Key: key, Old: []byte(`"1-31-0"`), New: []byte(`"1-32-0"`), File: file}
+	}
+	return &api.RunReport{Outcome: api.OutcomeNeedsPerson, Summary: "Some changes were not made.", Sources: api.Sources{
+		SourceChanges: []api.SourceChange{
+			{Action: api.SourceEdit, Object: istiod, Chart: "istiod", Fields: []api.SourceField{
+				{Key: "version", Old: []byte(`"1.31.0"`), New: []byte(`"1.32.0"`)},
+				revision("values.revision", "istiod\x1b[2J.yaml"), {Key: "values.env.TOKEN", Hidden: true},
+			}},
+			{Action: api.SourceEdit, Object: stock, Fields: []api.SourceField{
+				revision("metadata.labels['istio.io/rev']", ""),
+			}},
+		},
+		PausePipelines: "Pause them until your files hold these changes.",
+		Checkout: &api.Checkout{
+			Diff: "--- a/istiod.yaml\n+++ b/istiod.yaml\n@@ -1 +1 @@\n-revision: 1-31-0\n+revision: 1-32-0\n",
+			Problems: []api.Problem{{
+				Object: stock, Reason: "more than one place could be meant: eu/ns.yaml:4, us/ns.yaml:4",
+				Fix: "pick one",
+			}},
+		},
+	}}
+}

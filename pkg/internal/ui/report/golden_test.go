@@ -40,6 +40,7 @@ var screens = map[string]func(*Printer) error{
 	"precheck": func(p *Printer) error { return p.Precheck(samplePrecheck(), api.SeverityBlocker) },
 	"version":  func(p *Printer) error { return p.Version(&api.VersionReport{Version: "v0.1.0", NewestIstio: "1.32"}) },
 	"run":      func(p *Printer) error { return errors.Join(p.Plan(sampleRun(9)), p.Result(sampleRun(9))) },
+	"sources":  func(p *Printer) error { return p.Result(sampleSources()) },
 	"blocked": func(p *Printer) error {
 		check := samplePrecheck()
 		check.Findings = check.Findings[4:]

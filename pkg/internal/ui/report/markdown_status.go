@@ -41,6 +41,7 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 		func(w api.NodeAgentStatus) []string {
 			return []string{w.Object.String(), w.Version, fmt.Sprintf("%d/%d", w.Ready, w.Replicas)}
 		})
+	markdownSources(&m, r.Sources)
 	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen,
 		func(what string) []string { return []string{what} })
 	if r.Next != "" {

@@ -33,6 +33,7 @@ func (p *Printer) Result(r *api.RunReport) error {
 			}
 		}
 		g.problems("Problems:", r.Problems)
+		g.sources(r.Sources)
 		g.outcome(r)
 		g.next(next)
 	})

@@ -36,6 +36,7 @@ func (g *page) status(r *api.StatusReport, now time.Time) {
 	g.nodeAgents(r.NodeAgents)
 	g.wave(r.Wave, now)
 	g.history(r.History)
+	g.sources(r.Sources)
 	g.gap()
 	for _, unseen := range r.Unseen {
 		g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
