@@ -328,7 +328,10 @@ func (m *mover) finishLabels() {
 			continue
 		}
 		if !m.coversNamespace(m.selection, name) {
-			if m.options.Whole() && m.meshed(name) {
+			if m.options.Whole() && m.Mesh.Routing.NamespaceInjector(name).Revision == m.to {
+				m.leave(namespaceRef(name).Object, "it is excluded, but had moved to "+m.to+" before",
+					"to hold it on "+m.from+", run: kubectl meshupgrade rollback --namespaces "+name)
+			} else if m.options.Whole() && m.meshed(name) {
 				m.leave(namespaceRef(name).Object, "it is held on "+m.from,
 					"name it: kubectl meshupgrade promote --namespaces "+name)
 			}

@@ -94,7 +94,8 @@ func (p *planner) refreshMove(stage *step.Stage, move step.Move, back bool) step
 	if w == nil || p.Mesh.Terminating(move.Namespace) {
 		return nil
 	}
-	if obstacle := w.RestartObstacle(); obstacle != nil && move.DryRun != nil && move.Method != step.ByEviction {
+	obstacle := p.restartObstacle(w, move.Revision)
+	if obstacle != nil && move.DryRun != nil && move.Method != step.ByEviction {
 		p.leave(w.Ref, obstacle.Reason, obstacle.Fix)
 		return nil
 	}

@@ -62,8 +62,12 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 	if h.beforeTagMove && ownLabels && !stale && edit == nil && !a.now().Equal(p.finalLabels(a, h.revision)) {
 		return // It gets its own label back once its tag has moved.
 	}
-	p.decided[w.Ref] = true
 	idle := w.Replicas == 0 && !stale
+	if idle && p.awaitsGate(w, h.revision) {
+		p.leave(w.Ref, "its wave failed a gate, and it now has no pod to judge",
+			"scale it up and run the command again, or take it back with rollback --namespaces "+w.Ref.Namespace)
+	}
+	p.decided[w.Ref] = true
 	var chart *step.Helm
 	// While it follows a tag of the plugin's, a release would put its own label back.
 	if w.IsGateway() && (!h.keepPods || edit != nil) && (!ownLabels || a.now().Equal(p.finalLabels(a, h.revision))) {
@@ -87,7 +91,7 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 	case stale && obstacle == nil:
 		p.move(stage, w, step.Move{Revision: h.revision, Method: method, DryRun: w.Sample(p.template(w))},
 			"to get a proxy of "+h.revision)
-	case p.awaitsGate(w, h.revision):
+	case !idle && p.awaitsGate(w, h.revision):
 		p.move(stage, w, step.Move{Revision: h.revision}, "it had begun to move to "+h.revision)
 	case idle && w.Injection.Revision != h.revision:
 		p.noteIdle(w, h.revision)
@@ -99,7 +103,7 @@ func (p *planner) method(w *mesh.Workload, h destination) (step.Method, *mesh.Ob
 	if obstacle := p.pinnedImageObstacle(w, h); obstacle != nil {
 		return step.ByItself, obstacle
 	}
-	obstacle := w.RestartObstacle()
+	obstacle := p.restartObstacle(w, h.revision)
 	switch {
 	case obstacle == nil:
 		return step.ByRestart, nil
@@ -109,6 +113,14 @@ func (p *planner) method(w *mesh.Workload, h destination) (step.Method, *mesh.Ob
 		return step.ByEviction, nil
 	}
 	return step.ByItself, &mesh.Obstacle{Reason: obstacle.Reason, Fix: obstacle.Fix + "; or pass --evict"}
+}
+
+// restartObstacle leaves out a StatefulSet's unready pods on the way back, where they are deleted.
+func (p *planner) restartObstacle(w *mesh.Workload, revision string) *mesh.Obstacle {
+	if obstacle := w.RestartObstacle(); obstacle != nil || revision != p.to {
+		return obstacle
+	}
+	return w.OrderObstacle(p.from)
 }
 
 // evictionIsFutile reports whether a pod's successor would be made from labels that do not lead to the revision.

@@ -48,19 +48,18 @@ func (p *pass) proveRoutes(v *Verdict, then func()) {
 				then()
 				return
 			}
-			down := needsPerson("Revision "+p.Revision+" does not work as it must.", faults...)
+			stop := down(p.Revision, faults)
 			if v != nil {
-				down.Summary, down.Problems = v.Summary+" "+down.Summary, slices.Concat(v.Problems, faults)
+				stop.Summary, stop.Problems = v.Summary+" "+stop.Summary, slices.Concat(v.Problems, faults)
 			}
-			p.retreat(down)
+			p.retreat(stop)
 		})
 	})
 }
 
 // retreat takes back every label and tag, as no pod behind them could be created. Pods that run are left alone.
 func (p *pass) retreat(v *Verdict) {
-	v.Next = "bring that istiod back and run the same command again, or: " + Plugin + " rollback"
-	p.goBack(v, plan.RollbackOptions{KeepPods: true, KeepRevision: true}, func() {
+	p.goBack(v, routesOnly, func() {
 		if !p.wrote && p.report.Rollback == nil {
 			v.Outcome = api.OutcomeBlocked
 		}
@@ -241,6 +240,9 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 	}
 	if len(left) > 0 {
 		return needsPerson(stuck, left...)
+	}
+	if r.Wave != nil && len(owed) > 0 {
+		verdict.Summary += " An earlier wave is still open; status shows it."
 	}
 	if r.Phase == api.PhasePromoted && r.Wave == nil ||
 		r.Kept.Command == p.owner() && r.Wave == nil && len(r.Kept.AwaitScript) == 0 {

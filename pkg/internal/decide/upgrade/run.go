@@ -75,14 +75,16 @@ type Run struct {
 	record *record.Record
 	// admitted is the upgrade that the command is about, if any, and foreseen how a dry run would leave it.
 	admitted, foreseen *record.Record
-	now                time.Time
+	// rescues is set where the command found the new istiod dead, and takes back what leads to it.
+	rescues *Verdict
+	now     time.Time
 }
 
 // Start begins a command.
 func Start(intent Intent) *Run {
 	kind := strings.ToUpper(string(intent.Verb[:1])) + string(intent.Verb[1:]) + "Report"
 	r := &Run{report: &api.RunReport{TypeMeta: api.Type(kind), DryRun: intent.DryRun, Phase: api.PhaseNone}}
-	r.look(Needs{Config: intent.forward(), Installers: true}, func() { r.admit(intent, intent.To.AnyPatch) })
+	r.look(Needs{Config: intent.forward(), Installers: true}, func() { r.begin(intent) })
 	return r
 }
 
@@ -178,7 +180,9 @@ func (r *Run) decide(g *Goal, facts Facts) {
 		return
 	}
 	p := r.newPass(g, facts, decision.Plan, r.end)
-	p.noteSources()
+	if p.noteSources(); r.rescues != nil {
+		p.plan.Notes = append(p.plan.Notes, r.rescues.Summary+" No pod behind it can start, so this plan goes back.")
+	}
 	if verdict := p.unchanged(); verdict != nil {
 		r.end(verdict)
 		return
@@ -228,6 +232,7 @@ func (r *Run) confirm(p *pass) {
 
 // end saves the outcome in the history, if the run has begun one, and gives the report.
 func (r *Run) end(v *Verdict) {
+	v = r.rescued(v)
 	r.report.Outcome, r.report.Summary, r.report.Next, r.report.Problems = v.Outcome, v.Summary, v.Next, v.Problems
 	files := r.tellFiles(v)
 	report := func(err error) {

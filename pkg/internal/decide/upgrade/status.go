@@ -28,9 +28,17 @@ func Status(w World, withReleases bool) (*api.StatusReport, Files) {
 	case !r.Active() && len(followers) > 0:
 		report.Next = fmt.Sprintf("%s follows a tag of the plugin's, and nothing tells its earlier label; "+
 			"give it the %s label that it should keep", followers[0], mesh.RevisionLabel)
+	case stranded(m, r):
+		report.Next = "revision " + r.ToRevision + " has no ready istiod; bring it back, or run: " + Plugin +
+			" rollback"
+	case report.Phase == api.PhasePromoted && r.Wave == nil && len(r.Owed(m, "")) > 0:
+		report.Next = Plugin + " promote"
 	case report.Phase == api.PhasePromoted && len(m.Dependents(r.FromRevision, "")) > 0:
 		report.Next = "something still uses " + r.FromRevision + "; to see what, run: " + Plugin + " promote --dry-run"
 	case w.Record == nil && r != nil:
+		report.Next = "go back with rollback, or on with: " + report.Next
+	}
+	if w.Record == nil && r != nil {
 		report.Unseen = append(report.Unseen, "the journal, which is lost; the upgrade was read from its objects")
 	}
 	return report, files

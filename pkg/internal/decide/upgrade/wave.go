@@ -43,9 +43,9 @@ func (s *stageRun) verify(action step.VerifyRevision, then func()) {
 		summary := "Revision " + action.Revision + " does not work as it must."
 		switch {
 		case len(faults) > 0 && s.forward():
-			s.retreat(needsPerson(summary, faults...))
+			s.retreat(down(action.Revision, faults))
 		case len(faults) > 0 && s.Record.Phase != api.PhaseFinalizing:
-			s.finish(blocked(summary, faults...))
+			s.finish(blocked(summary, faults...).then("bring that istiod back, then run the same command again"))
 		case len(faults) > 0 || len(doubts) > 0 && s.Verb == Finalize:
 			s.finish(needsPerson("Revision "+action.Revision+" could not be shown to work.",
 				append(faults, doubts...)...))

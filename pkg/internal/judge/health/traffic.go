@@ -89,11 +89,14 @@ func rise(reporter string, samples []sample, requests, limit float64) (problems 
 		}
 		for _, s := range samples {
 			if percent(s.after) > percent(s.before) {
+				before := fmt.Sprintf("against %.1f%% of %.0f before the move", percent(s.before), s.before.Requests)
+				if s.before.Requests == 0 {
+					before = "and there is no baseline to excuse that"
+				}
 				problems = append(problems, api.Problem{
 					Object: s.workload,
-					Reason: fmt.Sprintf("%.1f%% of %.0f %s requests %s, against %.1f%% of %.0f before the move",
-						percent(s.after), s.after.Requests, direction, failure.what, percent(s.before),
-						s.before.Requests),
+					Reason: fmt.Sprintf("%.1f%% of %.0f %s requests %s, %s",
+						percent(s.after), s.after.Requests, direction, failure.what, before),
 					Fix: "look at its proxy's log, and at: kubectl meshupgrade proxy-diff -n " + s.workload.Namespace,
 				})
 			}

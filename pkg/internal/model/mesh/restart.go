@@ -66,6 +66,23 @@ func (w *Workload) RestartObstacle() *Obstacle {
 	return nil
 }
 
+// OrderObstacle names an unready pod of a revision that keeps a StatefulSet from replacing any, or returns nil.
+func (w *Workload) OrderObstacle(revision string) *Obstacle {
+	set, is := w.Object.(*appsv1.StatefulSet)
+	if !is || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		return nil
+	}
+	for _, pod := range w.Pods {
+		if RevisionOf(pod) == revision && !Ready(pod) && pod.DeletionTimestamp == nil {
+			return &Obstacle{
+				"pod " + pod.Name + " is not ready, and a StatefulSet replaces no pod until all are", "repair that pod",
+				true,
+			}
+		}
+	}
+	return nil
+}
+
 // Judgeable reports whether gates can hold the workload to a baseline, as a controller keeps its pods running.
 func (w *Workload) Judgeable() bool {
 	obstacle := w.RestartObstacle()

@@ -7,9 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -18,6 +20,8 @@ import (
 type mark struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Version is the new revision's, which may be gone too.
+	Version string `json:"version,omitempty"`
 	// Was is empty on an object that the upgrade created.
 	Was []markedField `json:"was,omitempty"`
 }
@@ -29,7 +33,7 @@ type markedField struct {
 
 // Mark returns the annotation for an object with this undo and this content. It is empty once all is as it was.
 func (r *Record) Mark(edited Edited, content map[string]any) string {
-	m, changed := mark{From: r.FromRevision, To: r.ToRevision}, false
+	m, changed := mark{From: r.FromRevision, To: r.ToRevision, Version: r.To}, false
 	for _, field := range edited.Fields {
 		m.Was = append(m.Was, markedField{field.Path, field.Original})
 		changed = changed || field.Path.Get(content) != field.Original
@@ -42,7 +46,7 @@ func (r *Record) Mark(edited Edited, content map[string]any) string {
 
 // CreatedMark returns the annotation for an object that did not exist before.
 func (r *Record) CreatedMark() string {
-	return string(step.ValueOf(mark{From: r.FromRevision, To: r.ToRevision}))
+	return string(step.ValueOf(mark{From: r.FromRevision, To: r.ToRevision, Version: r.To}))
 }
 
 // Marked returns the objects that carry the annotation.
@@ -90,10 +94,15 @@ func Rebuild(m *mesh.Mesh) *Record {
 			r.Created = append(r.Created, ref)
 		}
 	}
+	var moved step.Wave
 	for _, w := range m.Workloads {
 		if r != nil && w.Runs(r.ToRevision) && w.Judgeable() {
-			r.Exposed = append(r.Exposed, step.Member{Object: w.Ref})
+			moved.Namespaces = With(moved.Namespaces, w.Ref.Namespace)
+			moved.Members = append(moved.Members, step.Member{Object: w.Ref})
 		}
+	}
+	if len(moved.Members) > 0 {
+		r.Wave = &moved
 	}
 	return r
 }
@@ -110,12 +119,16 @@ func routes(path step.Path) bool {
 
 func between(m *mesh.Mesh, found mark) *Record {
 	from, to := m.Revision(found.From), m.Revision(found.To)
-	if from == nil || to == nil || from == to || !to.Version.Known() {
+	version, _ := release.Parse(found.Version) // An unknown one is refused below.
+	if to != nil && to.Version.Known() {
+		version = to.Version
+	}
+	if from == nil || found.From == found.To || len(validation.IsDNS1123Label(found.To)) > 0 || !version.Known() {
 		return nil
 	}
 	return &Record{
 		Upgrade: api.Upgrade{
-			From: from.Version.String(), To: to.Version.String(), FromRevision: from.Name, ToRevision: to.Name,
+			From: from.Version.String(), To: version.String(), FromRevision: from.Name, ToRevision: found.To,
 		},
 		Phase: api.PhasePromoting, Adopted: true, Recovered: true,
 	}

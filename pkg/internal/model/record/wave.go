@@ -48,13 +48,17 @@ func (r *Record) Unjudged() []step.Member {
 
 // Owes returns the entry of a workload that has left the old revision, in whole or part, and has not passed; or nil.
 func (r *Record) Owes(w *mesh.Workload) *step.Member {
-	if w == nil || w.Replicas == 0 || w.Runs(r.FromRevision) && !w.Runs(r.ToRevision) {
+	if w == nil || w.Runs(r.FromRevision) && !w.Runs(r.ToRevision) {
 		return nil
 	}
 	if r.Wave.Has(w.Ref) {
-		return step.Find(r.Wave.Members, w.Ref)
+		// Scaling to zero ends a move, but not a failure that the next pod would meet again.
+		member := step.Find(r.Wave.Members, w.Ref)
+		if w.Replicas > 0 || member.Failed != "" && w.Injection.Revision == r.ToRevision {
+			return member
+		}
 	}
-	if !w.Runs(r.ToRevision) {
+	if w.Replicas == 0 || !w.Runs(r.ToRevision) {
 		return nil
 	}
 	return step.Find(r.Exposed, w.Ref)
