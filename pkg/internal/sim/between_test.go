@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
@@ -103,4 +104,12 @@ func TestAnOrderedStatefulSetWaitsForItsUnreadyPod(t *testing.T) {
 	checkout := tr.Mesh().Workload(api.Object{Kind: "Deployment", Namespace: "payments", Name: "checkout"})
 	tr.require(checkout.Runs(target), "moves", "its neighbour has not moved")
 	tr.lines("promote --evict").exits(api.ExitOK, "")
+}
+
+func TestALostJournalOverwritesNobodysLabel(t *testing.T) {
+	tr := newTrial(t, t, shop, sets.New[string]())
+	tr.lines("canary --namespaces=shop")
+	tr.label("shop", map[string]string{mesh.RevisionLabel: third})
+	tr.run(command{"rollback", []fault{{Kind: "journal lost", At: beforehand}}}).
+		exits(api.ExitNeedsPerson, "someone else changed")
 }

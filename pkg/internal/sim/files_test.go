@@ -22,6 +22,12 @@ type fileField struct {
 
 func (a *attempt) editFiles() {
 	for _, change := range a.report.SourceChanges {
+		if !change.Awaited && !a.intent.DryRun {
+			// This takes back a commit that has not synced.
+			a.commits = slices.DeleteFunc(a.commits, func(commit api.Problem) bool {
+				return commit.Object == change.Object
+			})
+		}
 		for _, field := range change.Fields {
 			place := fileField{change.Object, field.Key}
 			held, mentioned := a.files[place]

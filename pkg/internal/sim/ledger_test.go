@@ -288,7 +288,7 @@ func (a *attempt) beforeWrite(w kubesim.Write) {
 	a.require(shown, "shown", "no plan lists %s", w.Object)
 	if w.Before == nil {
 		a.created.Insert(w.Ref)
-	} else if w.Kind == snapshot.Namespaces.Kind && a.relabelled.Has(w.Name) && !a.journalLost {
+	} else if w.Kind == snapshot.Namespaces.Kind && a.relabelled.Has(w.Name) {
 		a.require(w.After.GetLabels()[mesh.RevisionLabel] == third, "I6", "someone's label on %s is overwritten",
 			w.Name)
 	}

@@ -23,11 +23,16 @@ type Input struct {
 	// GitOwner names the controller that would undo a write to an object, or returns "".
 	GitOwner func(api.Object, metav1.Object) string
 
-	// Proposed edits have just been planned, with Back by a rollback. With Whole they are all that is wanted of Git.
-	Proposed    []step.Edit
-	Whole, Back bool
+	Commits
 	// Assumed stages are taken as done, for a dry run.
 	Assumed []*step.Stage
+}
+
+// Commits are what a plan wants from Git.
+type Commits struct {
+	Proposed []step.Edit
+	// Whole is set where nothing else is wanted any more, and Back where the plan is a rollback.
+	Whole, Back bool
 }
 
 // Changes returns what the files need: each difference between the mesh as it was and as it is, each edit that awaits

@@ -223,3 +223,13 @@ func TestGitInstallsAfterThePrecheck(t *testing.T) {
 		t.Errorf("on too old a Kubernetes, canary ends as %s", blocked.Outcome)
 	}
 }
+
+func TestARunThatIsStoppedAsksForNoCommit(t *testing.T) {
+	tm := team{sim.New(t, shop(t).Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "stock")), t}
+	tm.do(upgrade.Canary)
+	promote := upgrade.Intent{Verb: upgrade.Promote, Script: "false"}
+	failed := tm.run(promote)
+	if expect(t, failed.Sources); failed.Outcome != api.OutcomeGateFailed {
+		t.Errorf("promote ends as %s", failed.Outcome)
+	}
+}

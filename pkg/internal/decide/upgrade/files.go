@@ -36,25 +36,36 @@ func sourcesInput(w World, r *record.Record, waivers []string) sources.Input {
 }
 
 // noteSources has the record hold what the files need before the plan runs, which is what a rollback reverses and
-// what outlasts a finalize. For a dry run, it holds what they would need afterwards.
+// what outlasts a finalize.
 func (p *pass) noteSources() {
 	r := p.Record.Clone()
-	in := sourcesInput(p.world, r, p.Waivers)
-	in.Proposed, in.Back = p.plan.Proposed, p.goesBack()
-	in.Whole = p.Verb == Promote && p.Whole() && p.plan.Remaining == 0 || p.goesBack() && p.whole()
 	if p.Verb == Finalize && r.Phase != api.PhaseFinalizing {
 		r.Phase = api.PhasePromoted
 	}
-	r.Sources = sources.Changes(in)
-	if p.DryRun {
-		if in.Assumed = p.plan.Stages; in.Whole {
-			if r.Phase = p.Cell.After; len(in.Proposed) > 0 {
-				r.Phase = p.Cell.During
-			}
-		}
-		r.Sources, p.foreseen = sources.Changes(in), r
+	p.Record.Sources = sources.Changes(sourcesInput(p.world, r, p.Waivers))
+}
+
+// commits are only asked for by a plan that has run to its end,
+// as a check or a gate before that may stand against them.
+func (p *pass) commits() sources.Commits {
+	whole := p.Verb == Promote && p.Whole() && p.plan.Remaining == 0 || p.goesBack() && p.whole()
+	return sources.Commits{Proposed: p.plan.Proposed, Whole: whole, Back: p.goesBack()}
+}
+
+// foresee returns the record with what the files would need once the plan has run.
+func (p *pass) foresee() *record.Record {
+	r := p.Record.Clone()
+	in := sourcesInput(p.world, r, p.Waivers)
+	switch in.Commits, in.Assumed = p.commits(), p.plan.Stages; {
+	case p.Verb == Finalize:
+		return r
+	case in.Whole && len(in.Proposed) > 0:
+		r.Phase = p.Cell.During
+	case in.Whole:
+		r.Phase = p.Cell.After
 	}
-	p.Record.Sources = r.Sources
+	r.Sources = sources.Changes(in)
+	return r
 }
 
 // filesOf returns what the files need, as the record last noted it.
@@ -72,7 +83,9 @@ func (r *Run) tellFiles(v *Verdict) (files Files) {
 	known := cmp.Or(r.foreseen, r.admitted)
 	looked := r.current != nil && r.current.Installers && r.world.Unread == nil
 	if r.foreseen == nil && looked && (r.world.Current().Active() || r.record != nil) {
-		known.Sources = sources.Changes(sourcesInput(r.world, known, nil))
+		in := sourcesInput(r.world, known, nil)
+		in.Commits = r.asks
+		known.Sources = sources.Changes(in)
 	}
 	if v.Err == nil {
 		r.report.Sources, files = filesOf(r.world, known, v.Awaits)

@@ -122,7 +122,12 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 
 // close lets the replaced pods end, so that the next command does not find them in its way, and reads the cluster.
 func (p *pass) close() {
-	p.awaitDepartures(p.moved, func() { p.proveRoutes(nil, func() { p.finish(p.conclude()) }) })
+	p.awaitDepartures(p.moved, func() {
+		p.proveRoutes(nil, func() {
+			p.asks = p.commits()
+			p.finish(p.conclude())
+		})
+	})
 }
 
 // prune forgets the workloads that are gone, or back on the old revision. One that the gate command failed still
@@ -131,7 +136,8 @@ func (p *pass) prune() {
 	r, m := p.Record, p.world.Mesh
 	var closed, excused []api.Object
 	// What a commit is to move has not left the old revision yet.
-	awaitsGit := slices.ContainsFunc(sources.Unsynced(m, r.Sources), func(c source.Change) bool { return c.Awaited })
+	awaitsGit := len(p.plan.Proposed) > 0 ||
+		slices.ContainsFunc(sources.Unsynced(m, r.Sources), func(c source.Change) bool { return c.Awaited })
 	for _, member := range r.Unjudged() {
 		w := m.Workload(member.Object)
 		stays := w != nil && w.Replicas > 0 && (w.Injection.Revision == r.ToRevision || awaitsGit && !r.Wave.Has(w.Ref))

@@ -89,6 +89,9 @@ func (p *pass) unchanged() *Verdict {
 	if !p.plan.Empty() || !stored.Active() || p.Private != nil && p.Private.Shared != p.world.Private.Shared {
 		return nil
 	}
+	if len(p.plan.Proposed) > 0 && step.ValueOf(p.foresee().Sources) != step.ValueOf(stored.Sources) {
+		return nil
+	}
 	trial, goal := *p, *p.Goal
 	trial.Goal, goal.Record = &goal, p.Record.Clone()
 	trial.open()

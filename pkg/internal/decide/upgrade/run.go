@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -75,6 +76,8 @@ type Run struct {
 	record *record.Record
 	// admitted is the upgrade that the command is about, if any, and foreseen how a dry run would leave it.
 	admitted, foreseen *record.Record
+	// asks is what the last plan that ran to its end wants from Git.
+	asks sources.Commits
 	// rescues is set where the command found the new istiod dead, and takes back what leads to it.
 	rescues *Verdict
 	now     time.Time
@@ -184,6 +187,7 @@ func (r *Run) decide(g *Goal, facts Facts) {
 		p.plan.Notes = append(p.plan.Notes, r.rescues.Summary+" No pod behind it can start, so this plan goes back.")
 	}
 	if verdict := p.unchanged(); verdict != nil {
+		r.asks = p.commits()
 		r.end(verdict)
 		return
 	}
@@ -204,6 +208,7 @@ func (r *Run) decide(g *Goal, facts Facts) {
 // confirm asks once. What was judged is judged again under the lock, however long the answer took.
 func (r *Run) confirm(p *pass) {
 	if r.report.Plan = p.plan.Shown(); p.DryRun {
+		r.foreseen = p.foresee()
 		r.end(&Verdict{Outcome: api.OutcomePlanned, Summary: "Nothing was changed.",
 			Next: "run the same command without --dry-run"})
 		return

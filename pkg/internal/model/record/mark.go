@@ -84,7 +84,7 @@ func Rebuild(m *mesh.Mesh) *Record {
 		for _, was := range found.Was {
 			if routes(was.Path) {
 				edit.Fields = append(edit.Fields, step.Field{
-					Path: was.Path, Before: was.Value, After: was.Path.Get(content),
+					Path: was.Path, Before: was.Value, After: r.written(was, content),
 				})
 			}
 		}
@@ -105,6 +105,21 @@ func Rebuild(m *mesh.Mesh) *Record {
 		r.Wave = &moved
 	}
 	return r
+}
+
+// written returns what the plugin gave a field: its present value, unless that is a label that it never writes.
+// The way back then reports someone else's change, and does not overwrite it.
+func (r *Record) written(was markedField, content map[string]any) step.Value {
+	now := was.Path.Get(content)
+	if was.Path[len(was.Path)-1] != mesh.RevisionLabel || now == "" || now == was.Value {
+		return now
+	}
+	for _, name := range []string{mesh.CanaryTag, mesh.HoldTag, r.FromRevision} {
+		if now == step.ValueOf(name) {
+			return now
+		}
+	}
+	return step.ValueOf(r.ToRevision)
 }
 
 // routes keeps an annotation, which more people can write than the journal, to the fields that the plugin edits.
