@@ -57,6 +57,8 @@ hidden: {kind: Release, action: edit, name: istio-cni, chart: cni, fields: [{pat
 unknown: {kind: Release, action: edit, name: ingress, chart: gateway, fields: [{path: [values, a, b], after: 3}]}
 istiod: {kind: Release, action: edit, namespace: istio-system, name: istiod-old, chart: istiod, fields: [
   &name {path: [name], before: istiod-old, after: istiod-new}, *version, *revision]}
+pinned-istiod: {kind: Release, action: edit, namespace: istio-system, name: istiod-old, chart: istiod, fields: [
+  *name, *version, *revision, {path: [values, global, tag], before: 1.31.0, after: 1.32.1}]}
 first-istiod: {kind: Release, action: edit, namespace: istio-system, name: istiod, chart: istiod, fields: [
   {path: [name], before: istiod, after: istiod-new}, *version, *first,
   {path: [values, revisionTags], after: [default]}]}
@@ -226,5 +228,23 @@ func TestDiff(t *testing.T) {
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestDiffShowsTheEditAndNoCredential(t *testing.T) {
+	for _, neighbour := range []string{
+		"headers: [{name: x-team, value: SEKRET47}]",
+		"env: {OTEL_EXPORTER_OTLP_HEADERS: x-team=SEKRET44, HOOK: 'https://hooks.example/T0/SEKRET45'}",
+		"parameters: [{value: SEKRET6, name: env.API_TOKEN}]",
+		`items: [{"kind": "Secret", "data": {"a": "SEKRET11"}}]`,
+		`values: "env: {A: SEKRET12}"`,
+	} {
+		file := func(revision string) map[string][]byte {
+			return map[string][]byte{"a": []byte("{" + neighbour + ", revision: " + revision + "}\n")}
+		}
+		if got := Diff(file("1-31-0"), file("1-32-0")); strings.Contains(got, "SEKRET") ||
+			!strings.Contains(got, "1-32-0") {
+			t.Errorf("beside %s:\n%s", neighbour, got)
+		}
 	}
 }

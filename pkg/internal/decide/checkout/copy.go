@@ -3,9 +3,11 @@ package checkout
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/splice"
 )
@@ -22,6 +24,24 @@ func (e *editor) redirect(d *declaration, to string) error {
 				}
 				if err := name.Set(to); err != nil {
 					return at(name, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// redirectNeeds does the same in a helmfile, where a need is a name, after its namespace if it has one.
+func (e *editor) redirectNeeds(d *declaration, to string) error {
+	if e.change.Action == api.SourceAdd || d.object.Exists() {
+		return nil
+	}
+	for _, other := range e.declarations {
+		for _, need := range other.At("needs").Items() {
+			if before, name := path.Split(need.Text()); name == d.name() &&
+				(before == "" || d.isIn(path.Base(before))) {
+				if err := need.Set(before + to); err != nil {
+					return at(need, err)
 				}
 			}
 		}
@@ -74,6 +94,9 @@ func (e *editor) remove(d *declaration) error {
 	others := filter(e.declarations, func(o *declaration) bool { return o != d && o.chart == d.chart })
 	if len(others) == 1 {
 		heir = nameOf(others[0].object)
+		if err := e.redirectNeeds(d, others[0].name()); err != nil {
+			return err
+		}
 	}
 	if err := e.redirect(d, heir); err != nil {
 		return err

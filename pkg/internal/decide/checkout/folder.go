@@ -178,5 +178,8 @@ func (e *editor) missing(key string, names ...string) error {
 	if places != nil {
 		return refusal{"it may be in " + listed(places) + ", which is not edited", byHand + " at its source"}
 	}
-	return refusal{"no file in the folder declares it", "give --checkout the folder that does, or " + byHand}
+	return refusal{
+		"no file in the folder declares it",
+		"give --checkout the folder that does, as no link is followed, or " + byHand,
+	}
 }

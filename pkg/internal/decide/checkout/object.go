@@ -175,7 +175,24 @@ func (e *editor) alone(place splice.Node) error {
 			return shared(place, b.Object)
 		}
 	}
-	return nil
+	return builtOnce(place, filter(e.buildsOf(manifest), func(b build) bool { return b.yields(e.change.Object) }))
+}
+
+// builtOnce refuses a base from which several overlays make the same object, as those are for several clusters.
+func builtOnce(place splice.Node, builds []build) error {
+	var overlays []*kustomization
+	for _, b := range builds {
+		if last := len(b.through) - 1; last >= 0 && !slices.Contains(overlays, b.through[last]) {
+			overlays = append(overlays, b.through[last])
+		}
+	}
+	if len(overlays) < 2 {
+		return nil
+	}
+	return refusal{
+		fmt.Sprintf("%s is in a base of %s, which may be for other clusters", place, listed(overlays)),
+		"set the value by a patch in this cluster's overlay and give --checkout that folder, or " + byHand,
+	}
 }
 
 func shared(place splice.Node, with api.Object) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
@@ -87,12 +88,33 @@ func (e *editor) editOperator() error {
 			return err
 		}
 	}
+	if err := e.followOverlays(found); err != nil {
+		return err
+	}
 	if i := slices.IndexFunc(e.change.Fields, func(f source.Field) bool {
 		return slices.Equal(f.Path, operatorRevision)
 	}); i >= 0 {
 		e.placed[i] = main.File.Name
 	}
 	return e.setValues(valuesAt(main.At(operatorValues...)), operatorValues)
+}
+
+// followOverlays moves the pins of IstioOperators that state no revision, as istioctl merges several files.
+func (e *editor) followOverlays(moved []splice.Node) error {
+	old := text(fieldOf(e.change, source.Version).Before)
+	for _, operator := range filter(e.objects, isKind(source.OperatorKind)) {
+		if old == "" || slices.ContainsFunc(moved, operator.Is) || operatorsRevision(operator) != mesh.Default ||
+			!strings.Contains(string(step.ValueOf(operator.At("spec").Value())), old) {
+			continue
+		}
+		if operator.At("spec", "profile").Exists() {
+			return refusal{fmt.Sprintf("%s pins the old version, and may be another install's", operator), byHand}
+		}
+		if err := e.moveOperator(operator, source.Field{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // moveOperator changes the revision wherever an IstioOperator states it, and its pins.

@@ -10,7 +10,9 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // releaseWords are those with which a template or a program declares a release.
@@ -118,6 +120,9 @@ func (e *editor) unpatched(d *declaration) error {
 	if !d.object.Exists() {
 		return nil
 	}
+	if err := builtOnce(d.object, e.buildsOf(d.object)); err != nil {
+		return err
+	}
 	keys := `revision|revisionTags|releaseName`
 	if fieldOf(e.change, source.Version).Path != nil {
 		keys += `|version|targetRevision|tag|image`
@@ -165,6 +170,15 @@ func (e *editor) setFields(d *declaration, unseen *overlay.Overlay) error {
 
 func (e *editor) setVersion(d *declaration, field source.Field) error {
 	old, to := d.version.Text(), text(field.After)
+	if strings.HasPrefix(old, "v") {
+		to = "v" + to
+	}
+	// The old version may only be known roughly, so any earlier one gives way.
+	later := func(than step.Value) bool {
+		held, _ := release.Parse(old) // One that is no version is refused before this is asked.
+		side, _ := release.Parse(text(than))
+		return held.Compare(side) > 0
+	}
 	switch {
 	case old == to:
 		return nil
@@ -172,6 +186,8 @@ func (e *editor) setVersion(d *declaration, field source.Field) error {
 		return expect(d.version, field)
 	case !exactVersion.MatchString(old):
 		return refusal{fmt.Sprintf("%s gives no exact chart version", d.version), "write " + to + " as the version"}
+	case later(field.Before) && later(field.After):
+		return refusal{fmt.Sprintf("%s has gone on to a later version", d.version), "leave it, if that is meant"}
 	}
 	for _, other := range e.declarations {
 		if other != d && other.version.Is(d.version) && !e.asks(other, field) {
@@ -187,7 +203,7 @@ func (e *editor) rename(d *declaration, to string) error {
 	case d.name() == to:
 		return nil
 	case d.releaseName.Exists() || !defaults || !d.Is(d.object) || e.change.Action == api.SourceAdd:
-		return at(d.releaseName, d.releaseName.Set(to))
+		return cmp.Or(e.redirectNeeds(d, to), at(d.releaseName, d.releaseName.Set(to)))
 	}
 	return cmp.Or(e.redirect(d, name), at(d.Node, d.object.At("metadata", "name").Set(name)))
 }

@@ -57,5 +57,8 @@ func Private(field step.Field) bool {
 	path, values := "."+strings.Join(field.Path, "."), string(field.Before+field.After)
 	// A list or a map may hold anything under names of its own.
 	nested := strings.Contains(values, "{")
-	return nested || redact.Suspect(path) || privatePath.MatchString(path) || redact.Text(values) != values
+	return nested || PrivatePath(path) || redact.Text(values) != values
 }
+
+// PrivatePath reports whether any value at a path, given with dots, could be a credential.
+func PrivatePath(path string) bool { return redact.Suspect(path) || privatePath.MatchString(path) }

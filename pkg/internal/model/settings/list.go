@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 var (
@@ -20,7 +19,7 @@ var (
 func showable(path, text string) bool {
 	return text == "true" || text == "false" ||
 		slices.Contains([]string{".hub", ".unvalidatedValues.profile", ".meshConfig.trustDomain"}, path) ||
-		len(text) < 16 && harmlessValue.MatchString(text) && !privatePath.MatchString(path) && !redact.Suspect(path)
+		len(text) < 16 && harmlessValue.MatchString(text) && !PrivatePath(path)
 }
 
 // list gives an overlay's settings by path. A value is only shown where it cannot be a credential.
