@@ -67,8 +67,11 @@ func InCharts(m *mesh.Mesh, r *record.Record, changes []source.Change) (said []s
 			}
 			tags = tagMove{record.With(tags.names, mesh.Default), from, to, change.Awaited}
 		case mesh.IstioChart(object):
-			label := change.Fields[0]
-			translated = awaited(object, chartOf(object), chartTo(object, r, to),
+			label, version := change.Fields[0], chartTo(object, r, to)
+			if !change.Awaited && to == r.FromRevision {
+				version = versions(r.To, r.From) // The commit that this takes back has not reached the cluster.
+			}
+			translated = awaited(object, chartOf(object), version,
 				step.Field{Path: source.Revision, Before: label.Before, After: label.After})
 			gateways[change.Object] = true
 		}

@@ -37,7 +37,7 @@ func pause(m *mesh.Mesh, r *record.Record, changes []source.Change) string {
 	switch {
 	case r.Active() && (borrowed || halfway && !inGit(m, r)):
 		return pause + "promote or rollback has finished: a deploy would move back what has moved."
-	case behind:
+	case behind && !inGit(m, r):
 		return pause + "they hold these changes: a deploy would undo them, or name a revision that is gone."
 	}
 	return ""
@@ -69,12 +69,14 @@ func gitStep(m *mesh.Mesh, r *record.Record, changes []source.Change) *api.GitSt
 	}
 	now, steps := routing, []string{installing, routing, movingEdge, removingOld}
 	back := r.Phase == api.PhaseRollingBack || r.Phase == api.PhaseRolledBack
-	if back {
+	undoes := func(change source.Change) bool { return change.Awaited && change.Fields[0].Back }
+	switch {
+	case back:
 		now, steps = returning, []string{returning, removingNew}
-	} else if slices.ContainsFunc(Unsynced(m, r.Sources), func(c source.Change) bool {
-		return c.Awaited && c.Fields[0].Back
-	}) {
+	case slices.ContainsFunc(Unsynced(m, r.Sources), undoes):
 		return &api.GitStep{Number: 1, Of: 1, Title: "take a part of the mesh back"}
+	case r.Phase == api.PhaseCanary && !does(api.SourceAdd) && !does(api.SourceRemove):
+		return &api.GitStep{Number: 1, Of: 1, Title: "try the new revision on a part of the mesh"}
 	}
 	switch {
 	case does(api.SourceAdd):

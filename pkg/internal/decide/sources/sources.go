@@ -2,6 +2,7 @@
 package sources
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -137,12 +138,15 @@ func (in *Input) assume() map[step.Ref][]step.Edit {
 			}
 		}
 		for _, helm := range step.HelmSteps(action) {
+			chart := cmp.Or(in.Releases.Named(helm.ReleaseName), &settings.Release{Chart: helm.Chart}).Chart
 			in.Releases = slices.DeleteFunc(slices.Clone(in.Releases), func(r *settings.Release) bool {
 				return r.ReleaseName == helm.ReleaseName && helm.Op != step.HelmUninstall
 			})
 			if helm.Op == step.HelmUpgrade {
 				in.Releases = append(in.Releases,
-					&settings.Release{ReleaseName: helm.ReleaseName, Version: helm.Version, Values: helm.Values})
+					&settings.Release{
+						ReleaseName: helm.ReleaseName, Chart: chart, Version: helm.Version, Values: helm.Values,
+					})
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -115,9 +116,12 @@ func reversed(lines ...string) (back []string) {
 func TestHelmMeshEndsWithTheSameListEverywhere(t *testing.T) {
 	tm, all := helmTeam(t), append(slices.Clone(helmChanges), baseVersion)
 	expect(t, tm.do(upgrade.Canary).Sources, baseVersion)
-	expect(t, tm.run(upgrade.Intent{Verb: upgrade.Promote, DryRun: true}).Sources, all...)
+	foreseen := tm.run(upgrade.Intent{Verb: upgrade.Promote, DryRun: true}).Sources
 	expect(t, tm.status(), baseVersion)
-	expect(t, tm.do(upgrade.Promote).Sources, all...)
+	promoted := tm.do(upgrade.Promote).Sources
+	if expect(t, promoted, all...); !reflect.DeepEqual(foreseen, promoted) {
+		t.Errorf("the dry run foresaw %+v, and the run gives %+v", foreseen, promoted)
+	}
 	expect(t, tm.status(), all...)
 	expect(t, tm.do(upgrade.Finalize).Sources, all...)
 	expect(t, tm.do(upgrade.Finalize).Sources, all...)

@@ -166,7 +166,7 @@ func (p *pass) conclude() *Verdict {
 			p.Record.Phase = p.Cell.During
 		}
 		return needsPerson("The "+string(p.Verb)+" is not finished: it waits for changes that must go through Git.",
-			left...).then("commit them, and run the same command again once they have synced")
+			left...).then(afterSync)
 	}
 	switch p.Verb {
 	case Rollback:

@@ -21,6 +21,8 @@ func (g *Goal) gitOwner(revision *mesh.Revision) string {
 	return revision.GitOwner()
 }
 
+const afterSync = "commit the changes, and run the same command again once they have synced"
+
 func handOver(summary string, revision *mesh.Revision, reason, fix string) *Verdict {
 	return needsPerson(summary, api.Problem{Object: revision.Ref(), Reason: reason, Fix: fix}).
 		then("do that, then run the same command again")
@@ -59,8 +61,10 @@ func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 		if g.To.AnyPatch {
 			return verdict.then("to have that commit worked out, give --to with its patch version")
 		}
-		verdict.Awaits = sources.Install(m, g.sides())
-		return verdict
+		if verdict.Awaits = sources.Install(m, g.sides()); g.Any() {
+			verdict.Problems[0].Fix += "; what -f and --set give is not applied, so put that into the new release too"
+		}
+		return verdict.then(afterSync)
 	case source.Installer == mesh.InstallerUnknown:
 		return handOver(summary, source, "neither istioctl nor Helm installed it, and installers must not be mixed",
 			"with the tool that did, "+install)
@@ -80,7 +84,7 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 		verdict := handOver(summary, old, owner+" owns it",
 			"commit the removal of this istiod, keeping the base chart and its CRDs")
 		verdict.Awaits = append(verdict.Awaits, sources.Removal(old))
-		return verdict
+		return verdict.then(afterSync)
 	case old.Installer == mesh.InstallerIstioctl:
 	case g.Record.Helm == nil:
 		return handOver(summary, old, "the plugin has not driven its installer in this upgrade",
