@@ -82,7 +82,8 @@ func (p *planner) noteExposure(edit step.Edit) {
 }
 
 func (p *planner) exposeByGit(w *mesh.Workload) {
-	if !p.exposedByGit[w.Ref] && w.Replicas > 0 && w.Judgeable() {
+	arrived := w.Runs(p.to) && !w.Runs(p.from)
+	if !p.exposedByGit[w.Ref] && w.Replicas > 0 && w.Judgeable() && !arrived {
 		p.plan.Exposed = append(p.plan.Exposed, p.member(w))
 	}
 	p.exposedByGit[w.Ref] = true
