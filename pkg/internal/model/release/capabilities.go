@@ -1,0 +1,85 @@
+package release
+
+// This file is the one table of what differs between versions: from, until and source.
+
+// istioctl and its install.
+var (
+	// manifest generate takes --cluster-specific.
+	ClusterSpecificFlag = row("1.16", "", "operator/cmd/mesh/manifest-generate.go")
+	// An IstioOperator has components.ztunnel.
+	ZtunnelComponent = row("1.18", "", "operator/v1alpha1/operator.proto in istio/api")
+	// x precheck takes --output.
+	PrecheckOutputFlag = row("1.20", "", "istioctl/pkg/precheck")
+	// x precheck takes --from-version.
+	PrecheckFromVersionFlag = row("1.21", "", "istioctl/pkg/precheck")
+	// istioctl takes --as.
+	ImpersonationFlags = row("1.24", "", "istioctl/pkg/cli")
+	// An operator can run in the cluster.
+	InClusterOperator = row("1.14", "1.24", "operator/pkg/controller/istiocontrolplane")
+)
+
+// Charts.
+var (
+	// The value istio_cni.enabled turns CNI injection on.
+	IstioCNIValue = row("1.14", "1.24", "manifests/charts/istio-control/istio-discovery")
+	// The value pilot.cni.enabled does.
+	PilotCNIValue = row("1.22", "", "manifests/charts/istio-control/istio-discovery")
+	// An upgrade of the base chart upgrades the CRDs.
+	BaseUpgradesCRDs = row("1.24", "", "manifests/charts/base")
+	// Node agents have the label app.kubernetes.io/name.
+	NodeAgentNameLabel = row("1.24", "", "manifests/charts/istio-cni and ztunnel")
+	// ztunnel's pods name their revision.
+	ZtunnelNamesRevision = row("1.23", "", "manifests/charts/ztunnel")
+	// A revision keeps its install values in a ConfigMap.
+	ValuesConfigMap = row("1.26", "", "manifests/charts/istio-control/istio-discovery")
+	// A tag has a Service.
+	TagServices = row("1.28", "", "manifests/charts/istio-control/istio-discovery")
+	// The gateway chart's schema forbids its own defaults.
+	GatewaySchemaRejectsDefaults = row("1.21", "1.25.5 1.26.4 1.27.1", "manifests/charts/gateway/values.schema.json")
+)
+
+// Gateway API.
+var (
+	// A Gateway's pods get their proxy from the injector.
+	GatewayPodsInjected = row("1.14", "1.18", "pilot/pkg/config/kube/gateway")
+	// istiod leaves a Gateway to a later controller-version.
+	GatewayControllerVersion = row("1.16.5 1.17.3", "", "pilot/pkg/config/kube/gateway")
+	// A Gateway is deployed by the revision or tag that it names.
+	GatewayDeployedByRevision = row("1.18", "", "pilot/pkg/config/kube/gateway")
+	// istiod reads spec.infrastructure.
+	GatewayInfrastructure = row("1.21", "", "pilot/pkg/config/kube/gateway")
+	// A Gateway's pods have the label gateway.istio.io/managed.
+	GatewayPodsManagedLabel = row("1.24", "", "manifests/charts/istio-control/istio-discovery/files/kube-gateway.yaml")
+	// istiod reads a Gateway whose istio.io/rev names a tag.
+	GatewayFollowsTag = row("1.24.3", "", "pilot/pkg/config/kube/crdclient/client.go")
+	// Only a Gateway's owner sends it config.
+	GatewayConfigOnlyFromOwner = row("1.24.3", "1.29.5 1.30.2", "pilot/pkg/config/kube/gateway")
+	// The default validator's revision owns an unlabelled Gateway.
+	GatewayOwnedByValidator = row("1.25.5 1.26.4 1.27.1", "", "pkg/revisions/tag_watcher.go")
+)
+
+// Proxies.
+var (
+	// Proxies use delta xDS by default.
+	DeltaXDS = row("1.22", "", "pkg/config/constants and pilot/cmd/pilot-agent")
+	// syncz gives each type's lastError.
+	SynczLastError = row("1.23", "", "pilot/pkg/xds/debug.go")
+	// Waypoints report their requests as reporter="waypoint".
+	WaypointReporter = row("1.22", "", "pilot/pkg/model/telemetry.go")
+	// Listeners have the network filter istio_authn.
+	NetworkAuthnFilter = row("1.17", "1.20", "pilot/pkg/xds/filters")
+	// Listeners have the HTTP filter istio_authn.
+	HTTPAuthnFilter = row("1.14", "1.21", "pilot/pkg/networking/plugin/authn")
+	// The inbound passthrough cluster is one for IPv4 and one for IPv6.
+	PassthroughClusterPerFamily = row("1.14", "1.23", "pilot/pkg/networking/util/util.go")
+)
+
+// Helm, by its own versions.
+var (
+	// Helm takes --skip-schema-validation.
+	HelmSkipSchemaFlag = row("3.16", "", "cmd/helm/install.go in helm/helm")
+	// Helm holds a chart's own defaults to its schema.
+	HelmStrictSchema = row("3.18.5", "", "pkg/chartutil/jsonschema.go in helm/helm")
+	// Helm applies on the server's side.
+	HelmServerSide = row("4.0", "", "pkg/cmd/install.go in helm/helm")
+)

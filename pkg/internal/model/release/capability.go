@@ -1,0 +1,44 @@
+package release
+
+import "strings"
+
+// Capability is something that only some versions do. Code asks these, and compares no version numbers of its own.
+type Capability struct {
+	// From has the first version with it, and Until the first without. Several, oldest first, mean a backport: each
+	// counts within its minor, and the last for all later ones too.
+	From, Until []Version
+	// Source is where upstream shows it, in istio/istio unless it says otherwise.
+	Source string
+}
+
+// Has reports whether a version has a capability. One that is not known is taken to be recent.
+func (v Version) Has(c Capability) bool {
+	if !v.Known() {
+		return len(c.Until) == 0
+	}
+	return v.reached(c.From) && !v.reached(c.Until)
+}
+
+func (v Version) reached(firsts []Version) bool {
+	for i, first := range firsts {
+		if v.Compare(first) >= 0 && (i == len(firsts)-1 || v.Major == first.Major && v.Minor == first.Minor) {
+			return true
+		}
+	}
+	return false
+}
+
+// row reads a line of the table, whose versions are separated by spaces.
+func row(from, until, source string) Capability {
+	versions := func(text string) (all []Version) {
+		for word := range strings.FieldsSeq(text) {
+			version, err := Parse(word)
+			if err != nil {
+				panic(err)
+			}
+			all = append(all, version)
+		}
+		return all
+	}
+	return Capability{versions(from), versions(until), source}
+}
