@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -50,6 +51,23 @@ func TestGitOwner(t *testing.T) {
 		snapshot.Trim(&test.object)
 		if got := mesh.GitOwner(&test.object); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestArgoCDOwnsNoNamespaceThatItOnlyCreated(t *testing.T) {
+	for label, owned := range map[string]bool{
+		"kubernetes.io/metadata.name": false, "istio.io/rev": true, "istio-injection": true,
+		"app.kubernetes.io/instance": true,
+	} {
+		namespace := &corev1.Namespace{}
+		namespace.ManagedFields = []metav1.ManagedFieldsEntry{{
+			Manager: "argocd-controller", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:` + label + `":{}}}}`),
+		}}
+		for range 2 {
+			if snapshot.Trim(namespace); (mesh.GitOwner(namespace) != "") != owned {
+				t.Errorf("Argo CD wrote %s: got owner %q", label, mesh.GitOwner(namespace))
+			}
 		}
 	}
 }

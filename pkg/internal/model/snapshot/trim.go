@@ -12,14 +12,23 @@ import (
 func Trim(object metav1.Object) {
 	var kept []metav1.ManagedFieldsEntry
 	for _, entry := range object.GetManagedFields() {
-		if name := (metav1.ManagedFieldsEntry{Manager: entry.Manager}); (WrittenByArgo(entry) ||
-			WrittenByPlugin(entry)) &&
-			!slices.Contains(kept, name) {
+		telling := WrittenByArgo(entry) && !onlyCreated(object, entry) || WrittenByPlugin(entry)
+		if name := (metav1.ManagedFieldsEntry{Manager: entry.Manager}); telling && !slices.Contains(kept, name) {
 			kept = append(kept, name)
 		}
 	}
 	object.SetManagedFields(kept)
 	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+}
+
+// onlyCreated reports whether a manager of a namespace owns neither an injection label nor the one by which Argo CD
+// tracks it. That is what CreateNamespace=true leaves, and Argo CD never syncs such a namespace again.
+func onlyCreated(object metav1.Object, entry metav1.ManagedFieldsEntry) bool {
+	if _, isNamespace := object.(*corev1.Namespace); !isNamespace || entry.FieldsV1 == nil {
+		return false
+	}
+	owns := func(label string) bool { return strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+label+`"`) }
+	return !owns("istio.io/rev") && !owns("istio-injection") && !owns("app.kubernetes.io/instance")
 }
 
 // WrittenByArgo reports whether a field manager is Argo CD's.
