@@ -48,8 +48,9 @@ var _ = cases("managed-gateway-rendered",
 		across("1.17.2", "1.18.0"),
 	fires("1.16.4", blocker, "Deployment istio-system/istiod-"+oldRev+", Gateway shop/edge", shopEdge("", "")).
 		across("1.16.4", "1.18.0"),
-	fires("1.16.5", note, "Gateway shop/edge", shopEdge("", "")).across("1.16.5", "1.18.0"),
-	fires("1.17.3", note, "Gateway shop/edge", shopEdge("", "")).across("1.17.3", "1.18.0"),
+	fires("1.16.5", warning, "Gateway shop/edge", shopEdge("", "")).across("1.16.5", "1.18.0").
+		saying("no clean rollback"),
+	fires("1.17.3", warning, "Gateway shop/edge", shopEdge("", "")).across("1.17.3", "1.18.0"),
 	fires("a forgotten revision", blocker, "Deployment istio-system/istiod-stale, Gateway shop/edge", shopEdge("", ""),
 		func(b builder) { b.Revision("stale", "1.16.1") }).across("1.17.3", "1.18.0"),
 	misses("deployed by hand", shopEdge("", manualAddress)),

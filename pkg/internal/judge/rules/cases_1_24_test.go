@@ -55,6 +55,8 @@ var _ = cases("in-cluster-operator-removed",
 	fires("running", blocker, toolRef,
 		toolRunning("main", "localhost:5000/istio/operator:1.23.0", "operator", "server")),
 	fires("in a saved snapshot", blocker, toolRef, toolRunning("istio-operator", "docker.io/istio/operator:1.23.0")),
+	fires("before 1.24", blocker, toolRef, toolRunning("istio-operator", "docker.io/istio/operator:1.20.0")).
+		across("1.20.0", "1.21.0"),
 	misses("a namesake", toolRunning("istio-operator", "example.test/istio-operator:2.0.0", "/manager")),
 	misses("another product", toolRunning("tigera-operator", "quay.io/tigera/operator:v1.23.0")),
 )

@@ -53,6 +53,9 @@ var _ = cases("revision-name",
 	ruleCase{name: "dots", scenario: scenario{revision: "1.32.0"}, want: blocker, says: "1-32-0"},
 	ruleCase{name: "too long for a Service", scenario: scenario{revision: strings.Repeat("a", 57)}, want: blocker},
 	ruleCase{name: "a tag's", scenario: scenario{revision: "stable"}, want: blocker, says: "tag"},
+	ruleCase{name: "that of an install without one", want: blocker, says: "tag", scenario: scenario{
+		revision: "default", given: func(b builder) { b.Revision("default", "1.31.0") },
+	}},
 	ruleCase{name: "a word", scenario: scenario{revision: "canary"}},
 )
 

@@ -114,7 +114,7 @@ func revisionName(c *precheck.Check) {
 				"digits and inner dashes.", name, longest),
 			Fix: fmt.Sprintf("Write it like --revision %d-%d-%d.", c.To.Major, c.To.Minor, c.To.Patch),
 		})
-	case c.Revision(name) != nil:
+	case c.Revision(name) != nil && name != mesh.Default:
 	case slices.Contains([]string{mesh.Default, mesh.CanaryTag, mesh.HoldTag}, name) || c.Tag(name) != nil:
 		c.Report(precheck.Hit{
 			Summary: fmt.Sprintf("%q is the name of a tag, so a revision of that name would claim the "+

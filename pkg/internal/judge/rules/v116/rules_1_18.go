@@ -171,10 +171,11 @@ func managedGatewayRendered(c *precheck.Check) {
 		c.Found(append(tooOld, gateways...)...)
 		return
 	}
-	c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: gateways,
-		Summary: "istiod now writes the whole pod spec of these gateways, so they roll the moment their " +
-			"revision changes.",
-		Fix: "Give them enough replicas to roll without an outage."})
+	c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: gateways,
+		Summary: "These gateways roll the moment a new istiod takes them over, and have no clean rollback: it marks " +
+			"them as its own, and the old istiod never takes a marked Gateway back.",
+		Fix: "Give them enough replicas to roll without an outage. After a rollback, remove the annotation " +
+			"gateway.istio.io/controller-version from each, and check that its pods are replaced."})
 }
 
 func gatewayProxyConfigSelector(c *precheck.Check) {

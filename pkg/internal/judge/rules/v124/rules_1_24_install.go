@@ -16,10 +16,10 @@ import (
 
 var rules124Install = []precheck.Rule{
 	{
-		ID: "in-cluster-operator-removed", Minor: 24, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		ID: "in-cluster-operator-removed", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
 		Source: "https://istio.io/latest/blog/2024/in-cluster-operator-deprecation-announcement/",
-		Summary: "Istio's in-cluster operator runs here. It has no release after 1.23, and it keeps reconciling what " +
-			"it installed.",
+		Summary: "Istio's in-cluster operator runs here. It puts back what an upgrade changes or removes, and it " +
+			"has no release after 1.23.",
 		Fix: "Hand the installation over to istioctl or Helm, then remove the operator. istioctl still takes " +
 			"IstioOperator files.",
 		Match: precheck.Each(snapshot.Deployments, func(_ *precheck.Check, d *appsv1.Deployment) bool {
