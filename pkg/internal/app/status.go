@@ -13,7 +13,7 @@ import (
 // Status says where the mesh and its upgrade stand. It writes nothing to the cluster.
 func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusReport, error) {
 	driver := s.driver(live.Options{})
-	world, err := driver.Observe(ctx, upgrade.Needs{})
+	world, err := driver.Observe(ctx, upgrade.Needs{Callers: true})
 	if world.Mesh != nil && apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())

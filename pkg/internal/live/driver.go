@@ -86,6 +86,8 @@ func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.Wo
 	kinds := append(snapshot.MeshResources(), snapshot.WorkloadEntries.Resource)
 	if needs.Config {
 		kinds = snapshot.Usual()
+	} else if needs.Callers || needs.Installers {
+		kinds = append(snapshot.MeshResources(), mesh.CallerResources()...)
 	}
 	if w.Mesh, err = d.Read(ctx, kinds); err != nil {
 		return upgrade.World{}, err

@@ -3,8 +3,6 @@ package live
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,7 +11,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // lingering is how long istiod may still list a proxy whose pod is gone.
@@ -75,10 +72,8 @@ func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Us
 	// Running out of time leaves the last answer standing.
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, min(lingering, d.Timeout), true,
 		func(context.Context) (bool, error) {
-			var connections map[string]step.Connection
-			connections, users.Unread = gate.Connections(ctx, d.Cluster, d.IstioNamespace, revision)
-			users.Proxies = slices.Sorted(maps.Keys(connections))
-			return len(connections) == 0 || len(d.mesh.Dependents(revision, "")) > 0, nil
+			users.Proxies, users.Unread = gate.Users(ctx, d.Cluster, d.IstioNamespace, revision)
+			return len(users.Proxies) == 0 || len(d.mesh.Dependents(revision, "")) > 0, nil
 		})
 	return users
 }

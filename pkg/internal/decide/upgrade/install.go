@@ -190,7 +190,7 @@ func (g *Goal) checkInstall(before, after *mesh.Mesh) error {
 // withoutUnfinishedInstall hides what an install that was cut short has left, unless something uses it.
 // The precheck then judges the overlay again, and does not stop the run that would complete the install.
 func withoutUnfinishedInstall(m *mesh.Mesh, r *record.Record) *mesh.Mesh {
-	if r.Phase != api.PhaseInstalling || r.Adopted || len(m.Dependents(r.ToRevision, "")) > 0 {
+	if r.Phase != api.PhaseInstalling || r.Adopted || len(m.Residents(r.ToRevision, "")) > 0 {
 		return m
 	}
 	s := m.Snapshot.Clone()

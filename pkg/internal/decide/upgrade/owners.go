@@ -10,7 +10,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // gitOwner names the controller that installed a revision from Git, unless that is waived.
@@ -106,10 +105,7 @@ func (g *Goal) inUse(m *mesh.Mesh, name string, users Users) *Verdict {
 	if dependents := m.Dependents(name, Plugin+" "+string(mover), g.Record.Held...); len(dependents) > 0 {
 		return stop("Revision "+name+" is still in use, so it stays installed.", dependents...)
 	}
-	unseen, revision := m.Unseen(), m.Revision(name)
-	if reason := m.Snapshot.Unseen(snapshot.WorkloadEntries.Resource); reason != "" {
-		unseen = append(unseen, api.Problem{Object: api.Object{Kind: "WorkloadEntry", Name: "*"}, Reason: reason})
-	}
+	unseen, revision := m.Unseen(mesh.CallerResources()...), m.Revision(name)
 	if revision != nil {
 		doubt := func(reason string) []api.Problem {
 			if g.waives(precheck.RemoteClusters, revision.Ref()) {

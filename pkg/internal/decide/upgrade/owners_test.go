@@ -188,6 +188,23 @@ func TestRemoteUseKeepsARevision(t *testing.T) {
 	}
 }
 
+func TestRoutesKeepARevision(t *testing.T) {
+	installed := func() *meshtest.Builder { return meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion) }
+	exposed := installed().YAML(`{apiVersion: networking.istio.io/v1, kind: VirtualService,
+ metadata: {name: expose, namespace: istio-system}, spec: {tls: [{route: [{destination: {host: istiod-1-32-0}}]}]}}`)
+	for verb, want := range map[Verb]api.Outcome{Finalize: api.OutcomeBlocked, Rollback: api.OutcomeNeedsPerson} {
+		g := Goal{Intent: Intent{Verb: verb}, Record: recordIn(api.PhasePromoted)}
+		wantStop(t, g.inUse(exposed.Mesh(), meshtest.New, Users{}), want, "expose")
+		for _, kind := range []*snapshot.Resource{
+			snapshot.VirtualServices.Resource, snapshot.ProxyConfigs.Resource, snapshot.TLSRoutes.Resource,
+			snapshot.WorkloadGroups.Resource, snapshot.WorkloadEntries.Resource,
+		} {
+			wantStop(t, g.inUse(installed().Unseen(kind).Mesh(), meshtest.New, Users{}), api.OutcomeNeedsPerson,
+				kind.Kind)
+		}
+	}
+}
+
 func TestTargetOnOtherLayouts(t *testing.T) {
 	running := func(image string) *meshtest.Builder {
 		b := meshtest.Shop(t)

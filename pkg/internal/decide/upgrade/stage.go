@@ -287,7 +287,7 @@ func (s *stageRun) checkUnused(revision string, then func()) {
 				leaving = append(leaving, w.Ref)
 			}
 		}
-		s.awaitDepartures(leaving, func() { s.look(Needs{}, judge) })
+		s.awaitDepartures(leaving, func() { s.look(Needs{Callers: true}, judge) })
 	})
 }
 

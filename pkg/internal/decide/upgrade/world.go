@@ -47,8 +47,8 @@ func (i Intent) forward() bool { return i.Verb == Canary || i.Verb == Promote }
 type Needs struct {
 	// Config adds all that the precheck and the preview read.
 	Config bool
-	// Installers adds Installed, Releases and Private.
-	Installers bool
+	// Installers adds Installed, Releases and Private. Like Callers, it adds the kinds that can name a revision.
+	Installers, Callers bool
 }
 
 // World is the cluster at one moment.

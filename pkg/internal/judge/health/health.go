@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -103,6 +104,9 @@ func (w wave) connected() api.GateCheck {
 			connection, found := w.Connections[pod.Name+"."+pod.Namespace]
 			if !found {
 				connection.Trouble = "is not connected to istiod"
+				if address, set := mesh.DiscoveryAddress(pod); set {
+					connection.Trouble += " " + w.Revision + "; its " + address.String()
+				}
 			}
 			if connection.Trouble != "" && !(connection.Rejected && member.Rejecting) {
 				problems = append(problems, api.Problem{

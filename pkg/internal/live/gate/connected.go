@@ -53,14 +53,31 @@ func (c connection) state() step.Connection {
 	return step.Connection{}
 }
 
-// ReadyIstiods returns the pods of a revision that serve.
-func ReadyIstiods(ctx context.Context, c *kube.Client, namespace, revision string) ([]corev1.Pod, error) {
+func istiods(ctx context.Context, c *kube.Client, namespace, revision string) ([]corev1.Pod, error) {
 	selector := labels.Set{"app": "istiod", mesh.RevisionLabel: revision}
 	replicas, err := c.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(replicas.Items, func(pod corev1.Pod) bool { return !mesh.Ready(&pod) }), nil
+	return replicas.Items, nil
+}
+
+// ReadyIstiods returns the pods of a revision that serve.
+func ReadyIstiods(ctx context.Context, c *kube.Client, namespace, revision string) ([]corev1.Pod, error) {
+	replicas, err := istiods(ctx, c, namespace, revision)
+	return slices.DeleteFunc(replicas, func(pod corev1.Pod) bool { return !mesh.Ready(&pod) }), err
+}
+
+func connectionsOf(ctx context.Context, c *kube.Client, pod *corev1.Pod) (list []connection, err error) {
+	port := kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: monitoringPort}
+	body, err := c.GetFromPod(ctx, port, "/debug/syncz", maxSyncz)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("asking %s for its proxies: %w", pod.Name, err)
+	}
+	return list, nil
 }
 
 // Connections asks every replica of a revision, as each knows only its own proxies. The key is pod.namespace.
@@ -71,14 +88,9 @@ func Connections(ctx context.Context, c *kube.Client, namespace, revision string
 	}
 	all := map[string]step.Connection{}
 	for _, pod := range replicas {
-		port := kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: monitoringPort}
-		body, err := c.GetFromPod(ctx, port, "/debug/syncz", maxSyncz)
-		var list []connection
-		if err == nil {
-			err = json.Unmarshal(body, &list)
-		}
+		list, err := connectionsOf(ctx, c, &pod)
 		if err != nil {
-			return nil, fmt.Errorf("asking %s for its proxies: %w", pod.Name, err)
+			return nil, err
 		}
 		for _, each := range list {
 			// A preview can come under a proxy's name, and must not hide its rejection.

@@ -17,6 +17,21 @@ import (
 // Dependents lists everything that would break if the revision were removed. Move is the command
 // that takes things off it, for use in the fixes; it leaves the held namespaces alone until they are named.
 func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
+	problems := m.Residents(revision, move, held...)
+	for _, caller := range append(m.Callers(revision), m.configuringRevisions(revision)...) {
+		listed := func(p api.Problem) bool { return p.Object == caller.Object }
+		if !caller.Derived || !slices.ContainsFunc(problems, listed) {
+			problems = append(problems, api.Problem{
+				Object: caller.Object, Reason: "it leads to " + revision + ": " + caller.String(),
+				Fix: cmp.Or(caller.fix, repoint),
+			})
+		}
+	}
+	return problems
+}
+
+// Residents are the dependents that run on the revision or are labelled for it, without those that only name it.
+func (m *Mesh) Residents(revision, move string, held ...string) []api.Problem {
 	var problems []api.Problem
 	run := func(namespace string) string {
 		if slices.Contains(held, namespace) {
@@ -66,7 +81,7 @@ func (m *Mesh) Dependents(revision, move string, held ...string) []api.Problem {
 		}
 	}
 	for _, w := range m.Workloads {
-		if reason, fix := m.dependency(w, revision, run(w.Ref.Namespace)); reason != "" {
+		if reason, fix := m.dependency(w, revision, run); reason != "" {
 			problems = append(problems, api.Problem{Object: w.Ref, Reason: reason, Fix: fix})
 		}
 	}
@@ -89,13 +104,14 @@ func (m *Mesh) connectedEntries(name string) (problems []api.Problem) {
 	return problems
 }
 
-func (m *Mesh) dependency(w *Workload, revision, run string) (reason, fix string) {
+func (m *Mesh) dependency(w *Workload, revision string, runIn func(string) string) (reason, fix string) {
+	run := runIn(w.Ref.Namespace)
 	installedWith := w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" &&
 		w.Object.GetLabels()[RevisionLabel] == revision
 	pods := w.Proxies()[revision]
 	switch {
 	case w.Role == RoleNodeAgent && (installedWith || pods > 0):
-		return "this node agent belongs to " + revision, "upgrade it with the tool that installed it"
+		return "this node agent belongs to " + revision, nodeAgentFix(w, runIn(""))
 	case w.Role == RoleComponentGateway && installedWith:
 		return "this gateway belongs to " + revision + " and would be deleted with it", run
 	case pods > 0 && !w.Runs(revision):
@@ -114,6 +130,17 @@ func (m *Mesh) dependency(w *Workload, revision, run string) (reason, fix string
 		return reason, run
 	}
 	return "", ""
+}
+
+func nodeAgentFix(w *Workload, run string) string {
+	switch {
+	case w.Object == nil || GitOwner(w.Object) != "" ||
+		w.Object.GetLabels()[OwnerNamespaceLabel] == "" && ReleaseOf(w.Object).Name == "":
+		return "upgrade it with the tool that installed it"
+	case strings.HasSuffix(run, "promote"):
+		return run + " --node-agents"
+	}
+	return run
 }
 
 // templateObstacle says what in a workload's own spec keeps it on a revision, whatever the plugin does.

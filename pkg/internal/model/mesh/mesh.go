@@ -108,10 +108,10 @@ func istiodNamespaces(s *snapshot.Snapshot) []string {
 	return slices.Compact(namespaces)
 }
 
-// Unseen lists the kinds that the mesh is worked out from, but that could not be read.
-func (m *Mesh) Unseen() []api.Problem {
+// Unseen lists the kinds that the mesh is worked out from, and any more, that could not be read.
+func (m *Mesh) Unseen(more ...*snapshot.Resource) []api.Problem {
 	var unseen []api.Problem
-	for _, r := range snapshot.MeshResources() {
+	for _, r := range append(snapshot.MeshResources(), more...) {
 		if reason := m.Snapshot.Unseen(r); reason != "" {
 			unseen = append(unseen, api.Problem{
 				Object: api.Object{Kind: r.Kind, Name: "*"}, Reason: reason, Fix: "get the right to list " + r.String(),
