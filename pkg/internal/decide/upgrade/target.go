@@ -12,7 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 )
 
-const oldestMinor = 14
+var oldest = release.Upgradable.From[0].AsGiven()
 
 // Target is the upgrade that the operator asks for. What is left out comes from the journal or the cluster.
 type Target struct {
@@ -62,8 +62,8 @@ func (t Target) resolve(m *mesh.Mesh) (Target, error) {
 	switch {
 	case !t.From.Known():
 		err = fmt.Errorf("the image of %s does not tell its version; give it with --from", source.Ref())
-	case !t.From.AtLeast(oldestMinor, 0):
-		err = fmt.Errorf("Istio %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From, oldestMinor)
+	case !t.From.Has(release.Upgradable):
+		err = fmt.Errorf("Istio %s is older than this plugin knows; upgrade to %s by hand first", t.From, oldest)
 	case t.To.Compare(t.From) < 0 && !t.To.Admits(t.From):
 		err = fmt.Errorf("%s to %s is a downgrade, which Istio does not support; to undo an unfinished upgrade, run: "+
 			"%s rollback", t.From, t.To, Plugin)
@@ -83,9 +83,8 @@ func (t Target) checkWithoutIstiod(m *mesh.Mesh) error {
 	case !t.From.Known():
 		return errors.New("the files hold no istiod Deployment to tell the running Istio version; " +
 			"give it with --from, or add the Deployment")
-	case !t.From.AtLeast(oldestMinor, 0):
-		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to 1.%d by hand first", t.From,
-			oldestMinor)
+	case !t.From.Has(release.Upgradable):
+		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to %s by hand first", t.From, oldest)
 	case t.To.Compare(t.From) <= 0 && (!t.To.AnyPatch || t.From.AnyPatch || !t.To.Admits(t.From)):
 		return fmt.Errorf("%s to %s is no upgrade; pass a newer version to --to", t.From, t.To)
 	}

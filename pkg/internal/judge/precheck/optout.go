@@ -58,7 +58,8 @@ func (c *Check) heldBack() string {
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
 	facts, _ := c.Catalog.FactsOf(c.To)
-	if err == nil && minor <= o.Compat && c.To.AtLeast(c.Rule.Minor, o.CompatPatch) && facts.Profiles.Contains(minor) {
+	if err == nil && minor <= o.Compat && c.To.Compare(c.Rule.at(o.CompatPatch)) >= 0 &&
+		facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""

@@ -39,9 +39,14 @@ type Rule struct {
 	Match    func(*Check)
 }
 
+// at gives a patch of the rule's minor.
+func (r Rule) at(patch int) release.Version {
+	return release.Version{Major: 1, Minor: r.Minor, Patch: patch}
+}
+
 // in reports whether a version has the rule's change.
 func (r Rule) in(v release.Version) bool {
-	return v.AtLeast(r.Minor, 0) || slices.ContainsFunc(r.Backports, func(text string) bool {
+	return v.Compare(r.at(0)) >= 0 || slices.ContainsFunc(r.Backports, func(text string) bool {
 		first, err := release.Parse(text)
 		return err == nil && v.Minor == first.Minor && v.Patch >= first.Patch
 	})

@@ -7,6 +7,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -116,7 +117,7 @@ func (s Settings) lacksValues() {
 	case !s.check.JudgesInstalled() || s.Revision.Name != s.check.ToRevision:
 		s.check.CannotSee(what, "Pass the install overlay with -f.")
 	// An older revision never has them. What they did shows in its mesh config, its istiod and its injector.
-	case s.check.To.AtLeast(26, 0):
+	case s.check.To.Has(release.ValuesConfigMap):
 		s.check.CannotSee(what, "Check that ConfigMap "+mesh.Suffixed("values", s.Revision.Name)+" exists.")
 	}
 }

@@ -17,6 +17,10 @@ var _ = cases("debug-endpoint-auth",
 	misses("beside istiod", barePod(system+"/kiali", "labels: {app: kiali}", "{}")),
 	misses("allowed", barePod("ops/kiali", "labels: {app: kiali}", "{}"),
 		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "a, ops")).across("1.28.0", "1.30.0"),
+	misses("allowed by a patch", barePod("ops/kiali", "labels: {app: kiali}", "{}"),
+		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "ops")).across("1.28.0", "1.29.1"),
+	fires("allowed too early", warning, "Pod ops/kiali", barePod("ops/kiali", "labels: {app: kiali}", "{}"),
+		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "ops")).across("1.28.0", "1.28.5"),
 )
 
 var _ = cases("stats-compression",

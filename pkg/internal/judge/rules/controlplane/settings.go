@@ -46,8 +46,8 @@ var settingsRules = []precheck.Rule{
 
 func compatProfileGone(c *precheck.Check) {
 	facts, known := c.Catalog.FactsOf(c.To)
-	// Profiles came with 1.21, so the values of an older revision cannot name one.
-	if !known || c.Overlay == nil && c.FromVersion.Known() && !c.FromVersion.AtLeast(21, 0) {
+	// The values of a revision from before profiles cannot name one.
+	if !known || c.Overlay == nil && !c.FromVersion.Has(release.CompatibilityProfiles) {
 		return
 	}
 	setting, set := c.Planned().Value("compatibilityVersion")

@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -163,7 +164,7 @@ func managedGatewayRendered(c *precheck.Check) {
 		if revision == running {
 			v = c.FromVersion
 		}
-		if v.Known() && (!v.AtLeast(16, 5) || v.Minor == 17 && v.Patch < 3) {
+		if !v.Has(release.GatewayControllerVersion) {
 			tooOld = append(tooOld, revision.Ref())
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -39,12 +40,13 @@ var rules121ExternalName = []precheck.Rule{
 
 func externalNameAnnounced(c *precheck.Check) {
 	// An older istiod never read the flag, so having it set is no sign that the mesh copes with aliases.
-	if _, setToday := c.Running().IstiodFlag(externalNameFlag, true); c.To.AtLeast(21, 0) && !setToday {
+	byDefault := c.To.Has(release.ExternalNameAlias)
+	if _, setToday := c.Running().IstiodFlag(externalNameFlag, true); byDefault && !setToday {
 		return // externalname-alias reports it.
 	}
 	_, enabled := c.Planned().IstiodFlag(externalNameFlag, true)
 	for _, hit := range aliasHits(c) {
-		if enabled || c.To.AtLeast(21, 0) {
+		if enabled || byDefault {
 			c.Report(hit)
 		} else {
 			c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: hit.Objects})

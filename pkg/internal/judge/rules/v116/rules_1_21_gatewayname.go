@@ -15,6 +15,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -31,7 +32,7 @@ var rules121GatewayName = []precheck.Rule{
 		Summary: "These select gateway pods by istio.io/gateway-name, a label that Istio 1.24 stops setting.",
 		Fix:     gatewayNameFix,
 		Match: func(c *precheck.Check) {
-			if !c.To.AtLeast(24, 0) {
+			if c.To.Has(release.LegacyGatewayNameLabel) {
 				eachGatewayNameUser(c, func(_ *mesh.KubeGateway, user api.Object) { c.Found(user) })
 			}
 		},
@@ -56,7 +57,7 @@ func gatewayNameLabelRemoved(c *precheck.Check) {
 				"Deployment is recreated."})
 	})
 	for _, g := range c.KubeGateways() {
-		if !c.To.AtLeast(24, 3) && selectsOwnPodsByLegacyName(g) {
+		if c.To.Has(release.LegacyGatewaySelectorFails) && selectsOwnPodsByLegacyName(g) {
 			c.Report(precheck.Hit{
 				Objects: []api.Object{g.Workload.Ref}, Candidate: c.To.AnyPatch, Fix: "Upgrade to 1.24.3 or later.",
 				Summary: "Istio 1.24.0 to 1.24.2 cannot update a gateway Deployment whose selector has " +

@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -32,9 +33,8 @@ var rules125 = []precheck.Rule{
 			"rewrite them.",
 		Fix: "Set cni.ambient.reconcileIptablesOnStartup=true, or restart the pods.",
 		Match: func(c *precheck.Check) {
-			// From 1.29 it is the default.
-			if c.To.AtLeast(29, 0) || c.OverlaySets("cni.ambient.reconcileIptablesOnStartup", true) ||
-				c.Ambient() == nil {
+			if c.To.Has(release.AmbientReconcilesOnStartup) ||
+				c.OverlaySets("cni.ambient.reconcileIptablesOnStartup", true) || c.Ambient() == nil {
 				return
 			}
 			if agent := c.CNI(); agent != nil {
@@ -55,7 +55,7 @@ var rules125 = []precheck.Rule{
 			"interrupts ambient traffic.",
 		Fix: "Set resourceName=ztunnel in the ztunnel release, or go straight to 1.26.",
 		Match: func(c *precheck.Check) {
-			if c.To.Minor == 25 {
+			if c.To.Has(release.ZtunnelNamedAfterRelease) {
 				ztunnelRenamed(c, func(name, release string) bool { return name != release })
 			}
 		},

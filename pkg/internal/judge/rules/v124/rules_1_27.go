@@ -117,7 +117,7 @@ func nativeSidecars(c *precheck.Check) {
 		}
 		for _, node := range snapshot.Nodes.In(c.Snapshot) {
 			kubelet, err := release.Parse(node.Status.NodeInfo.KubeletVersion)
-			capable[node.Name] = err == nil && kubelet.AtLeast(33, 0)
+			capable[node.Name] = err == nil && kubelet.Has(release.KubeletNativeSidecars)
 			allCapable = allCapable && capable[node.Name]
 		}
 	}

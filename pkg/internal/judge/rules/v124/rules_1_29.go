@@ -2,6 +2,7 @@ package v124
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -79,9 +80,12 @@ var rules129 = []precheck.Rule{
 			"On these workloads it differs from app, so their series are renamed.",
 		Fix: "Give both labels the same value, or adjust the queries that use them.",
 		Match: func(c *precheck.Check) {
-			// A bare 1.29 stands for its newest patch.
-			regressed := c.To.AtLeast(29, 1) || c.To.Minor == 29 && c.To.AnyPatch
-			if !regressed || c.To.AtLeast(32, 0) || !c.KnowsFromVersion() || c.FromVersion.AtLeast(29, 1) {
+			to := c.To
+			if to.AnyPatch {
+				to.Patch = math.MaxInt // A bare minor stands for its newest patch.
+			}
+			if !to.Has(release.AppNameLabelWins) || !c.KnowsFromVersion() ||
+				c.FromVersion.Has(release.AppNameLabelWins) {
 				return
 			}
 			precheck.EachMeshed(func(_ *precheck.Check, w *mesh.Workload) bool {
@@ -94,7 +98,7 @@ var rules129 = []precheck.Rule{
 
 func debugPageCallers(c *precheck.Check) {
 	allowed := []string{c.IstioNamespace}
-	if c.To.AtLeast(30, 0) {
+	if c.To.Has(release.DebugAllowedNamespaces) {
 		setting, _ := c.Planned().IstiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES")
 		allowed = append(allowed, precheck.CommaSeparated(setting.Value)...)
 	}
@@ -136,7 +140,11 @@ func circuitBreakerStats(c *precheck.Check) {
 func dryRunOnOldZtunnel(c *precheck.Check) {
 	old := func(spec *corev1.PodSpec) bool {
 		proxy := mesh.Proxy(spec)
-		return proxy == nil || !release.OfImage(proxy.Image).AtLeast(29, 0)
+		if proxy == nil {
+			return true
+		}
+		version := release.OfImage(proxy.Image)
+		return !version.Known() || !version.Has(release.ZtunnelDryRun)
 	}
 	if c.Ambient() == nil || !slices.ContainsFunc(c.Workloads(), func(w *mesh.Workload) bool {
 		return w.IsZtunnel() &&

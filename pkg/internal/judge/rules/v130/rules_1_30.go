@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -168,12 +169,11 @@ func mountedWithoutRoot(spec *corev1.PodSpec, volume string) bool {
 }
 
 func defaultHubMoved(c *precheck.Check) {
-	if c.To.Minor != 30 {
+	if facts, _ := c.Catalog.FactsOf(c.To); !release.RetiredHub(facts.Hub) {
 		return
 	}
 	planned := c.Planned()
-	// Only the charts up to 1.30.3 are known to have this default.
-	hit := precheck.Hit{Candidate: c.To.AnyPatch || c.To.Patch > 3}
+	hit := precheck.Hit{Candidate: c.To.AnyPatch || !c.To.Has(release.RetiredHubConfirmed)}
 	if planned.Overlay != nil {
 		if hub, set := planned.Value("global.hub"); !set {
 			hit.Objects = []api.Object{hub.Ref}
@@ -242,7 +242,8 @@ func routesWithoutBackend(c *precheck.Check) {
 			return len(rule.BackendRefs) == 0 &&
 				!slices.Contains(rule.Filters, snapshot.RouteFilter{Type: "RequestRedirect"})
 		})
-		if empty && c.KnowsFromVersion() && (c.FromVersion.Minor == 30) != (c.To.Minor == 30) {
+		if empty && c.KnowsFromVersion() &&
+			c.FromVersion.Has(release.NoBackendAnswers404) != c.To.Has(release.NoBackendAnswers404) {
 			c.Found(snapshot.HTTPRoutes.Ref(route))
 		}
 	}

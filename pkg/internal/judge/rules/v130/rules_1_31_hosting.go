@@ -165,7 +165,7 @@ func retiredChartHost(location snapshot.Location) bool {
 }
 
 func imageSigningKey(c *precheck.Check) {
-	if !c.To.AtLeast(31, 1) || !c.KnowsFromVersion() || c.FromVersion.AtLeast(31, 1) {
+	if !c.To.Has(release.SecondSigningKey) || !c.KnowsFromVersion() || c.FromVersion.Has(release.SecondSigningKey) {
 		return
 	}
 	for _, kind := range []snapshot.Kind[*snapshot.SignaturePolicy]{

@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -32,7 +33,7 @@ var rules132 = []precheck.Rule{
 			"destination_app switch to the value of app.",
 		Fix: "Make dashboards and alerts accept both values until the upgrade is final.",
 		Match: func(c *precheck.Check) {
-			if c.FromVersion.AtLeast(29, 1) {
+			if c.FromVersion.Has(release.AppNameLabelWins) {
 				precheck.EachMeshed(func(_ *precheck.Check, w *mesh.Workload) bool {
 					app, name := w.Template.Labels["app"], w.Template.Labels["app.kubernetes.io/name"]
 					return app != "" && name != "" && app != name

@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -76,7 +77,7 @@ var rules132Traffic = []precheck.Rule{
 		Fix: "Give the selector the labels of the workloads that are meant.",
 		Match: precheck.Each(snapshot.ServiceEntries, func(c *precheck.Check, entry *snapshot.ServiceEntry) bool {
 			selector := entry.Spec.GetWorkloadSelector()
-			return c.FromVersion.AtLeast(30, 0) && selector != nil && len(selector.GetLabels()) == 0
+			return c.FromVersion.Has(release.EmptySelectorPicksAll) && selector != nil && len(selector.GetLabels()) == 0
 		}),
 	},
 	{
