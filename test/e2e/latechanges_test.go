@@ -132,8 +132,18 @@ kind: WorkloadEntry
 metadata: {namespace: machines, name: ledger-vm, annotations: {istio.io/workloadController: %s}}
 spec: {address: 127.0.0.1, labels: {app: ledger}}`, istiod))
 
-	m.wantFinalizeBlocked(t).says("machines/ledger-vm")
+	m.Apply(t, fmt.Sprintf(`
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: expose-istiod, namespace: machines}
+spec:
+  hosts: [istiod.example.test]
+  tcp: [{route: [{destination: {host: istiod-%s.%s.svc.cluster.local, port: {number: 15012}}}]}]`,
+		oldRevision, istioNamespace))
 
+	m.wantFinalizeBlocked(t).says("machines/ledger-vm").says("machines/expose-istiod")
+
+	m.Kubectl(t, "delete", "virtualservice", "expose-istiod", "-n", "machines")
 	m.Kubectl(t, "delete", "workloadentry", "ledger-vm", "-n", "machines")
 	m.write(t, "finalize", "--dry-run", "-o", "json").plans()
 }

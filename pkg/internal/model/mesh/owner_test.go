@@ -61,9 +61,8 @@ func TestArgoCDOwnsNoNamespaceThatItOnlyCreated(t *testing.T) {
 		"app.kubernetes.io/instance": true,
 	} {
 		namespace := &corev1.Namespace{}
-		namespace.ManagedFields = []metav1.ManagedFieldsEntry{{
-			Manager: "argocd-controller", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:` + label + `":{}}}}`),
-		}}
+		fields := metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:` + label + `":{}}}}`)
+		namespace.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "argocd-controller", FieldsV1: fields}}
 		for range 2 {
 			if snapshot.Trim(namespace); (mesh.GitOwner(namespace) != "") != owned {
 				t.Errorf("Argo CD wrote %s: got owner %q", label, mesh.GitOwner(namespace))
