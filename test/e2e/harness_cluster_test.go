@@ -41,8 +41,13 @@ type cluster struct {
 // newCluster starts a lab without Istio. Each test has its own, so they run side by side, one for each core.
 func newCluster(t *testing.T) *cluster {
 	t.Helper()
+	return newClusterWith(t, lab.Options{})
+}
+
+func newClusterWith(t *testing.T, options lab.Options) *cluster {
+	t.Helper()
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.NewWithOptions(t, options)
 	return &cluster{Lab: l, newRevision: strings.ReplaceAll(l.Programs.VersionNew, ".", "-")}
 }
 

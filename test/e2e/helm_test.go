@@ -5,10 +5,16 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 )
 
-func TestHelmWithRevision(t *testing.T) {
-	m := helmMesh{newCluster(t), "mesh"}
+func TestHelmWithRevision(t *testing.T) { upgradeHelmRevision(t, newCluster(t)) }
+
+func TestHelm3WithRevision(t *testing.T) { upgradeHelmRevision(t, newClusterWith(t, lab.Options{Helm3: true})) }
+
+func upgradeHelmRevision(t *testing.T, c *cluster) {
+	m := helmMesh{c, "mesh"}
 	versionOld, versionNew := m.Programs.VersionOld, m.Programs.VersionNew
 	oldIstiod, newIstiod := "istiod-"+oldRevision, "istiod-"+m.newRevision
 	// Two of the releases are applied on the client's side, as Helm 3 always does.

@@ -55,6 +55,8 @@ type Options struct {
 	// MaxProxies caps the simulated proxies alive at once; further pods are simply marked ready.
 	// Zero means DefaultMaxProxies, and a negative number means none.
 	MaxProxies int
+	// Helm3 makes Helm 3 the lab's helm.
+	Helm3 bool
 }
 
 // Lab is a running cluster, empty at first.
@@ -78,6 +80,9 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	prepared, err := Prepare(ctx, options.Progress)
 	if err != nil {
 		return nil, err
+	}
+	if options.Helm3 {
+		prepared.Helm = prepared.Helm3
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()

@@ -40,7 +40,7 @@ func (b *builder) kubernetes(ctx context.Context, p *Programs) error {
 		if kubeDir, err = b.compileKubernetes(ctx); err != nil {
 			return err
 		}
-		if helmDir, err = b.compileHelm(ctx); err != nil {
+		if helmDir, err = b.compileHelm(ctx, "helm", "helm.sh/helm/v4"); err != nil {
 			return err
 		}
 	}
@@ -113,17 +113,5 @@ func (b *builder) compileEtcd(ctx context.Context) (string, error) {
 	return b.compile(ctx, m, recipe{
 		name: "etcd", version: m.version, duration: "2 minutes",
 		packages: map[string]string{"etcd": ""},
-	})
-}
-
-func (b *builder) compileHelm(ctx context.Context) (string, error) {
-	m, err := b.module("helm", "helm.sh/helm/v4")
-	if err != nil {
-		return "", err
-	}
-	return b.compile(ctx, m, recipe{
-		name: "helm", version: m.version, duration: "4 minutes",
-		packages: map[string]string{"helm": "/cmd/helm"},
-		stamps:   []string{m.path + "/internal/version.version=" + m.version},
 	})
 }

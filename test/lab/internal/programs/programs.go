@@ -28,7 +28,7 @@ const (
 // Programs holds the absolute paths of everything the lab runs or installs.
 type Programs struct {
 	Etcd, APIServer, ControllerManager string
-	Kubectl, Helm                      string
+	Kubectl, Helm, Helm3               string
 
 	IstioctlOld, IstioctlNew string
 	IstiodOld, IstiodNew     string
@@ -49,6 +49,9 @@ func Prepare(ctx context.Context, progress io.Writer) (*Programs, error) {
 	}
 	p := &Programs{}
 	if err := b.kubernetes(ctx, p); err != nil {
+		return nil, err
+	}
+	if p.Helm3, err = b.helm3(ctx); err != nil {
 		return nil, err
 	}
 	older, err := b.istio(ctx, "istio-old", OldVersion, EnvIstioOld)
