@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 // lingering is how long istiod may still list a proxy whose pod is gone.
@@ -40,7 +41,7 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	case len(q.Kinds) > 0:
 		facts.Kinds, err = d.Cluster.Read(ctx, q.Kinds)
 	}
-	if q.Precheck && d.istioctl != nil {
+	if q.Precheck && d.istioctl != nil && d.istioctl.Version.Has(release.PrecheckOutputFlag) {
 		facts.Istioctl = &upgrade.IstioctlCheck{}
 		facts.Istioctl.Messages, facts.Istioctl.Err = d.istioctl.Precheck(ctx, q.From, d.IstioNamespace)
 	}

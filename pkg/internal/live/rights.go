@@ -18,7 +18,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// preflight returns the rights that are missing, and fails without a program, chart or server that the plan needs.
+// preflight returns the rights that are missing, and fails without a program or server that the plan needs,
+// or where Helm would refuse one of its steps.
 func (d *Driver) preflight(ctx context.Context, check step.Preflight) (problems []api.Problem, err error) {
 	wanted := d.rightsFor(check.Rights)
 	if gates := check.Gates; gates != nil {
@@ -38,7 +39,8 @@ func (d *Driver) preflight(ctx context.Context, check step.Preflight) (problems 
 	}
 	if err == nil && len(check.Helm) > 0 {
 		if err = d.findHelm(ctx); err == nil {
-			err = d.helm.CheckCharts(ctx, check.Helm)
+			// A right that is missing would stop Helm too, with a poorer message.
+			err = d.helm.Rehearse(ctx, check.Helm, len(missing) == 0)
 		}
 	}
 	return problems, err

@@ -73,7 +73,7 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 	switch check := facts.Istioctl; {
 	case !g.Questions.Precheck:
 	case check == nil:
-		extra = append(extra, precheck.IstioctlSkipped("istioctl "+g.To.String()+" is not at hand"))
+		extra = append(extra, precheck.IstioctlSkipped(g.To))
 	default:
 		messages := slices.Clone(check.Messages)
 		if m.Revision(g.Revision) != nil {

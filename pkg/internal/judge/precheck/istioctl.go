@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
 const (
@@ -65,12 +66,16 @@ func originObject(origin string) (api.Object, bool) {
 	return api.Object{Kind: words[0], Name: words[1]}, true
 }
 
-// IstioctlSkipped notes that istioctl's own precheck was not run.
-func IstioctlSkipped(reason string) api.Finding {
+// IstioctlSkipped notes that istioctl's own precheck was not run, as the target's is too old or not at hand.
+func IstioctlSkipped(to release.Version) api.Finding {
+	reason := "is not at hand"
+	fix := "To include it, pass the target version's istioctl with --istioctl, or add --download-istioctl."
+	if !to.Has(release.PrecheckOutputFlag) {
+		reason, fix = "cannot give its findings as JSON", "Run it yourself: istioctl x precheck"
+	}
 	return api.Finding{
 		Rule: istioctlSkippedRule, Severity: api.SeverityNote, Objects: []api.Object{},
-		Summary: fmt.Sprintf("istioctl's own precheck was not run: %s.", strings.TrimSuffix(reason, ".")),
-		Fix:     "To include it, pass the target version's istioctl with --istioctl, or add --download-istioctl.",
+		Summary: fmt.Sprintf("istioctl's own precheck was not run: istioctl %s %s.", to, reason), Fix: fix,
 	}
 }
 

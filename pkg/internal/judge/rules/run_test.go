@@ -68,7 +68,7 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 func TestReportIsWorstFirst(t *testing.T) {
 	in := given(func(b builder) { b.YAML(pinnedFilter).Pod("shop", "debug").Unseen(snapshot.Sidecars.Resource) }).
 		input(t)
-	in.ToRevision, in.Extra = "", []api.Finding{precheck.IstioctlSkipped("not found")}
+	in.ToRevision, in.Extra = "", []api.Finding{precheck.IstioctlSkipped(in.To)}
 	report := Run(in)
 	var got []string
 	for _, f := range report.Findings {

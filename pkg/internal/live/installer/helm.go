@@ -19,10 +19,13 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
+// keepHistory prunes no record, as rollback needs the one from before the upgrade.
+const keepHistory = "--history-max=0"
+
 // Helm is a helm program, tied to one cluster and identity, and to one source of charts.
 type Helm struct {
 	charts, path string
-	serverSide   bool
+	version      release.Version
 	cluster      *kube.Client
 }
 
@@ -37,11 +40,9 @@ func FindHelm(ctx context.Context, c *kube.Client, charts string) (*Helm, error)
 	if err != nil {
 		return nil, err
 	}
-	version, err := release.Parse(string(output))
-	if err != nil || version.Major < 3 {
+	if h.version, err = release.Parse(string(output)); err != nil || !h.version.Has(release.HelmSecretRecords) {
 		return nil, fmt.Errorf("%s is not Helm 3 or 4; put one of those first on PATH", path)
 	}
-	h.serverSide = version.Major >= 4
 	return h, nil
 }
 
@@ -84,16 +85,13 @@ func (h *Helm) ExactVersion(ctx context.Context, want release.Version) (release.
 }
 
 func (h *Helm) template(ctx context.Context, change step.Helm) ([]*unstructured.Unstructured, error) {
-	chart, _, err := h.chart(ctx, change.Chart, change.Version)
+	output, err := h.runOnChart(ctx, "template", change, nil, "--include-crds")
 	if err != nil {
 		return nil, err
 	}
-	output, err := h.run(ctx, change.Values, slices.Concat([]string{"template", change.Name}, chart,
-		[]string{"--namespace=" + change.Namespace, "--include-crds"})...)
-	if err != nil {
-		return nil, err
-	}
-	return parseManifest(output)
+	// Some Helms first say what they pulled.
+	_, manifest, _ := strings.Cut("\n"+string(output), "\n---")
+	return parseManifest([]byte(manifest))
 }
 
 // Render returns the objects that Install would apply, having checked that they are the new control plane and no more.
@@ -120,7 +118,7 @@ func (h *Helm) Render(
 // Install upgrades the CRDs, and installs istiod as a release of its own. The caller waits for it to be ready.
 func (h *Helm) Install(ctx context.Context, install step.Install) error {
 	for _, change := range install.Helm {
-		if change.Chart == "base" && !install.Version.AtLeast(24, 0) {
+		if change.Chart == "base" && !install.Version.Has(release.BaseUpgradesCRDs) {
 			if err := h.applyCRDs(ctx, change); err != nil {
 				return err
 			}
@@ -132,7 +130,7 @@ func (h *Helm) Install(ctx context.Context, install step.Install) error {
 	return nil
 }
 
-// applyCRDs is for the charts before 1.24, whose CRDs Helm installs but never upgrades.
+// applyCRDs is for the older charts, whose CRDs Helm installs but never upgrades.
 func (h *Helm) applyCRDs(ctx context.Context, base step.Helm) error {
 	objects, err := h.template(ctx, base)
 	for _, object := range objects {
@@ -145,13 +143,11 @@ func (h *Helm) applyCRDs(ctx context.Context, base step.Helm) error {
 
 // Do carries out one change to a release.
 func (h *Helm) Do(ctx context.Context, change step.Helm) error {
-	args := []string{"--namespace=" + change.Namespace}
+	namespace := "--namespace=" + change.Namespace
 	if change.Op == step.HelmUninstall {
-		_, err := h.run(ctx, nil, append([]string{"uninstall", change.Name}, args...)...)
+		_, err := h.run(ctx, nil, "uninstall", change.Name, namespace)
 		return err
 	}
-	// No record may be pruned, as rollback needs the one from before the upgrade.
-	args = append(args, "--history-max=0")
 	record, pending, err := records(ctx, h.cluster, change.ReleaseName)
 	if err != nil {
 		return err
@@ -160,26 +156,47 @@ func (h *Helm) Do(ctx context.Context, change step.Helm) error {
 			"another Helm run is changing %s, or died doing so; wait for it, or see: helm history %s -n %s",
 			change.Ref(), change.Name, change.Namespace)
 	}
-	args = append(args, h.applyFlags(record)...)
 	if change.Op == step.HelmRollback {
-		_, err := h.run(ctx, nil, append([]string{"rollback", change.Name, strconv.Itoa(change.Number)}, args...)...)
+		args := []string{"rollback", change.Name, strconv.Itoa(change.Number), namespace, keepHistory}
+		_, err := h.run(ctx, nil, append(args, h.applyFlags(record)...)...)
 		return err
 	}
+	return h.upgrade(ctx, change, record)
+}
+
+func (h *Helm) upgrade(ctx context.Context, change step.Helm, record *helmRecord, flags ...string) error {
+	_, err := h.runOnChart(ctx, "upgrade", change, record,
+		slices.Concat([]string{"--install", "--reset-values", keepHistory}, h.applyFlags(record), flags)...)
+	return err
+}
+
+// runOnChart runs a command that renders the step's chart with its values.
+func (h *Helm) runOnChart(
+	ctx context.Context, command string, change step.Helm, record *helmRecord, flags ...string,
+) ([]byte, error) {
 	chart, cleanUp, err := h.chartFor(ctx, change, record)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer cleanUp()
-	_, err = h.run(ctx, change.Values,
-		slices.Concat([]string{"upgrade", change.Name}, chart, args, []string{"--install", "--reset-values"})...)
-	return err
+	return h.run(ctx, change.Values,
+		slices.Concat([]string{command, change.Name, "--namespace=" + change.Namespace}, chart, flags)...)
+}
+
+// schemaFlags get a chart past a Helm that would hold its own defaults against it.
+func (h *Helm) schemaFlags(chart string, version release.Version) []string {
+	if chart == "gateway" && version.Has(release.GatewaySchemaRejectsDefaults) &&
+		h.version.Has(release.HelmStrictSchema) {
+		return []string{"--skip-schema-validation"}
+	}
+	return nil
 }
 
 // applyFlags keep a release's way of applying. On the server's side conflicts are forced, as istiod and the plugin
 // own fields of the webhooks by then. Helm 4 refuses that for a release that is applied on the client's side.
 func (h *Helm) applyFlags(record *helmRecord) []string {
 	switch {
-	case !h.serverSide:
+	case !h.version.Has(release.HelmServerSide):
 		return nil
 	case record != nil && record.ApplyMethod != "ssa":
 		return []string{"--server-side=false"}
@@ -192,11 +209,15 @@ func (h *Helm) chartFor(
 	ctx context.Context, change step.Helm, record *helmRecord,
 ) (args []string, cleanUp func(), err error) {
 	if change.Chart != "" {
-		args, _, err = h.chart(ctx, change.Chart, change.Version)
-		return args, func() {}, err
+		args, version, err := h.chart(ctx, change.Chart, change.Version)
+		return append(args, h.schemaFlags(change.Chart, version)...), func() {}, err
 	}
 	if record == nil {
 		return nil, nil, fmt.Errorf("Helm has no record of %s", change.Ref())
+	}
+	recorded, err := record.release(change.ReleaseName)
+	if err != nil {
+		return nil, nil, err
 	}
 	dir, err := os.MkdirTemp("", "meshupgrade-chart-")
 	if err != nil {
@@ -207,19 +228,5 @@ func (h *Helm) chartFor(
 		cleanUp()
 		return nil, nil, err
 	}
-	return []string{dir}, cleanUp, nil
-}
-
-// CheckCharts fails if a chart that one of the steps needs is missing, or of another version.
-func (h *Helm) CheckCharts(ctx context.Context, steps []step.Helm) error {
-	checked := map[string]bool{"": true}
-	for _, change := range steps {
-		if !checked[change.Chart] {
-			if _, _, err := h.chart(ctx, change.Chart, change.Version); err != nil {
-				return err
-			}
-		}
-		checked[change.Chart] = true
-	}
-	return nil
+	return append(h.schemaFlags(recorded.Chart, recorded.Version), dir), cleanUp, nil
 }

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -39,8 +39,7 @@ func (i *Istioctl) Install(ctx context.Context, install step.Install, namespace 
 		return err
 	}
 	for _, object := range existing {
-		if labels := object.GetLabels(); labels[mesh.RevisionLabel] == install.Revision &&
-			labels[mesh.ComponentLabel] != pilotComponent {
+		if object.GetLabels()[mesh.RevisionLabel] == install.Revision && !isPilot(object) {
 			return fmt.Errorf(
 				"%s already belongs to revision %s, and installing that control plane again could delete it; "+
 					"finish or roll back this upgrade, or choose another --revision", step.RefOf(object).Object,
@@ -75,10 +74,9 @@ func (i *Istioctl) RenderShared(ctx context.Context, request settings.Request) (
 	var shared []*unstructured.Unstructured
 	for _, object := range objects {
 		if component := sharedComponent(object); component != "" {
-			labels := object.GetLabels()
-			maps.Copy(labels, owner)
-			labels[mesh.ComponentLabel] = component
-			object.SetLabels(labels)
+			own := labels.Merge(object.GetLabels(), owner)
+			own[mesh.ComponentLabel] = component
+			object.SetLabels(own)
 			shared = append(shared, object)
 		}
 	}
@@ -86,12 +84,18 @@ func (i *Istioctl) RenderShared(ctx context.Context, request settings.Request) (
 }
 
 // sharedComponent returns the component of an object that all revisions share, or "".
-// The node agents' charts do not label it.
+// Older charts of istio-cni label the component and newer ones the name, while older ones of ztunnel label nothing.
 func sharedComponent(object *unstructured.Unstructured) string {
-	if mesh.IsGatewayPart(object) {
-		return object.GetLabels()[mesh.ComponentLabel]
+	component, name := object.GetLabels()[mesh.ComponentLabel], object.GetLabels()["app.kubernetes.io/name"]
+	switch {
+	case mesh.IsGatewayPart(object), component == "Cni":
+		return component
+	case name == "istio-cni":
+		return "Cni"
+	case name == "ztunnel", object.GetName() == "ztunnel":
+		return "Ztunnel"
 	}
-	return map[string]string{"istio-cni": "Cni", "ztunnel": "Ztunnel"}[object.GetLabels()["app.kubernetes.io/name"]]
+	return ""
 }
 
 // runWith hands the overlay over on stdin, as it can hold credentials and a killed run leaves its files behind.

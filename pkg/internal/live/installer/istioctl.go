@@ -55,7 +55,7 @@ func (i *Istioctl) Precheck(
 	ctx context.Context, from release.Version, istioNamespace string,
 ) ([]precheck.IstioctlMessage, error) {
 	args := []string{"x", "precheck", "--output=json", "--istioNamespace=" + istioNamespace}
-	if from.Known() {
+	if from.Known() && i.Version.Has(release.PrecheckFromVersionFlag) {
 		args = append(args, fmt.Sprintf("--from-version=%d.%d", from.Major, from.Minor))
 	}
 	output, runErr := i.run(ctx, nil, args...)

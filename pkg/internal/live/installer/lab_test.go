@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/utils/ptr"
@@ -154,6 +155,22 @@ func TestOnLab(t *testing.T) {
 			t.Errorf("(-istioctl uninstall +Installed):\n%s", diff)
 		}
 	})
+
+	t.Run("an owner in another namespace", func(t *testing.T) {
+		l.Kubectl(t, "label", "--overwrite", "--namespace=mesh", "deployment/istiod-next",
+			mesh.OwnerNamespaceLabel+"=istio-system")
+		installed, err := Installed(ctx, c, "mesh")
+		must(t, err)
+		if !slices.ContainsFunc(installed, func(object *unstructured.Unstructured) bool {
+			return step.RefOf(object).String() == "Deployment mesh/istiod-next"
+		}) {
+			t.Error("istiod is not among what istioctl installed")
+		}
+	})
+
+	for name, helm := range map[string]string{"helm3": l.Programs.Helm3, "helm4": l.Programs.Helm} {
+		t.Run(name, func(t *testing.T) { rehearsesAnOldGatewayChart(t, l, c, helm, name) })
+	}
 
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
 		t.Errorf("temporary files left: %v, %v", left, err)

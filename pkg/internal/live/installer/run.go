@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
@@ -84,11 +85,11 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 	return runProgram(ctx, i.cluster, p)
 }
 
-// impersonation repeats the kubeconfig's as flags. From 1.24 istioctl obeys only those, and
+// impersonation repeats the kubeconfig's as flags. An istioctl that has them obeys only those, and
 // without them would act as the user who impersonates.
 func (i *Istioctl) impersonation() ([]string, error) {
 	as := i.cluster.Config.Impersonate
-	if as.UserName == "" || !i.Version.AtLeast(24, 0) {
+	if as.UserName == "" || !i.Version.Has(release.ImpersonationFlags) {
 		return nil, nil
 	}
 	if len(as.Extra) > 0 {

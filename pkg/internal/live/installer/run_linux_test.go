@@ -1,13 +1,8 @@
 package installer
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -26,9 +21,7 @@ func TestPrecheckTellsWarningsFromFailures(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("ISTIOCTL_ISTIONAMESPACE", "elsewhere")
-			i := &Istioctl{path: filepath.Join(t.TempDir(), "istioctl"), cluster: &kube.Client{Config: &rest.Config{}}}
-			must(t, os.WriteFile(i.path, []byte("#!/bin/sh\n"+tt.script), 0o700))
-			messages, err := i.Precheck(t.Context(), release.Version{}, "mesh")
+			messages, err := scriptedIstioctl(t, 31, tt.script).Precheck(t.Context(), release.Version{}, "mesh")
 			if tt.wantErr != "" {
 				wantError(t, err, tt.wantErr)
 			} else if err != nil || len(messages) != tt.wantMessages {

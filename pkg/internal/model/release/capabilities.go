@@ -7,13 +7,13 @@ var (
 	// manifest generate takes --cluster-specific.
 	ClusterSpecificFlag = row("1.16", "", "operator/cmd/mesh/manifest-generate.go")
 	// An IstioOperator has components.ztunnel.
-	ZtunnelComponent = row("1.18", "", "operator/v1alpha1/operator.proto in istio/api")
+	ZtunnelComponent = row("1.18", "", "operator/pkg/name/name.go")
 	// x precheck takes --output.
-	PrecheckOutputFlag = row("1.20", "", "istioctl/pkg/precheck")
+	PrecheckOutputFlag = row("1.20", "", "istioctl/pkg/precheck/precheck.go")
 	// x precheck takes --from-version.
-	PrecheckFromVersionFlag = row("1.21", "", "istioctl/pkg/precheck")
+	PrecheckFromVersionFlag = row("1.21", "", "istioctl/pkg/precheck/precheck.go")
 	// istioctl takes --as.
-	ImpersonationFlags = row("1.24", "", "istioctl/pkg/cli")
+	ImpersonationFlags = row("1.24", "", "istioctl/pkg/cli/option.go")
 	// An operator can run in the cluster.
 	InClusterOperator = row("1.14", "1.24", "operator/pkg/controller/istiocontrolplane")
 )
@@ -21,17 +21,15 @@ var (
 // Charts.
 var (
 	// The value istio_cni.enabled turns CNI injection on.
-	IstioCNIValue = row("1.14", "1.24", "manifests/charts/istio-control/istio-discovery")
+	IstioCNIValue = row("1.14", "1.24", "manifests/charts/istio-control/istio-discovery/files/injection-template.yaml")
 	// The value pilot.cni.enabled does.
 	PilotCNIValue = row("1.22", "", "manifests/charts/istio-control/istio-discovery")
 	// An upgrade of the base chart upgrades the CRDs.
-	BaseUpgradesCRDs = row("1.24", "", "manifests/charts/base")
-	// Node agents have the label app.kubernetes.io/name.
-	NodeAgentNameLabel = row("1.24", "", "manifests/charts/istio-cni and ztunnel")
+	BaseUpgradesCRDs = row("1.24", "", "manifests/charts/base/values.yaml")
 	// ztunnel's pods name their revision.
 	ZtunnelNamesRevision = row("1.23", "", "manifests/charts/ztunnel")
 	// A revision keeps its install values in a ConfigMap.
-	ValuesConfigMap = row("1.26", "", "manifests/charts/istio-control/istio-discovery")
+	ValuesConfigMap = row("1.26", "", "manifests/charts/istio-control/istio-discovery/templates/configmap-values.yaml")
 	// A tag has a Service.
 	TagServices = row("1.28", "", "manifests/charts/istio-control/istio-discovery")
 	// The gateway chart's schema forbids its own defaults.
@@ -76,10 +74,12 @@ var (
 
 // Helm, by its own versions.
 var (
-	// Helm takes --skip-schema-validation.
-	HelmSkipSchemaFlag = row("3.16", "", "cmd/helm/install.go in helm/helm")
-	// Helm holds a chart's own defaults to its schema.
+	// Helm keeps a release in Secrets of its namespace.
+	HelmSecretRecords = row("3.0", "", "pkg/action/action.go in helm/helm")
+	// Helm's --dry-run takes client or server.
+	HelmDryRunModes = row("3.13", "", "cmd/helm/upgrade.go in helm/helm")
+	// Helm holds a chart's own defaults to its schema, unless it is given --skip-schema-validation.
 	HelmStrictSchema = row("3.18.5", "", "pkg/chartutil/jsonschema.go in helm/helm")
 	// Helm applies on the server's side.
-	HelmServerSide = row("4.0", "", "pkg/cmd/install.go in helm/helm")
+	HelmServerSide = row("4.0", "", "pkg/cmd/upgrade.go in helm/helm")
 )

@@ -45,13 +45,16 @@ func (r Request) ControlPlane() (*overlay.Overlay, error) {
 	// With the component off, the injector would go back to privileged init containers.
 	// istioctl overwrites this in values, and leaves only the unvalidated one alone.
 	useCNI := []string{"pilot", "cni", "enabled"}
-	if r.Version.Known() && !r.Version.AtLeast(24, 0) {
+	if r.Version.Has(release.IstioCNIValue) {
 		useCNI = []string{"istio_cni", "enabled"}
 	}
 	if r.CNI || installsCNI(o) && !hasValue(o, useCNI...) {
 		o = o.With(true, inSpec("unvalidatedValues", useCNI)...)
 	}
-	o = o.With(false, "spec", "components", "cni", "enabled").With(false, "spec", "components", "ztunnel", "enabled")
+	o = o.With(false, "spec", "components", "cni", "enabled")
+	if r.Version.Has(release.ZtunnelComponent) {
+		o = o.With(false, "spec", "components", "ztunnel", "enabled")
+	}
 	for component, builtIn := range map[string]string{
 		"ingressGateways": "istio-ingressgateway", "egressGateways": "istio-egressgateway",
 	} {

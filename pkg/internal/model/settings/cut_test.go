@@ -100,3 +100,16 @@ func TestCutLeavesNothingSharedOn(t *testing.T) {
 		}
 	})
 }
+
+// istioctl rejects a component that it does not know, even one that is turned off.
+func TestCutNamesZtunnelOnlyWhereItExists(t *testing.T) {
+	for minor, want := range map[int]bool{16: false, 17: false, 18: true, 31: true} {
+		r := request(t, "")
+		r.Version = release.Version{Major: 1, Minor: minor}
+		cut, err := r.ControlPlane()
+		must(t, err)
+		if got := has(cut, "spec", "components", "ztunnel"); got != want {
+			t.Errorf("1.%d: has components.ztunnel = %v", minor, got)
+		}
+	}
+}
