@@ -11,7 +11,9 @@ import (
 
 func TestHelmWithRevision(t *testing.T) { upgradeHelmRevision(t, newCluster(t)) }
 
-func TestHelm3WithRevision(t *testing.T) { upgradeHelmRevision(t, newClusterWith(t, lab.Options{Helm3: true})) }
+func TestHelm3WithRevision(t *testing.T) {
+	upgradeHelmRevision(t, newClusterWith(t, lab.Options{Helm3: true}))
+}
 
 func upgradeHelmRevision(t *testing.T, c *cluster) {
 	m := helmMesh{c, "mesh"}
