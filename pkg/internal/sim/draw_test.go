@@ -26,8 +26,6 @@ const (
 	third = "other"
 )
 
-var targetVersion, _ = release.Parse(meshtest.NewVersion)
-
 // even is a byte of which each value is as likely as any other. rapid's own numbers are mostly small.
 var even = rapid.Custom(func(t *rapid.T) (n int) {
 	for range 8 {
@@ -48,6 +46,7 @@ func oneIn(t *rapid.T, n int, label string) bool {
 }
 
 type layout struct {
+	versions
 	From                                  string
 	Helm, DefaultTag, Ingress, NodeAgents bool
 	Tags                                  []string
@@ -91,8 +90,10 @@ var troubles = map[string][2]kubesim.Trouble{
 
 func drawLayout(t *rapid.T) layout {
 	l := layout{From: pick(t, "from", meshtest.Old, meshtest.Old, mesh.Default), Helm: oneIn(t, 3, "helm")}
+	l.versions = drawVersions(t)
 	l.DefaultTag = l.From != mesh.Default || !l.Helm && rapid.Bool().Draw(t, "default tag")
 	l.Ingress, l.NodeAgents = oneIn(t, 3, "ingress"), !l.Helm && oneIn(t, 12, "node agents")
+	l.NodeAgents = l.NodeAgents && l.old().Has(release.ZtunnelCallsRevision)
 	named := []string{"istio.io/rev=stable", "istio.io/rev=" + l.From, "istio.io/rev=prod", "istio.io/rev=" + third}
 	const enabled = "istio-injection=enabled"
 	ofNamespace := slices.Concat(named[:2], named, []string{enabled, enabled, "", "", enabled + " " + named[1]})
@@ -162,10 +163,11 @@ func releaseOf(name string) mesh.ReleaseName {
 
 // build returns the mesh without its troubles.
 func (l layout) build(t testing.TB) *Cluster {
-	b, tags := meshtest.Cluster(t).Revision(l.From, meshtest.OldVersion), slices.Clone(l.Tags)
+	version := l.old().String()
+	b, tags := meshtest.Cluster(t).Revision(l.From, version), slices.Clone(l.Tags)
 	// Each revision costs the precheck much time, so the third is only there if it is used.
 	if strings.Contains(fmt.Sprint(l), "="+third) {
-		b.Revision(third, "1.30.0")
+		b.Revision(third, version)
 	}
 	if l.DefaultTag {
 		tags = append(tags, mesh.Default)
@@ -181,7 +183,7 @@ func (l layout) build(t testing.TB) *Cluster {
 		b.IngressGateway(l.From)
 	}
 	if l.NodeAgents {
-		b.NodeAgents(l.From, meshtest.OldVersion)
+		b.NodeAgents(l.From, version)
 	}
 	for _, n := range l.Namespaces {
 		if b.Namespace(n.Name, strings.Fields(n.Labels)...); n.InGit {
@@ -194,12 +196,12 @@ func (l layout) build(t testing.TB) *Cluster {
 	c := New(t, b)
 	if l.Helm {
 		values := "revision: " + l.From
-		c.AddRelease(releaseOf("base"), "base", meshtest.OldVersion, "defaultRevision: "+l.From)
-		c.AddRelease(releaseOf("istiod"), "istiod", meshtest.OldVersion,
+		c.AddRelease(releaseOf("base"), "base", version, "defaultRevision: "+l.From)
+		c.AddRelease(releaseOf("istiod"), "istiod", version,
 			values+"\nrevisionTags: ["+strings.Join(tags, ",")+"]")
 		if l.Ingress {
 			workload := api.Object{Kind: snapshot.Deployments.Kind, Namespace: meshtest.IstioNamespace, Name: ingress}
-			c.AddRelease(releaseOf(ingress), "gateway", meshtest.OldVersion, values, workload)
+			c.AddRelease(releaseOf(ingress), "gateway", version, values, workload)
 		}
 	}
 	return c
@@ -280,9 +282,7 @@ func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
 // intentOf reads the few flags that the tests use.
 func intentOf(line string) (intent upgrade.Intent, err error) {
 	words := strings.Fields(line)
-	if intent.Verb, intent.Command = upgrade.Verb(words[0]), line; intent.Verb == upgrade.Canary {
-		intent.To = targetVersion
-	}
+	intent.Verb, intent.Command = upgrade.Verb(words[0]), line
 	for _, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
 		switch list := strings.Split(value, ","); name {

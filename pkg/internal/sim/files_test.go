@@ -81,7 +81,7 @@ func (t *trial) filesDescribeTheMesh() {
 		}
 		return step.ValueOf(name)
 	}
-	firstVersion, running := step.ValueOf(meshtest.OldVersion), t.From
+	firstVersion, running := step.ValueOf(t.old().String()), t.From
 	if t.phase() == api.PhaseFinalized {
 		running = target
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
@@ -84,13 +85,17 @@ func (t *trial) route() map[api.Object]string {
 	}
 	for _, gateway := range snapshot.KubeGateways.In(s) {
 		routes[snapshot.KubeGateways.Ref(gateway)] = t.Owner(gateway)
+		// Injected pods go where their Gateway does, also once a later istiod has taken them over.
+		if t.old().Has(release.GatewayPodsInjected) {
+			routes[deploymentOf(gateway)] = t.Owner(gateway)
+		}
 	}
 	return routes
 }
 
 func (t *trial) runs(workload api.Object, revision string) bool {
 	return slices.ContainsFunc(t.Pods(workload), func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && pod.Annotations[mesh.RevisionLabel] == revision
+		return pod.DeletionTimestamp == nil && mesh.RevisionOf(pod) == revision
 	})
 }
 
@@ -335,7 +340,7 @@ func (a *attempt) afterWrite(w kubesim.Write) {
 			continue
 		}
 		if forward = true; object.Kind == snapshot.KubeGateways.Kind {
-			own := w.Object == object || a.unseen || a.goingBack
+			own := w.Object == object || a.unseen || a.goingBack || a.old().Has(release.GatewayPodsInjected)
 			a.require(own, "gateways", "writing %s moves %s along", w.Object, object)
 		}
 		if a.pointed.Insert(object); a.runs(object, a.From) && !a.goingBack {

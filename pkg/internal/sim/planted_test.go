@@ -38,6 +38,8 @@ var planted = []struct{ property, bug, ending, says, file, right, wrong string }
 		"judge/precheck/waiver.go", "one.covered = covered", "_ = covered"},
 	{"I11", "a rollout that was given up is the workload's own trouble", "back", "gave up",
 		"judge/health/move.go", "return step.Ended(step.Unready,", "return step.Ended(step.Left,"},
+	{"I12", "a Gateway is held by a tag that its istiod does not read", "back", "hides",
+		"decide/plan/labelsite.go", "p.routing.HidesGateway(mesh.HoldTag, revision)", "false"},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {

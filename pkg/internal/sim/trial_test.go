@@ -40,6 +40,7 @@ type trial struct {
 	// Someone else has changed the touched namespaces for good.
 	touched, relabelled sets.Set[string]
 	foreignRecords      sets.Set[types.UID]
+	hiddenAtStart       sets.Set[api.Object]
 	// A script can deny all writes to one object, and have something happen at each gate.
 	locked      step.Ref
 	atGate      func()
@@ -53,7 +54,7 @@ func newTrial(outer testing.TB, t rapid.TB, l layout, reached sets.Set[string]) 
 		touched: sets.New[string](), relabelled: sets.New[string](),
 		foreignRecords: sets.New[types.UID](),
 	}
-	c.OnPod = tr.sawPod
+	c.OnPod, tr.hiddenAtStart = tr.sawPod, sets.KeySet(tr.hidden())
 	return tr
 }
 
@@ -102,6 +103,7 @@ func (t *trial) run(c command) *attempt {
 		t.t.Fatal(err)
 	}
 	intent.FromRevision = t.From
+	t.aim(&intent)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	a := &attempt{trial: t, intent: intent, faults: slices.Clone(c.Faults), cancel: cancel, runLedger: newRunLedger()}
@@ -132,6 +134,7 @@ func (t *trial) run(c command) *attempt {
 			t.commits = nil // Nobody merges a step forward after that.
 		}
 		a.ended()
+		a.handBackGateways()
 		a.editFiles()
 	}
 	return a
@@ -251,7 +254,9 @@ func (a *attempt) write(w kubesim.Write, store func()) error {
 	}
 	audited := func() {
 		a.beforeWrite(w)
+		hidden := a.hidden()
 		store()
+		a.hidesNothing(w, hidden)
 		a.afterWrite(w)
 	}
 	due := func(f fault) bool {

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -32,7 +33,7 @@ func CarriedGateways(upgrade api.Upgrade, installed []*unstructured.Unstructured
 		if object.GetKind() == snapshot.Deployments.Kind {
 			deployment := step.Convert(live, &appsv1.Deployment{})
 			if proxy := mesh.Proxy(&deployment.Spec.Template.Spec); proxy != nil && r.From != r.To &&
-				settings.WithVersion(proxy.Image, r.From, r.To) == proxy.Image {
+				proxy.Image != "auto" && settings.WithVersion(proxy.Image, r.From, r.To) == proxy.Image {
 				continue // An image such as a bare digest would stay the old one, under the new revision's name.
 			}
 			r.carryTemplate(&deployment.Spec.Template)
@@ -65,7 +66,10 @@ func (r sides) carryLabels(labels map[string]string) {
 func (r sides) carryTemplate(template *corev1.PodTemplateSpec) {
 	r.carryLabels(template.Labels)
 	r.carryLabels(template.Annotations)
-	if proxy := mesh.Proxy(&template.Spec); proxy != nil {
+	if proxy := mesh.Proxy(&template.Spec); proxy != nil && proxy.Image == "auto" {
+		// The injector gives it the rest. Without a revision, it had no label to carry.
+		metav1.SetMetaDataLabel(&template.ObjectMeta, mesh.RevisionLabel, r.ToRevision)
+	} else if proxy != nil {
 		proxy.Image = settings.WithVersion(proxy.Image, r.From, r.To)
 		for i, env := range proxy.Env {
 			if rest, ours := strings.CutPrefix(env.Value, mesh.Suffixed("istiod", r.FromRevision)+"."); ours {

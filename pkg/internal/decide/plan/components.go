@@ -12,18 +12,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// partsOf picks the objects of one of istioctl's components.
-// A gateway's are told by the names that its chart gives them.
-func partsOf(w *mesh.Workload, objects []*unstructured.Unstructured) []*unstructured.Unstructured {
-	names := []string{w.Ref.Name, w.Ref.Name + "-service-account", w.Ref.Name + "-sds"}
-	return slices.DeleteFunc(slices.Clone(objects), func(o *unstructured.Unstructured) bool {
-		if w.Role == mesh.RoleNodeAgent {
-			return w.Object == nil || o.GetLabels()[mesh.ComponentLabel] != w.Object.GetLabels()[mesh.ComponentLabel]
-		}
-		return o.GetNamespace() != w.Ref.Namespace || !slices.Contains(names, o.GetName())
-	})
-}
-
 // installedWith returns the revision whose uninstall would delete an object, or "".
 func (p *planner) installedWith(target step.Ref) string {
 	for _, object := range p.Installed {
@@ -48,7 +36,7 @@ func (p *planner) upgradeComponent(stage *step.Stage, w *mesh.Workload, rendered
 			"commit its manifest as istioctl "+p.Record.To+" renders it with --revision "+p.to)
 		return
 	}
-	parts := partsOf(w, rendered)
+	parts := component.PartsOf(w, rendered)
 	main := slices.IndexFunc(parts, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
 	if main < 0 {
 		p.leave(w.Ref, "istioctl installed it, but the overlay does not describe it",
@@ -125,13 +113,13 @@ func (p *planner) restore(stage *step.Stage, saved *unstructured.Unstructured) {
 
 // restoreComponent undoes upgradeComponent from the saved objects.
 func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
-	for _, part := range partsOf(w, saved) {
+	for _, part := range component.PartsOf(w, saved) {
 		if target := step.RefOf(part); p.installedWith(target) != p.from || p.halfRestored(part) {
 			p.restore(stage, part)
 		}
 	}
 	p.revert(stage, step.RefIn(snapshot.Services.Resource, w.Object))
-	for _, part := range partsOf(w, p.Installed) {
+	for _, part := range component.PartsOf(w, p.Installed) {
 		if target := step.RefOf(part); slices.Contains(p.Record.Created, target) {
 			stage.Add("delete", target.Object, "the upgrade created it", step.Delete{Ref: target, UID: part.GetUID()})
 		}

@@ -1,5 +1,3 @@
 package plan
 
 const KeepAnnotation, PassingAnnotation = keepAnnotation, passingAnnotation
-
-var IsDeactivated = isDeactivated

@@ -354,6 +354,11 @@ func (m *mover) exposed() []api.Object {
 	for _, move := range step.Actions[step.Move](m.plan.Stages...) {
 		moved[move.Object] = moved[move.Object] || move.Revision == m.to
 	}
+	for _, g := range m.Mesh.Gateways {
+		if a := m.gatewaySite(g); g.PodsInjected() && a.resolve(a.now()).revision == m.to {
+			moved[g.Workload.Ref] = true
+		}
+	}
 	var exposed []api.Object
 	for _, w := range m.Mesh.Workloads {
 		if m.reroutes(w) || m.exposedByGit[w.Ref] || moved[w.Ref] && w.HasProxy() && w.Runs(m.from) {

@@ -63,7 +63,7 @@ func (p *planner) chartHint(edit step.Edit) string {
 		return " (with Istio's chart, move " + tag + " to the other istiod's revisionTags)"
 	case edit.Kind != snapshot.MutatingWebhooks.Kind:
 		return ""
-	case edit.Fields[0].After == step.ValueOf(deactivated):
+	case edit.Fields[0].After == step.ValueOf(mesh.Deactivated):
 		return "; and in the same commit, add default to the revisionTags of istiod " + p.to
 	}
 	return "; and in the same commit, take default out of the revisionTags of istiod " + p.to

@@ -216,5 +216,5 @@ func (p *planner) departsFromRelease(target step.Ref) bool {
 		return mesh.IsTempTag(p.template(w).Labels[mesh.RevisionLabel])
 	}
 	webhook, is := p.current(target).(*injector)
-	return is && isDeactivated(webhook)
+	return is && mesh.IsDeactivated(webhook)
 }

@@ -100,7 +100,7 @@ func (p *planner) deactivateAgain(stage *step.Stage, older *settings.Release) {
 	for _, object := range older.Objects {
 		target := step.RefOf(object)
 		now, _ := p.current(target).(*admissionv1.MutatingWebhookConfiguration)
-		if now == nil || !isDeactivated(now) {
+		if now == nil || !mesh.IsDeactivated(now) {
 			continue
 		}
 		edit := step.Edit{Ref: target, Derived: true}
@@ -108,7 +108,7 @@ func (p *planner) deactivateAgain(stage *step.Stage, older *settings.Release) {
 			for _, selector := range []string{"namespaceSelector", "objectSelector"} {
 				path := step.Path{"webhooks", entry.Name, selector}
 				edit.Fields = append(edit.Fields, step.Field{
-					Path: path, Before: path.Get(object.Object), After: step.ValueOf(deactivated),
+					Path: path, Before: path.Get(object.Object), After: step.ValueOf(mesh.Deactivated),
 				})
 			}
 		}

@@ -138,7 +138,7 @@ func TestHelmWithoutRevisionParksItsInjectorAgain(t *testing.T) {
 		t.Errorf("no warning in %q", p.Notes)
 	}
 	w.wantTags(nil, bothTags)
-	if !plan.IsDeactivated(w.Mesh().Revision(mesh.Default).Injector) {
+	if !mesh.IsDeactivated(w.Mesh().Revision(mesh.Default).Injector) {
 		t.Error("the old injector is active")
 	}
 	w.run(w.back())

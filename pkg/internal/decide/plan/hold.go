@@ -12,7 +12,11 @@ type hold struct {
 // holdGateways keeps every Gateway API gateway with its owner, because it rolls the moment that changes.
 func (p *planner) holdGateways() {
 	for _, g := range p.Mesh.Gateways {
-		if p.involves(g.Owner) {
+		switch {
+		case !p.involves(g.Owner):
+		case g.PodsInjected():
+			p.note("%s has injected pods, so nothing can hold it: it follows its namespace or its tag.", g.Ref())
+		default:
 			p.holds = append(p.holds, hold{p.gatewaySite(g), g.Owner, g})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -82,18 +83,6 @@ func (p *planner) templateSite(w *mesh.Workload) (labelSite, bool) {
 	return a, unlabelled && (a.now().Rev != nil || p.routing.NamespaceInjector(namespace).Revision == "")
 }
 
-// frozenTemplate says why a workload's revision label cannot be changed, or "".
-func frozenTemplate(w *mesh.Workload) string {
-	selector := w.Selector()
-	if _, cron := w.Object.(*batchv1.CronJob); selector == nil && !cron {
-		return "the plugin does not edit the template of a " + w.Ref.Kind
-	}
-	if mesh.SelectsOnInjection(selector) {
-		return "that label is part of its selector, which cannot be changed"
-	}
-	return ""
-}
-
 func (p *planner) gatewaySite(g *mesh.KubeGateway) labelSite {
 	target := step.RefIn(snapshot.KubeGateways.Resource, g.Gateway)
 	return labelSite{
@@ -103,7 +92,8 @@ func (p *planner) gatewaySite(g *mesh.KubeGateway) labelSite {
 			name := cmp.Or(labels.Name(), p.routing.NamespaceLabels(g.Namespace).Name(), mesh.Default)
 			owner := p.routing.GatewayOwner(g.Namespace, labels.Name())
 			switch {
-			case name == mesh.Default && owner != mesh.Default && p.defaultRevisionRuns():
+			case name == mesh.Default && owner != mesh.Default && p.runs(mesh.Default) &&
+				p.version(mesh.Default).Has(release.GatewayDeployedByRevision):
 				// An istiod without a revision claims these too, and the two would overwrite each other forever.
 				return route{tag: name}
 			case name == owner:
@@ -114,8 +104,8 @@ func (p *planner) gatewaySite(g *mesh.KubeGateway) labelSite {
 	}
 }
 
-func (p *planner) defaultRevisionRuns() bool {
-	revision := p.Mesh.Revision(mesh.Default)
+func (p *planner) runs(name string) bool {
+	revision := p.Mesh.Revision(name)
 	return revision != nil && p.current(step.RefIn(snapshot.Deployments.Resource, revision.Deployment)) != nil
 }
 
@@ -185,9 +175,10 @@ func (p *planner) pointAt(a labelSite, revision string, useTempTag bool) (*step.
 	return p.useTempTag(a, revision)
 }
 
-// useTempTag names the plugin's own tag, except in Git, where a name that is soon deleted does not belong.
+// useTempTag names the plugin's own tag, except in Git, where a name that is soon deleted does not belong,
+// and on a Gateway that a tag would hide from the revision.
 func (p *planner) useTempTag(a labelSite, revision string) (*step.Edit, string) {
-	if p.gitWouldRevert(step.Edit{
+	if a.Kind == snapshot.KubeGateways.Kind && p.routing.HidesGateway(mesh.HoldTag, revision) || p.gitWouldRevert(step.Edit{
 		Ref: a.Ref, Fields: []step.Field{{Before: step.ValueOf(a.now().Rev), After: step.ValueOf(mesh.HoldTag)}},
 	}) {
 		return p.relabel(a, mesh.Naming(revision))

@@ -3,10 +3,9 @@ package plan
 import (
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -43,18 +42,23 @@ func (p *planner) agentTrails(w *mesh.Workload) bool {
 }
 
 func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered []*unstructured.Unstructured) {
-	if w.IsZtunnel() {
+	switch {
+	case w.IsZtunnel() && !p.version(p.to).Has(release.ZtunnelCallsRevision):
+		p.leave(w.Ref, "the ztunnel chart of Istio "+p.Record.To+" knows no revisions",
+			"upgrade it yourself, with XDS_ADDRESS and CA_ADDRESS in its env set to the istiod of "+p.to)
+		return
+	case w.IsZtunnel():
 		p.note("Upgrading ztunnel cuts connections: on each node in turn the old pod drains for about 30 s, " +
 			"and whatever ambient connection " +
 			"is still open then is reset. To avoid that, drain the nodes and upgrade it yourself.")
-	} else {
+	default:
 		p.note("While istio-cni restarts on a node, new pods wait there. " +
 			"Running pods and their connections are not affected.")
 	}
 	switch chart := p.chartMove(w, p.to); {
 	case chart != nil:
 		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to), Helm: chart}, describeHelm(chart, p.Record.To))
-	case p.Record.Recovered && losesHostPath(w, rendered):
+	case p.Record.Recovered && component.LosesHostPath(w, rendered):
 		p.leave(w.Ref, "the recovered settings would take a folder of the node away from it",
 			"run promote --node-agents again with -f and the overlay that installed it")
 	case p.installedWith(workloadRef(w)) != "":
@@ -68,21 +72,6 @@ func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered
 		p.leave(w.Ref, "neither istioctl nor a Helm release that can be read installed this node agent",
 			"upgrade it with the tool that did")
 	}
-}
-
-// losesHostPath catches an agent that was installed with values of its own: with the default folders,
-// istio-cni would serve no pod.
-func losesHostPath(w *mesh.Workload, rendered []*unstructured.Unstructured) bool {
-	i := slices.IndexFunc(rendered, func(o *unstructured.Unstructured) bool { return step.RefOf(o) == workloadRef(w) })
-	if i < 0 {
-		return false
-	}
-	volumes := step.Convert(rendered[i], &appsv1.DaemonSet{}).Spec.Template.Spec.Volumes
-	return slices.ContainsFunc(w.Template.Spec.Volumes, func(live corev1.Volume) bool {
-		return live.HostPath != nil && !slices.ContainsFunc(volumes, func(v corev1.Volume) bool {
-			return v.HostPath != nil && v.HostPath.Path == live.HostPath.Path
-		})
-	})
 }
 
 func (p *planner) returnNodeAgent(stage *step.Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {

@@ -224,6 +224,8 @@ func (p *planner) assume(target step.Ref, object metav1.Object) {
 	switch o := object.(type) {
 	case *corev1.Namespace:
 		p.routing.SetNamespaceLabels(o.Name, mesh.LabelsOf(o.Labels))
+	case *corev1.Service:
+		p.routing.SetService(o)
 	case *admissionv1.MutatingWebhookConfiguration:
 		p.routing.SetWebhook(o)
 	case *admissionv1.ValidatingWebhookConfiguration:

@@ -148,7 +148,11 @@ func (p *planner) findExposed(fresh *Fresh) {
 	for _, g := range p.Mesh.Gateways {
 		site := p.gatewaySite(g)
 		_, planned := p.changed[site.Ref]
-		if !planned && g.Owner == p.from && site.resolve(site.now()).revision != p.from {
+		switch {
+		case planned || g.Owner != p.from || site.resolve(site.now()).revision == p.from:
+		case g.PodsInjected():
+			fresh.Exposed = append(fresh.Exposed, p.member(g.Workload))
+		default:
 			fresh.Carried = append(fresh.Carried, api.Problem{
 				Object: g.Ref(), Reason: "it would roll along, without a step or a gate of its own",
 				Fix: "run the command again, which plans for it",

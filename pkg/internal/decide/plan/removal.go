@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -80,7 +81,7 @@ func (p *planner) removable(revision string) []*unstructured.Unstructured {
 	var gatewayParts []*unstructured.Unstructured
 	for _, w := range p.Mesh.Workloads {
 		if w.Role != mesh.RoleApp {
-			gatewayParts = append(gatewayParts, partsOf(w, p.Installed)...)
+			gatewayParts = append(gatewayParts, component.PartsOf(w, p.Installed)...)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(p.Installed), func(o *unstructured.Unstructured) bool {

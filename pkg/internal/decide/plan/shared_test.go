@@ -170,3 +170,19 @@ func TestGatewaysAreHeldAndThenMovedOneByOne(t *testing.T) {
 	}
 	expect(t, warned, "edge")
 }
+
+func TestAnInjectedComponentGatewayIsCarried(t *testing.T) {
+	for _, from := range []string{old, mesh.Default} {
+		w := newWorld(t, meshtest.Cluster(t).Revision(from, meshtest.OldVersion).EastWestGateway(from), from)
+		w.rendered = component.CarriedGateways(w.record.Upgrade, w.Installed())
+		w.run(w.forward(plan.ForwardOptions{}))
+		expect(t, []string{w.revisions()["istio-system/istio-eastwestgateway"]}, target)
+	}
+}
+
+func TestAZtunnelThatKnowsNoRevisionsIsLeft(t *testing.T) {
+	w := newWorld(t, meshtest.Shop(t).Revision(old, "1.18.7").NodeAgents(old, "1.18.7"), old)
+	w.add(meshtest.Cluster(t).Revision(target, "1.19.10"), target)
+	wantProblem(t, w.forward(plan.ForwardOptions{NodeAgents: true}).LeftBehind, "DaemonSet istio-system/ztunnel",
+		"XDS_ADDRESS")
+}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,22 +88,13 @@ func (p *planner) redirect(entry string, client admissionv1.WebhookClientConfig)
 	}
 }
 
-// deactivated is the selector with which istioctl switches off an injector that the default tag replaces.
-var deactivated = &metav1.LabelSelector{MatchLabels: map[string]string{"istio.io/deactivated": "never-match"}}
-
 // activeDefaultInjector returns the injector of an old install without a revision, unless it is deactivated.
 func (p *planner) activeDefaultInjector() *admissionv1.MutatingWebhookConfiguration {
 	old := p.Mesh.Revision(p.from)
-	if p.from != mesh.Default || old == nil || old.Injector == nil || isDeactivated(old.Injector) {
+	if p.from != mesh.Default || old == nil || old.Injector == nil || mesh.IsDeactivated(old.Injector) {
 		return nil
 	}
 	return old.Injector
-}
-
-func isDeactivated(injector *admissionv1.MutatingWebhookConfiguration) bool {
-	return !slices.ContainsFunc(injector.Webhooks, func(w admissionv1.MutatingWebhook) bool {
-		return step.ValueOf(w.NamespaceSelector) != step.ValueOf(deactivated)
-	})
 }
 
 // takeOverDefaultInjector gives the old injector's selectors to a default tag before deactivating it.
@@ -132,8 +122,8 @@ func (p *planner) takeOverDefaultInjector(stage *step.Stage) {
 	var wants []want
 	for _, entry := range injector.Webhooks {
 		wants = append(wants,
-			want{step.Path{"webhooks", entry.Name, "namespaceSelector"}, step.ValueOf(deactivated)},
-			want{step.Path{"webhooks", entry.Name, "objectSelector"}, step.ValueOf(deactivated)})
+			want{step.Path{"webhooks", entry.Name, "namespaceSelector"}, step.ValueOf(mesh.Deactivated)},
+			want{step.Path{"webhooks", entry.Name, "objectSelector"}, step.ValueOf(mesh.Deactivated)})
 	}
 	if edit := p.change(step.RefIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
 		stage.Add("patch", edit.Object, "deactivate the old injector, which the default tag replaces", *edit)
@@ -169,31 +159,8 @@ func (p *planner) tempTag(revision string) string {
 	if revision == p.to {
 		name = mesh.CanaryTag
 	}
-	named := metav1.LabelSelectorRequirement{
-		Key: mesh.RevisionLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{name},
-	}
-	notOptedOut := metav1.LabelSelectorRequirement{
-		Key: mesh.InjectLabel, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"false"},
-	}
-	without := func(key string) metav1.LabelSelectorRequirement {
-		return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpDoesNotExist}
-	}
-	entry := func(
-		prefix string, namespaces metav1.LabelSelectorRequirement,
-		pods ...metav1.LabelSelectorRequirement) admissionv1.MutatingWebhook {
-		entry := p.injectorEntry(revision)
-		entry.Name = prefix + "sidecar-injector.istio.io"
-		entry.NamespaceSelector = &metav1.LabelSelector{
-			MatchExpressions: []metav1.LabelSelectorRequirement{namespaces, without(mesh.InjectionLabel)},
-		}
-		entry.ObjectSelector = &metav1.LabelSelector{MatchExpressions: pods}
-		return entry
-	}
 	webhook := p.newTag(name, revision)
-	webhook.Webhooks = []admissionv1.MutatingWebhook{
-		entry("rev.namespace.", named, notOptedOut),
-		entry("rev.object.", without(mesh.RevisionLabel), notOptedOut, named),
-	}
+	webhook.Webhooks = mesh.TagEntries(name, p.injectorEntry(revision))
 	p.create(p.prepare, webhook, fmt.Sprintf("tag %s -> %s", name, revision), false)
 	return name
 }

@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -50,7 +48,7 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 	var edit *step.Edit
 	var relabelled string
 	// A template with an obstacle is still relabelled, so that the pods which a person replaces land right.
-	if ownLabels && frozenTemplate(w) == "" && p.pinnedImageObstacle(w, h) == nil {
+	if ownLabels && w.FrozenTemplate() == "" && p.pinnedImageObstacle(w, h) == nil {
 		edit, relabelled = p.pointAt(a, h.revision, h.useTempTag)
 	}
 	if gets := p.routing.Inject(w.Ref.Namespace, p.template(w)).Revision; gets != h.revision {
@@ -144,7 +142,7 @@ func (p *planner) pinnedImageObstacle(w *mesh.Workload, h destination) *mesh.Obs
 }
 
 func (p *planner) leaveMisrouted(w *mesh.Workload, gets, wanted string, ownLabels bool) {
-	switch frozen := frozenTemplate(w); {
+	switch frozen := w.FrozenTemplate(); {
 	case gets == "":
 		p.leave(w.Ref, "it has a proxy, but nothing would inject its new pods",
 			"label its namespace or pod template for injection, or inject it again by hand")
@@ -204,7 +202,7 @@ func (p *planner) aim(move *step.Move, w *mesh.Workload, back bool) {
 func (p *planner) move(stage *step.Stage, w *mesh.Workload, move step.Move, description string) *step.Step {
 	back := move.Revision != p.to && p.back && stage != p.prepare
 	if p.aim(&move, w, back); back {
-		move.Unblock = stuckPods(w, p.to)
+		move.Unblock = step.StuckPods(w, p.to)
 	}
 	if move.WithoutQuota != nil && *move.WithoutQuota != move.Method {
 		p.note("Where a quota leaves no room for one more pod, a workload's pods are evicted one at a time instead, " +
@@ -235,17 +233,4 @@ func (p *planner) move(stage *step.Stage, w *mesh.Workload, move step.Move, desc
 		added.Warning = "downtime: " + downtime
 	}
 	return added
-}
-
-func stuckPods(w *mesh.Workload, revision string) []step.Delete {
-	if _, ordered := w.Object.(*appsv1.StatefulSet); !ordered {
-		return nil
-	}
-	var stuck []step.Delete
-	for _, pod := range w.Pods {
-		if mesh.RevisionOf(pod) == revision && !mesh.Ready(pod) && pod.DeletionTimestamp == nil {
-			stuck = append(stuck, step.Delete{Ref: step.RefIn(snapshot.Pods.Resource, pod), UID: pod.UID})
-		}
-	}
-	return stuck
 }

@@ -174,9 +174,12 @@ func (in Input) labels(written map[step.Ref][]step.Edit, releases []source.Chang
 		lasting := true
 		for _, field := range edited.Fields {
 			now := field.Path.Get(content)
-			fields = append(fields, step.Field{Path: field.Path, Before: field.Original, After: now})
 			lasting = lasting && field.Ours(now) &&
 				now != step.ValueOf(mesh.CanaryTag) && now != step.ValueOf(mesh.HoldTag)
+			if edited.Kind == snapshot.KubeGateways.Kind {
+				now = in.lastingLabel(field.Original, now)
+			}
+			fields = append(fields, step.Field{Path: field.Path, Before: field.Original, After: now})
 		}
 		if changed := fieldsOf(fields...); lasting && len(changed) > 0 {
 			changes = append(changes, source.Change{Ref: edited.Ref, Action: api.SourceEdit, Fields: changed})
@@ -184,6 +187,15 @@ func (in Input) labels(written map[step.Ref][]step.Edit, releases []source.Chang
 	}
 	slices.SortFunc(changes, func(a, b source.Change) int { return a.Compare(b.Object) })
 	return changes
+}
+
+// lastingLabel returns the revision label that a Gateway will end with. For an istiod that reads no tags there,
+// it has a revision's name or none for a while.
+func (in Input) lastingLabel(original, now step.Value) step.Value {
+	if from := in.Record.FromRevision; now != original && original == step.ValueOf(from) && from != mesh.Default {
+		return step.ValueOf(in.Record.ToRevision)
+	}
+	return original
 }
 
 // isTagPart also holds for the Service of one of istioctl's gateways, which no file of the team's describes.

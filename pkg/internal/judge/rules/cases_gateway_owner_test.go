@@ -10,14 +10,33 @@ func edgeIn(namespaceLabels ...string) func(builder) {
 
 var _ = cases("gateway-no-owner",
 	fires("no default tag", blocker, theEdge, func(b builder) {
-		b.Remove(snapshot.MutatingWebhooks.Resource, "", "istio-revision-tag-default").
-			Remove(snapshot.ValidatingWebhooks.Resource, "", "istiod-default-validator")
-	}, edgeIn()),
+		b.Remove(snapshot.ValidatingWebhooks.Resource, "", "istiod-default-validator")
+	}, onlyValidator, edgeIn()),
 	fires("tag on a missing revision", blocker, theEdge, edgeIn("istio.io/rev=stable"), func(b builder) {
 		b.Tag("stable", "gone")
 	}),
 	misses("default tag", edgeIn()),
+	fires("validator, before it counts", blocker, theEdge, onlyValidator, edgeIn()).across("1.23.6", "1.24.3"),
+	fires("validator, for the source only", blocker, theEdge, onlyValidator, edgeIn()).across("1.25.5", "1.26.3"),
+	misses("validator", onlyValidator, edgeIn()).across("1.25.5", "1.26.4"),
 )
+
+func onlyValidator(b builder) {
+	b.Remove(snapshot.MutatingWebhooks.Resource, "", "istio-revision-tag-default").
+		Remove(snapshot.Services.Resource, "istio-system", "istiod-revision-tag-default")
+}
+
+var _ = cases("gateway-no-way-back",
+	fires("across 1.18", warning, theEdge, edgeIn()).across("1.17.8", "1.18.7"),
+	misses("before", edgeIn()).across("1.16.7", "1.17.8"),
+	misses("after", edgeIn()).across("1.18.7", "1.19.10"),
+)
+
+func labelledEdgeIn(namespaceLabels ...string) func(builder) {
+	return func(b builder) {
+		b.Namespace("edge", namespaceLabels...).KubeGateway("edge", "edge", "istio.io/rev="+oldRev)
+	}
+}
 
 func plainIstiod(b builder) { b.Revision("default", "1.31.0") }
 
@@ -27,10 +46,13 @@ var _ = cases("gateway-two-owners",
 )
 
 var _ = cases("gateway-empty-config",
-	fires("first", blocker, theEdge, edgeIn()).across("1.26.0", "1.27.0"),
+	fires("first", blocker, theEdge, edgeIn()).across("1.24.3", "1.25.5"),
 	fires("last of 1.29", blocker, theEdge, edgeIn()).across("1.29.4", "1.30.2"),
 	fires("last of 1.30", blocker, theEdge, edgeIn()).across("1.30.1", "1.32.0"),
-	misses("before", edgeIn()).across("1.25.5", "1.26.0"),
+	misses("before", edgeIn()).across("1.24.2", "1.25.5"),
+	misses("its label can go", labelledEdgeIn()).across("1.24.2", "1.25.5"),
+	fires("its label must change", blocker, theEdge, labelledEdgeIn("istio.io/rev=other")).across("1.24.2", "1.25.5"),
+	fires("labelled and injected", blocker, theEdge, labelledEdgeIn()).across("1.16.7", "1.17.8"),
 	misses("fixed in 1.29", edgeIn()).across("1.29.5", "1.30.2"),
 	misses("fixed in 1.30", edgeIn()).across("1.30.2", "1.32.0"),
 	misses("no gateway").across("1.30.1", "1.32.0"),

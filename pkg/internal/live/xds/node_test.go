@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
 func TestProxyIdentityNeverAsksForAWorkloadEntry(t *testing.T) {
@@ -97,5 +98,18 @@ func TestProxySettingsAreReadInEitherSpelling(t *testing.T) {
 		if p.metadata["TEAM"] != "cart" || settings["statusPort"] != 1.0 || settings["status_port"] != nil {
 			t.Errorf("%s: got %v", name, settings)
 		}
+	}
+}
+
+func TestGatewaysThatAskForAProxyGoThroughTheInjector(t *testing.T) {
+	m := meshtest.Cluster(t).Revision("r", "1.17.8").IngressGateway("r").EastWestGateway("r").
+		Namespace("shop", "istio.io/rev=r").KubeGateway("shop", "edge").Mesh()
+	got := map[string]bool{}
+	for _, w := range m.Meshed() {
+		got[w.Ref.Name] = throughInjector(w)
+	}
+	want := map[string]bool{"istio-ingressgateway": false, "istio-eastwestgateway": true, "edge-istio": true}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

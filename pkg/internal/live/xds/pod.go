@@ -33,6 +33,9 @@ func livePod(w *mesh.Workload) *corev1.Pod {
 	return first
 }
 
+// throughInjector also holds for the gateways of istioctl or istiod that leave their proxy to the injector.
+func throughInjector(w *mesh.Workload) bool { return w.Injected() || w.AsksForProxy() }
+
 // nextPod returns the pod that the workload's controller would send for admission.
 func nextPod(w *mesh.Workload) *corev1.Pod {
 	template := w.Sample(w.Template)

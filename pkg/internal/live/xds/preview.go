@@ -150,7 +150,7 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 	if live := livePod(w); live != nil {
 		subject.Labels = live.Labels
 	}
-	if w.Injected() {
+	if throughInjector(w) {
 		subject.OldPod, subject.NewPod = pods[0], pods[1]
 	}
 	return subject, nil
@@ -171,7 +171,7 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 	var pod *corev1.Pod
 	var err error
 	version := d.Version
-	if w.Injected() {
+	if throughInjector(w) {
 		if pod, err = d.inject(ctx, nextPod(w)); err == nil && mesh.ProxyVersion(pod).Known() {
 			version = mesh.ProxyVersion(pod)
 		}
@@ -195,7 +195,7 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 		}
 	}
 	var mounted *mesh.Revision
-	if w.Role == mesh.RoleComponentGateway {
+	if w.Role == mesh.RoleComponentGateway && !throughInjector(w) {
 		mounted = d.Revision
 	}
 	identity, err := newProxyIdentity(pod, at, version, mounted)
@@ -246,7 +246,7 @@ func RevisionOf(m *mesh.Mesh, w *mesh.Workload, except string) string {
 	for _, pod := range w.Pods {
 		names = append(names, mesh.RevisionOf(pod))
 	}
-	if w.Injected() {
+	if throughInjector(w) {
 		names = append(names, w.Injection.Revision)
 	} else {
 		names = append(names, mesh.RevisionOf(&corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}))

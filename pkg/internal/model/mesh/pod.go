@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -41,7 +42,8 @@ func Env(container *corev1.Container, name string) (value string, set bool) {
 // RevisionOf returns the revision that a pod's proxy is tied to, or "" if it has no proxy.
 // The revision label is only a request and may be a tag, so it counts only where nothing injected the pod.
 func RevisionOf(pod *corev1.Pod) string {
-	if proxy := Proxy(&pod.Spec); proxy == nil || proxy.Image == "auto" {
+	proxy := Proxy(&pod.Spec)
+	if proxy == nil || proxy.Image == "auto" {
 		return ""
 	}
 	if revision := pod.Annotations[RevisionLabel]; revision != "" {
@@ -53,7 +55,10 @@ func RevisionOf(pod *corev1.Pod) string {
 	if json.Unmarshal([]byte(pod.Annotations[statusAnnotation]), &status) == nil {
 		return cmp.Or(status.Revision, Default)
 	}
-	return cmp.Or(pod.Labels[RevisionLabel], Default)
+	// An older ztunnel shows its revision only in the address of its istiod.
+	address, _ := Env(proxy, "XDS_ADDRESS")
+	service, _, _ := strings.Cut(address, ".")
+	return cmp.Or(revisionOfService(service), pod.Labels[RevisionLabel], Default)
 }
 
 // ProxyVersion returns the version in the proxy's image tag; it is zero if there is none.

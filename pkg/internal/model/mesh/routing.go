@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -21,6 +22,9 @@ type Routing struct {
 	injectors      []Injector
 	namespaces     map[string]labels.Set
 	policies       map[string]injectionPolicy
+	versions       map[string]release.Version
+	// serviceTags maps the tags that have a Service to its revision.
+	serviceTags map[string]string
 	// defaultValidator is the revision that Gateways fall back on where no default tag exists.
 	defaultValidator string
 }
@@ -47,6 +51,7 @@ type Injection struct {
 func newRouting(m *Mesh) *Routing {
 	r := &Routing{
 		istioNamespace: m.IstioNamespace, namespaces: map[string]labels.Set{}, policies: map[string]injectionPolicy{},
+		versions: map[string]release.Version{}, serviceTags: map[string]string{},
 	}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
 		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{
@@ -58,6 +63,12 @@ func newRouting(m *Mesh) *Routing {
 	}
 	for _, revision := range m.Revisions {
 		r.policies[revision.Name] = readPolicy(revision.InjectorConfigMap)
+		r.versions[revision.Name] = revision.Version
+	}
+	for _, tag := range m.Tags {
+		if tag.Service != nil {
+			r.SetService(tag.Service)
+		}
 	}
 	if tag := m.Tag(Default); tag != nil && tag.Validator != nil {
 		r.defaultValidator = tag.Validator.Labels[RevisionLabel]
@@ -69,6 +80,7 @@ func newRouting(m *Mesh) *Routing {
 func (r *Routing) Clone() *Routing {
 	clone := *r
 	clone.injectors, clone.namespaces = slices.Clone(r.injectors), maps.Clone(r.namespaces)
+	clone.serviceTags = maps.Clone(r.serviceTags)
 	return &clone
 }
 
@@ -91,6 +103,13 @@ func (r *Routing) SetWebhook(webhook *admissionv1.MutatingWebhookConfiguration) 
 	}
 	// The API server calls webhooks in the order of their names.
 	slices.SortStableFunc(r.injectors, func(a, b Injector) int { return cmp.Compare(a.Webhook, b.Webhook) })
+}
+
+// SetService records where a tag's Service points. Other Services are ignored.
+func (r *Routing) SetService(service *corev1.Service) {
+	if tag := service.Labels[TagLabel]; tag != "" {
+		r.serviceTags[tag] = service.Labels[RevisionLabel]
+	}
 }
 
 // SetDefaultValidator records the revision that the default validator is labelled with.
@@ -128,16 +147,6 @@ func (r *Routing) NamespaceInjector(namespace string) Injector {
 		return called[0]
 	}
 	return Injector{}
-}
-
-// GatewayOwner returns the revision that deploys a Gateway API gateway whose own revision label is label.
-// Unlike injection, the object's label outranks the namespace's, and istio-injection does not count.
-func (r *Routing) GatewayOwner(namespace, label string) string {
-	name := cmp.Or(label, r.namespaces[namespace][RevisionLabel])
-	if revision := r.Resolve(cmp.Or(name, Default)); revision != "" || name != "" {
-		return revision
-	}
-	return r.defaultValidator
 }
 
 // Resolve returns the revision behind a tag or revision name, or "" if it names nothing.

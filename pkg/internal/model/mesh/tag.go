@@ -97,13 +97,17 @@ func ValidatorRevision(validator *admissionv1.ValidatingWebhookConfiguration) st
 
 // revisionCalled reads the revision in the name of the istiod Service that a webhook calls.
 func revisionCalled(client admissionv1.WebhookClientConfig) string {
-	if client.Service == nil || strings.HasPrefix(client.Service.Name, "istiod-revision-tag-") {
+	if client.Service == nil {
 		return ""
 	}
-	if client.Service.Name == "istiod" {
+	return revisionOfService(client.Service.Name)
+}
+
+func revisionOfService(name string) string {
+	if name == "istiod" {
 		return Default
 	}
-	if revision, ok := strings.CutPrefix(client.Service.Name, "istiod-"); ok {
+	if revision, ok := strings.CutPrefix(name, "istiod-"); ok && !strings.HasPrefix(revision, "revision-tag-") {
 		return revision
 	}
 	return ""

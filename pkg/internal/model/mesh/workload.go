@@ -70,6 +70,12 @@ func (w *Workload) IsZtunnel() bool {
 // Injected reports whether the workload takes its proxy from an injector, if from anywhere.
 func (w *Workload) Injected() bool { return w.Role == RoleApp || w.Role == RoleInjectedGateway }
 
+// AsksForProxy reports whether the template has a proxy container that an injector must fill in.
+func (w *Workload) AsksForProxy() bool {
+	proxy := Proxy(&w.Template.Spec)
+	return proxy != nil && proxy.Image == "auto"
+}
+
 // Proxies counts the workload's proxies by revision.
 func (w *Workload) Proxies() map[string]int {
 	counts := map[string]int{}
@@ -222,7 +228,7 @@ func roleOf(w *Workload) Role {
 		return RoleApp
 	case managed == "istio.io-mesh-controller":
 		return RoleWaypoint
-	case managed != "":
+	case managed != "", gatewayOf(w) != "":
 		return RoleKubeGateway
 	case w.Object != nil && w.Object.GetLabels()[OwnerNamespaceLabel] != "" &&
 		strings.HasSuffix(w.Object.GetLabels()[ComponentLabel], "Gateways"):

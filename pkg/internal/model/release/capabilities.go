@@ -26,8 +26,12 @@ var (
 	PilotCNIValue = row("1.22", "", "manifests/charts/istio-control/istio-discovery")
 	// An upgrade of the base chart upgrades the CRDs.
 	BaseUpgradesCRDs = row("1.24", "", "manifests/charts/base/values.yaml")
+	// ztunnel is given the address of its revision's istiod.
+	ZtunnelCallsRevision = row("1.20", "", "manifests/charts/ztunnel/templates/daemonset.yaml")
 	// ztunnel's pods name their revision.
-	ZtunnelNamesRevision = row("1.23", "", "manifests/charts/ztunnel")
+	ZtunnelNamesRevision = row("1.23", "", "manifests/charts/ztunnel/templates/daemonset.yaml")
+	// Injected pods and istioctl's gateways have the annotation istio.io/rev.
+	PodRevisionAnnotation = row("1.18", "", "manifests/charts/istio-control/istio-discovery/files")
 	// A revision keeps its install values in a ConfigMap.
 	ValuesConfigMap = row("1.26", "", "manifests/charts/istio-control/istio-discovery/templates/configmap-values.yaml")
 	// A tag has a Service.
@@ -39,19 +43,19 @@ var (
 // Gateway API.
 var (
 	// A Gateway's pods get their proxy from the injector.
-	GatewayPodsInjected = row("1.14", "1.18", "pilot/pkg/config/kube/gateway")
+	GatewayPodsInjected = row("1.14", "1.18", "pilot/pkg/config/kube/gateway/templates/deployment.yaml")
 	// istiod leaves a Gateway to a later controller-version.
-	GatewayControllerVersion = row("1.16.5 1.17.3", "", "pilot/pkg/config/kube/gateway")
+	GatewayControllerVersion = row("1.16.5 1.17.3", "", "pilot/pkg/config/kube/gateway/deploymentcontroller.go")
 	// A Gateway is deployed by the revision or tag that it names.
-	GatewayDeployedByRevision = row("1.18", "", "pilot/pkg/config/kube/gateway")
+	GatewayDeployedByRevision = row("1.18", "", "pilot/pkg/config/kube/gateway/deploymentcontroller.go")
 	// istiod reads spec.infrastructure.
-	GatewayInfrastructure = row("1.21", "", "pilot/pkg/config/kube/gateway")
+	GatewayInfrastructure = row("1.21", "", "pilot/pkg/config/kube/gateway/deploymentcontroller.go")
 	// A Gateway's pods have the label gateway.istio.io/managed.
 	GatewayPodsManagedLabel = row("1.24", "", "manifests/charts/istio-control/istio-discovery/files/kube-gateway.yaml")
 	// istiod reads a Gateway whose istio.io/rev names a tag.
 	GatewayFollowsTag = row("1.24.3", "", "pilot/pkg/config/kube/crdclient/client.go")
 	// Only a Gateway's owner sends it config.
-	GatewayConfigOnlyFromOwner = row("1.24.3", "1.29.5 1.30.2", "pilot/pkg/config/kube/gateway")
+	GatewayConfigOnlyFromOwner = row("1.24.3", "1.29.5 1.30.2", "pilot/pkg/config/kube/gateway/gateway_collection.go")
 	// The default validator's revision owns an unlabelled Gateway.
 	GatewayOwnedByValidator = row("1.25.5 1.26.4 1.27.1", "", "pkg/revisions/tag_watcher.go")
 )

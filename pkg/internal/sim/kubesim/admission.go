@@ -9,7 +9,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -74,28 +73,6 @@ func (c *Cluster) Up(revision string) bool {
 		slices.ContainsFunc(c.Pods(istiod), mesh.Ready)
 }
 
-// Owner returns the revision that deploys a Gateway, or "".
-func (c *Cluster) Owner(gateway *gatewayv1.Gateway) string {
-	name := gateway.Labels[mesh.RevisionLabel]
-	if namespace := c.objects.Find(snapshot.Namespaces.Resource, "", gateway.Namespace); namespace != nil {
-		name = cmp.Or(name, namespace.GetLabels()[mesh.RevisionLabel])
-	}
-	wanted := cmp.Or(name, mesh.Default)
-	for _, webhook := range snapshot.MutatingWebhooks.In(c.objects) {
-		if webhook.Labels[mesh.TagLabel] == wanted && len(webhook.Webhooks) > 0 {
-			return webhook.Labels[mesh.RevisionLabel]
-		}
-	}
-	if c.proxyImage(wanted) != "" {
-		return wanted
-	}
-	if validator := snapshot.ValidatingWebhooks.Get(c.objects, "", mesh.DefaultValidator); validator != nil &&
-		name == "" {
-		return validator.Labels[mesh.RevisionLabel]
-	}
-	return ""
-}
-
 // proxyImage is empty for a revision that is not installed.
 func (c *Cluster) proxyImage(revision string) string {
 	istiod := snapshot.Deployments.Get(c.objects, meshtest.IstioNamespace, istiodOf(revision).Name)
@@ -130,7 +107,9 @@ func (c *Cluster) admit(workload api.Object, template *corev1.PodTemplateSpec) (
 }
 
 func (c *Cluster) inject(pod *corev1.Pod, revision string) {
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mesh.RevisionLabel, revision)
+	if c.istiod(revision).since(18, 0) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mesh.RevisionLabel, revision)
+	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "sidecar.istio.io/status", `{"revision":"`+revision+`"}`)
 	pod.Spec.Containers, pod.Spec.InitContainers = slices.Clone(pod.Spec.Containers),
 		slices.Clone(pod.Spec.InitContainers)

@@ -279,28 +279,3 @@ func (c *Cluster) report(w *mesh.Workload, r *rollout) {
 	}
 	c.objects.Put(snapshot.Lookup(w.Group, w.Ref.Kind), object)
 }
-
-// deployGateways is istiod, which gives a Gateway's pods its own proxy and the Gateway's labels.
-func (c *Cluster) deployGateways() {
-	for _, gateway := range snapshot.KubeGateways.In(c.objects) {
-		owner, deployment := c.Owner(gateway),
-			snapshot.Deployments.Get(c.objects, gateway.Namespace, gateway.Name+"-istio")
-		if deployment == nil || owner == "" || !c.Up(owner) {
-			continue
-		}
-		label, template := "", &deployment.Spec.Template
-		if (&mesh.KubeGateway{Gateway: gateway}).PassesLabelsToPods() {
-			label = gateway.Labels[mesh.RevisionLabel]
-		}
-		if template.Annotations[mesh.RevisionLabel] == owner && template.Labels[mesh.RevisionLabel] == label {
-			continue
-		}
-		deployment = deployment.DeepCopy()
-		template = &deployment.Spec.Template
-		template.Annotations[mesh.RevisionLabel], template.Spec.Containers[0].Image = owner, c.proxyImage(owner)
-		if template.Labels[mesh.RevisionLabel] = label; label == "" {
-			delete(template.Labels, mesh.RevisionLabel)
-		}
-		c.Put(snapshot.Deployments.Resource, deployment)
-	}
-}

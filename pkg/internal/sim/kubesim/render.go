@@ -6,11 +6,14 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -110,9 +113,9 @@ func (c *Cluster) chart(r *settings.Release, given manifest) (objects manifest) 
 		for _, tag := range r.Tags() {
 			objects = append(objects, c.tag(tag, revision, false)...)
 		}
-		// Tags have had a Service since the charts of 1.28.
 		objects = slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool {
-			return r.Version.Minor < 28 && o.GetKind() == "Service" && o.GetLabels()[mesh.TagLabel] != ""
+			return !r.Version.Has(release.TagServices) && o.GetKind() == "Service" &&
+				o.GetLabels()[mesh.TagLabel] != ""
 		})
 	default:
 		for _, object := range given {
@@ -153,7 +156,11 @@ func (c *Cluster) workloadChart(r *settings.Release, given *unstructured.Unstruc
 	case r.Chart == "gateway":
 		w.Template.Labels[mesh.RevisionLabel] = revision
 	case r.Chart == "ztunnel":
-		w.Template.Annotations[mesh.RevisionLabel] = revision
+		address := mesh.Suffixed("istiod", revision) + "." + r.Namespace + ".svc:15012"
+		w.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "XDS_ADDRESS", Value: address}}
+		if r.Version.Has(release.ZtunnelNamesRevision) {
+			metav1.SetMetaDataAnnotation(&w.Template.ObjectMeta, mesh.RevisionLabel, revision)
+		}
 	}
 	return Loose(snapshot.Lookup(ref.Group, ref.Kind), w.Object)
 }

@@ -16,6 +16,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -155,7 +156,7 @@ func (b *Builder) removeIf(r *snapshot.Resource, match func(metav1.Object) bool)
 func (b *Builder) changed(r *snapshot.Resource) *Builder {
 	switch r {
 	case snapshot.Namespaces.Resource, snapshot.ConfigMaps.Resource, snapshot.MutatingWebhooks.Resource,
-		snapshot.ValidatingWebhooks.Resource:
+		snapshot.ValidatingWebhooks.Resource, snapshot.Services.Resource:
 		b.routing = nil
 	}
 	return b
@@ -166,6 +167,16 @@ func (b *Builder) route() *mesh.Routing {
 		b.routing = b.Mesh().Routing
 	}
 	return b.routing
+}
+
+// has asks the table about a revision. One that is not installed counts as recent.
+func (b *Builder) has(revision string, c release.Capability) bool {
+	return versionOf(b.versions[revision]).Has(c)
+}
+
+func versionOf(text string) release.Version {
+	version, _ := release.Parse(text) // What is no version is not known.
+	return version
 }
 
 func (b *Builder) check(err error) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -45,26 +46,33 @@ func (b *Builder) Revision(name, version string) *Builder {
 		},
 		"values": {"original-values": values, "merged-values": values},
 	} {
+		if base == "values" && !b.has(name, release.ValuesConfigMap) {
+			continue
+		}
 		b.Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{
 			ObjectMeta: owned(IstioNamespace, mesh.Suffixed(base, name)), Data: data,
 		})
 	}
-	return b.Deployment(IstioNamespace, istiod,
+	b.Deployment(IstioNamespace, istiod,
 		Labels(append(b.ownerLabels(name, "Pilot"), "app=istiod")...),
 		PodLabels("app=istiod", mesh.RevisionLabel+"="+name, mesh.InjectLabel+"=false"),
 		containers(corev1.Container{
 			Name: "discovery", Image: hub + "/pilot:" + version, Env: []corev1.EnvVar{{Name: "REVISION", Value: name}},
 		}))
+	b.routing = nil
+	return b
 }
 
-// Tag creates or moves a tag: its injector and its Service. As with istioctl, the default tag also
+// Tag creates or moves a tag: its injector and any Service. As with istioctl, the default tag also
 // gets the default validator, and parks the injector of an install without a revision.
 func (b *Builder) Tag(name, revision string) *Builder {
 	labels := []string{mesh.TagLabel + "=" + name, mesh.RevisionLabel + "=" + revision}
 	b.Put(snapshot.MutatingWebhooks.Resource,
 		injector(meta("", "istio-revision-tag-"+name, append(labels, "app=sidecar-injector")...), name, revision))
-	b.Put(snapshot.Services.Resource,
-		istiodService(meta(IstioNamespace, "istiod-revision-tag-"+name, append(labels, "app=istiod")...), revision))
+	if b.has(revision, release.TagServices) {
+		b.Put(snapshot.Services.Resource,
+			istiodService(meta(IstioNamespace, "istiod-revision-tag-"+name, append(labels, "app=istiod")...), revision))
+	}
 	if name != mesh.Default {
 		return b
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -144,7 +145,24 @@ func (b *Builder) IngressGateway(revision string) *Builder {
 		}})
 	return b.Deployment(IstioNamespace, name, Labels(owner...), containers(b.proxy(revision, "router")),
 		PodLabels("istio=ingressgateway", mesh.RevisionLabel+"="+revision, mesh.InjectLabel+"=false"),
-		PodAnnotations(mesh.RevisionLabel+"="+revision))
+		b.namesRevision(revision, release.PodRevisionAnnotation))
+}
+
+// namesRevision annotates the pods, if the revision's version does.
+func (b *Builder) namesRevision(revision string, c release.Capability) Option {
+	if !b.has(revision, c) {
+		return PodAnnotations()
+	}
+	return PodAnnotations(mesh.RevisionLabel + "=" + revision)
+}
+
+// EastWestGateway adds a gateway as istioctl installs one that has an injectionTemplate.
+func (b *Builder) EastWestGateway(revision string) *Builder {
+	options := []Option{Labels(b.ownerLabels(revision, "IngressGateways")...)}
+	if revision != mesh.Default {
+		options = append(options, PodLabels(mesh.RevisionLabel+"="+revision))
+	}
+	return b.InjectedGateway(IstioNamespace, "istio-eastwestgateway", options...)
 }
 
 // NodeAgents adds istio-cni, with its settings as key=value, and ztunnel, as istioctl installs them with a revision.
@@ -156,11 +174,21 @@ func (b *Builder) NodeAgents(revision, version string, cniConfig ...string) *Bui
 	b.DaemonSet(IstioNamespace, "istio-cni-node", Labels(cni...),
 		PodLabels("k8s-app=istio-cni-node", mesh.InjectLabel+"=false"),
 		containers(corev1.Container{Name: "install-cni", Image: hub + "/install-cni:" + version}))
+	annotations := PodAnnotations()
+	if versionOf(version).Has(release.ZtunnelNamesRevision) {
+		annotations = PodAnnotations(mesh.RevisionLabel + "=" + revision)
+	}
+	var env []corev1.EnvVar
+	if versionOf(version).Has(release.ZtunnelCallsRevision) {
+		address := mesh.Suffixed("istiod", revision) + "." + IstioNamespace + ".svc:15012"
+		env = []corev1.EnvVar{{Name: "XDS_ADDRESS", Value: address}}
+	}
 	return b.DaemonSet(IstioNamespace, "ztunnel", Labels(b.ownerLabels(revision, "Ztunnel")...),
 		PodLabels(mesh.InjectLabel+"=false"),
-		PodAnnotations(mesh.RevisionLabel+"="+revision),
+		annotations,
 		containers(corev1.Container{
 			Name: mesh.ProxyContainer, Image: hub + "/ztunnel:" + version, Args: []string{"proxy", "ztunnel"},
+			Env: env,
 		}))
 }
 
@@ -183,11 +211,22 @@ func (b *Builder) KubeGateway(namespace, name string, labels ...string) *Builder
 	if owner == "" {
 		return b
 	}
-	managed := []string{
-		"gateway.istio.io/managed=istio.io-gateway-controller", "gateway.networking.k8s.io/gateway-name=" + name,
+	const managed = "gateway.istio.io/managed=istio.io-gateway-controller"
+	named := "istio.io/gateway-name=" + name
+	options := []Option{Labels(managed), func(w *workload) {
+		w.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: gatewayv1.GroupName + "/v1beta1", Kind: snapshot.KubeGateways.Kind, Name: name},
+		}
+	}}
+	switch {
+	case b.has(owner, release.GatewayPodsInjected):
+		return b.InjectedGateway(namespace, name+"-istio", append(options, PodLabels(named), PodLabels(labels...))...)
+	case b.has(owner, release.GatewayPodsManagedLabel):
+		named = "gateway.networking.k8s.io/gateway-name=" + name
+		options = append(options, Labels(named), PodLabels(managed))
 	}
-	return b.Deployment(namespace, name+"-istio", Labels(managed...), containers(b.proxy(owner, "router")),
-		PodLabels(append(managed, mesh.InjectLabel+"=false")...), PodAnnotations(mesh.RevisionLabel+"="+owner))
+	return b.Deployment(namespace, name+"-istio", append(options, containers(b.proxy(owner, "router")),
+		PodLabels(named, mesh.InjectLabel+"=false"), PodAnnotations(mesh.RevisionLabel+"="+owner))...)
 }
 
 // Restart replaces the pods of a Deployment, StatefulSet or DaemonSet with ready ones.
@@ -245,7 +284,9 @@ func (b *Builder) admit(namespace, name string, template *corev1.PodTemplateSpec
 	if revision == "" {
 		return pod
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mesh.RevisionLabel, revision)
+	if b.has(revision, release.PodRevisionAnnotation) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, mesh.RevisionLabel, revision)
+	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "sidecar.istio.io/status", fmt.Sprintf(`{"revision":%q}`, revision))
 	if own := mesh.Proxy(&pod.Spec); own == nil {
 		sidecar := b.proxy(revision, "sidecar")

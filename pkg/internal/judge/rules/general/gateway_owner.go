@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -38,6 +39,15 @@ var gatewayOwnerRules = []precheck.Rule{
 		Match: gatewayEmptyConfig,
 	},
 	{
+		ID: "gateway-no-way-back", Severity: api.SeverityWarning,
+		Source: "https://github.com/istio/istio/blob/1.18.0/pilot/pkg/config/kube/gateway/deploymentcontroller.go",
+		Summary: "The new istiod takes these gateways over as soon as their namespace or tag moves, " +
+			"and the old one does not take them back by itself.",
+		Fix: "Move their namespaces last. After a rollback, remove their annotation " +
+			mesh.ControllerVersionAnnotation + ".",
+		Match: gatewayNoWayBack,
+	},
+	{
 		ID: "listenerset-split", Severity: api.SeverityWarning, Source: gatewayAPITask,
 		Summary: "These ListenerSets belong to another revision than their Gateway, so their listeners can drop out " +
 			"and route status can flap.",
@@ -63,7 +73,10 @@ func gatewayNoOwner(c *precheck.Check) {
 	for _, g := range c.KubeGateways() {
 		// A gateway's own label that names nothing is label-names-nothing's finding.
 		dangling := g.Owner == "" && g.Labels[mesh.RevisionLabel] != ""
-		if !dangling && seesOwners(c) && c.Revision(g.Owner) == nil {
+		// The default validator's revision is an owner only in some versions.
+		lost := !c.To.Has(release.GatewayOwnedByValidator) && c.To.Has(release.GatewayDeployedByRevision) &&
+			c.Routing().NeedsValidator(g)
+		if !dangling && seesOwners(c) && (lost || c.Revision(g.Owner) == nil) {
 			c.Found(g.Ref())
 		}
 	}
@@ -73,7 +86,8 @@ func gatewayTwoOwners(c *precheck.Check) {
 	for _, g := range c.KubeGateways() {
 		name := cmp.Or(g.Labels[mesh.RevisionLabel], c.Routing().NamespaceLabels(g.Namespace).Name(), mesh.Default)
 		if name == mesh.Default && g.Owner != mesh.Default && c.Revision(g.Owner) != nil {
-			if plain := c.Revision(mesh.Default); plain != nil && plain.Replicas() > 0 {
+			if plain := c.Revision(mesh.Default); plain != nil && plain.Replicas() > 0 &&
+				plain.Version.Has(release.GatewayDeployedByRevision) {
 				c.Found(g.Ref())
 			}
 		}
@@ -85,9 +99,39 @@ func gatewayEmptyConfig(c *precheck.Check) {
 		if !precheck.IsManaged(g) || c.FromIfSeen() != nil && g.Owner != c.FromIfSeen().Name || !c.KnowsFromVersion() {
 			continue
 		}
-		v := c.FromVersion
-		if v.AtLeast(26, 0) && !v.AtLeast(29, 5) || v.AtLeast(30, 0) && !v.AtLeast(30, 2) {
-			c.Report(precheck.Hit{Objects: []api.Object{g.Ref()}, Candidate: v.AnyPatch && v.Minor >= 29})
+		v, hit := c.FromVersion, precheck.Hit{Objects: []api.Object{g.Ref()}}
+		switch {
+		case v.Has(release.GatewayConfigOnlyFromOwner):
+			hit.Candidate = v.AnyPatch && slices.ContainsFunc(release.GatewayConfigOnlyFromOwner.Until, v.Admits)
+		case v.Has(release.GatewayFollowsTag):
+			continue
+		case movesByLabel(c, g):
+			hit.Fix = "Have a tag or revision on their namespace choose for them, and remove their own label " +
+				"istio.io/rev. Otherwise waive this, and move them when a short outage is acceptable."
+		case v.AnyPatch && slices.ContainsFunc(release.GatewayFollowsTag.From, v.Admits):
+			hit.Candidate = true
+		default:
+			continue
+		}
+		c.Report(hit)
+	}
+}
+
+// movesByLabel reports whether a Gateway cannot be handed over while it has no revision label of its own.
+func movesByLabel(c *precheck.Check, g *mesh.KubeGateway) bool {
+	if c.FromVersion.Has(release.GatewayPodsInjected) {
+		return g.Labels[mesh.RevisionLabel] != ""
+	}
+	bare := c.Routing().GatewayOwner(g.Namespace, "")
+	contested := cmp.Or(c.Routing().NamespaceLabels(g.Namespace).Name(), mesh.Default) == mesh.Default &&
+		c.Revision(mesh.Default) != nil
+	return contested || bare != g.Owner && bare != c.ToRevision
+}
+
+func gatewayNoWayBack(c *precheck.Check) {
+	for _, g := range c.KubeGateways() {
+		if g.PodsInjected() && c.To.Has(release.GatewayDeployedByRevision) {
+			c.Found(g.Ref())
 		}
 	}
 }
