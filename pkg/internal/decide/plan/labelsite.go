@@ -178,7 +178,8 @@ func (p *planner) pointAt(a labelSite, revision string, useTempTag bool) (*step.
 // useTempTag names the plugin's own tag, except in Git, where a name that is soon deleted does not belong,
 // and on a Gateway that a tag would hide from the revision.
 func (p *planner) useTempTag(a labelSite, revision string) (*step.Edit, string) {
-	if a.Kind == snapshot.KubeGateways.Kind && p.routing.HidesGateway(mesh.HoldTag, revision) || p.gitWouldRevert(step.Edit{
+	hides := a.Kind == snapshot.KubeGateways.Kind && p.routing.HidesGateway(mesh.HoldTag, revision)
+	if hides || p.gitWouldRevert(step.Edit{
 		Ref: a.Ref, Fields: []step.Field{{Before: step.ValueOf(a.now().Rev), After: step.ValueOf(mesh.HoldTag)}},
 	}) {
 		return p.relabel(a, mesh.Naming(revision))

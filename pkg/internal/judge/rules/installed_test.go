@@ -60,15 +60,7 @@ func TestTheOverlayIsJudgedUntilTheRevisionIsThere(t *testing.T) {
 // Revisions keep their install values only from 1.26 on, and no overlay can make up for that after the install.
 func TestAnInstalledRevisionLeavesNothingUnseen(t *testing.T) {
 	for minor := 16; minor <= 32; minor++ {
-		s := scenario{overlay: "spec: {}"}.crossing(precheck.Rule{Minor: minor}).installed()
-		in := scenario{from: s.from, to: s.to, overlay: s.overlay, given: func(b builder) {
-			s.given(b)
-			for revision, itsMinor := range map[string]int{oldRev: minor - 1, newRev: minor} {
-				if itsMinor < 26 {
-					b.Remove(snapshot.ConfigMaps.Resource, system, "values-"+revision)
-				}
-			}
-		}}.input(t)
+		in := scenario{overlay: "spec: {}"}.crossing(precheck.Rule{Minor: minor}).installed().input(t)
 		in.Installed = true
 		if unseen := findingsOf(Run(in), "not-seen"); len(unseen) > 0 {
 			t.Errorf("1.%d: %+v", minor, unseen)

@@ -105,7 +105,8 @@ func (r *Routing) HidesGateway(label, revision string) bool {
 func gatewayOf(w *Workload) string {
 	if w.Object != nil {
 		for _, owner := range w.Object.GetOwnerReferences() {
-			if owner.Kind == snapshot.KubeGateways.Kind && strings.HasPrefix(owner.APIVersion, gatewayv1.GroupName+"/") {
+			if owner.Kind == snapshot.KubeGateways.Kind &&
+				strings.HasPrefix(owner.APIVersion, gatewayv1.GroupName+"/") {
 				return owner.Name
 			}
 		}
