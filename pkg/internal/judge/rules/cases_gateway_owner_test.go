@@ -26,12 +26,6 @@ func onlyValidator(b builder) {
 		Remove(snapshot.Services.Resource, "istio-system", "istiod-revision-tag-default")
 }
 
-var _ = cases("gateway-no-way-back",
-	fires("across 1.18", warning, theEdge, edgeIn()).across("1.17.8", "1.18.7"),
-	misses("before", edgeIn()).across("1.16.7", "1.17.8"),
-	misses("after", edgeIn()).across("1.18.7", "1.19.10"),
-)
-
 func labelledEdgeIn(namespaceLabels ...string) func(builder) {
 	return func(b builder) {
 		b.Namespace("edge", namespaceLabels...).KubeGateway("edge", "edge", "istio.io/rev="+oldRev)

@@ -39,15 +39,6 @@ var gatewayOwnerRules = []precheck.Rule{
 		Match: gatewayEmptyConfig,
 	},
 	{
-		ID: "gateway-no-way-back", Severity: api.SeverityWarning,
-		Source: "https://github.com/istio/istio/blob/1.18.0/pilot/pkg/config/kube/gateway/deploymentcontroller.go",
-		Summary: "The new istiod takes these gateways over as soon as their namespace or tag moves, " +
-			"and the old one does not take them back by itself.",
-		Fix: "Move their namespaces last. After a rollback, remove their annotation " +
-			mesh.ControllerVersionAnnotation + ".",
-		Match: gatewayNoWayBack,
-	},
-	{
 		ID: "listenerset-split", Severity: api.SeverityWarning, Source: gatewayAPITask,
 		Summary: "These ListenerSets belong to another revision than their Gateway, so their listeners can drop out " +
 			"and route status can flap.",
@@ -126,14 +117,6 @@ func movesByLabel(c *precheck.Check, g *mesh.KubeGateway) bool {
 	contested := cmp.Or(c.Routing().NamespaceLabels(g.Namespace).Name(), mesh.Default) == mesh.Default &&
 		c.Revision(mesh.Default) != nil
 	return contested || bare != g.Owner && bare != c.ToRevision
-}
-
-func gatewayNoWayBack(c *precheck.Check) {
-	for _, g := range c.KubeGateways() {
-		if g.PodsInjected() && c.To.Has(release.GatewayDeployedByRevision) {
-			c.Found(g.Ref())
-		}
-	}
 }
 
 func listenerSetSplit(c *precheck.Check) {
