@@ -58,14 +58,14 @@ func (c Catalog) FactsOf(v Version) (Facts, bool) {
 // Crossed returns the known minors above from, up to and including to.
 func (c Catalog) Crossed(from, to Version) []Facts {
 	return slices.DeleteFunc(slices.Clone(c.Minors), func(f Facts) bool {
-		return from.AtLeast(f.Minor, 0) || !to.AtLeast(f.Minor, 0)
+		return from.atLeast(f.Minor, 0) || !to.atLeast(f.Minor, 0)
 	})
 }
 
 // GatewayKindAt returns how a version of Istio reads a kind, if it does.
 func (c Catalog) GatewayKindAt(v Version, kind string) (GatewayKind, bool) {
 	for _, k := range slices.Backward(c.GatewayKinds) {
-		if k.Kind == kind && v.AtLeast(k.Since, 0) {
+		if k.Kind == kind && v.atLeast(k.Since, 0) {
 			return k, k.Version != ""
 		}
 	}

@@ -95,7 +95,7 @@ const (
 
 // At returns the key's state in a version, and the minor in which that changed or will.
 func (f MeshField) At(v Version) (FieldState, int) {
-	reached := func(minor int) bool { return minor != 0 && v.AtLeast(minor, 0) }
+	reached := func(minor int) bool { return minor != 0 && v.atLeast(minor, 0) }
 	switch {
 	case reached(f.Removed):
 		return FieldRemoved, f.Removed

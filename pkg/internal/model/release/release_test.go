@@ -35,7 +35,7 @@ func TestOfImage(t *testing.T) {
 func TestAdmits(t *testing.T) {
 	patched := Version{Major: 1, Minor: 32, Patch: 3}
 	if !(Version{Major: 1, Minor: 32, AnyPatch: true}).Admits(patched) || minor(32).Admits(patched) ||
-		!patched.AtLeast(32, 3) || patched.AtLeast(33, 0) {
+		!patched.atLeast(32, 3) || patched.atLeast(33, 0) {
 		t.Error("1.32 admits 1.32.3, and 1.32.0 does not")
 	}
 }

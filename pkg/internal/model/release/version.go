@@ -73,8 +73,8 @@ func (v Version) Compare(other Version) int {
 		cmp.Compare(v.Patch, other.Patch))
 }
 
-// AtLeast reports whether v is 1.minor.patch or later.
-func (v Version) AtLeast(minor, patch int) bool {
+// atLeast reports whether v is 1.minor.patch or later.
+func (v Version) atLeast(minor, patch int) bool {
 	return v.Compare(Version{Major: 1, Minor: minor, Patch: patch}) >= 0
 }
 
