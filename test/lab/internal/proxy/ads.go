@@ -5,9 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
-	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -17,14 +16,11 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-const rejection = "Error adding/updating listener(s): the pod's reject-config annotation applies"
-
-// session is one state-of-the-world ADS stream.
+// session is one ADS stream.
 type session struct {
-	proxy  *Proxy
-	stream discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesClient
-	// subscriptions holds the last request of each type. Every request repeats its names, version and nonce.
-	subscriptions map[string]*discoveryv3.DiscoveryRequest
+	proxy         *Proxy
+	stream        stream
+	subscriptions map[string]*subscription
 }
 
 // connect runs one session and returns why it ended.
@@ -51,17 +47,17 @@ func (p *Proxy) connect(ctx context.Context, becameReady func()) error {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).StreamAggregatedResources(ctx)
+	stream, err := openStream(ctx, conn, p.identity.delta)
 	if err != nil {
 		return err
 	}
 
-	s := &session{proxy: p, stream: stream, subscriptions: map[string]*discoveryv3.DiscoveryRequest{}}
+	s := &session{proxy: p, stream: stream, subscriptions: map[string]*subscription{}}
 	if err := s.subscribe(clusterType, nil); err != nil {
 		return err
 	}
 	for {
-		response, err := stream.Recv()
+		response, err := stream.receive()
 		if err != nil {
 			return err
 		}
@@ -74,95 +70,86 @@ func (p *Proxy) connect(ctx context.Context, becameReady func()) error {
 	}
 }
 
-func (s *session) handle(response *discoveryv3.DiscoveryResponse) error {
-	typeURL := response.GetTypeUrl()
-	request := s.subscriptions[typeURL]
-	if request == nil {
+func (s *session) handle(u update) error {
+	subscribed := s.subscriptions[u.typeURL]
+	if subscribed == nil {
 		return nil
 	}
-	resources, wanted, err := index(response.GetResources())
+	// A new stream claims to hold nothing, so its first clusters and listeners are all that there are.
+	if subscribed.nonce == "" && dependents[u.typeURL] != nil {
+		u.partial = false
+	}
+	resources, err := index(u.resources)
 	if err != nil {
 		return err
 	}
-	request.ResponseNonce = response.GetNonce()
-	if !s.proxy.accept(typeURL, response.GetVersionInfo(), resources) {
-		return s.send(request, status.New(codes.Internal, rejection))
+	subscribed.nonce = u.nonce
+	var failure *status.Status
+	wanted, reason := s.proxy.apply(u, resources)
+	if reason == "" {
+		subscribed.version = u.version
+	} else {
+		failure = status.New(codes.Internal, reason)
 	}
-	s.proxy.prune(typeURL, request.GetResourceNames())
-	request.VersionInfo = response.GetVersionInfo()
-	if err := s.send(request, nil); err != nil {
+	s.proxy.prune(u.typeURL, subscribed.names)
+	if err := s.stream.answer(subscribed, failure); err != nil {
 		return err
 	}
 
-	for _, dependent := range dependents[typeURL] {
+	for _, dependent := range dependents[u.typeURL] {
 		s.proxy.prune(dependent, wanted[dependent])
-		if !slices.Equal(wanted[dependent], s.subscriptions[dependent].GetResourceNames()) {
-			if err := s.subscribe(dependent, wanted[dependent]); err != nil {
-				return err
-			}
+		if err := s.subscribe(dependent, wanted[dependent]); err != nil {
+			return err
 		}
 	}
 	// Like Envoy, ask for listeners only once there are clusters for them to route to.
-	if s.subscriptions[listenerType] == nil {
-		return s.subscribe(listenerType, nil)
-	}
-	return nil
+	return s.subscribe(listenerType, nil)
 }
 
+func (p *Proxy) apply(u update, resources map[string]resource) (wanted references, reason string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if u.typeURL == listenerType && p.behaviour.RejectConfig {
+		for name, listener := range resources {
+			listener.fault = "the pod's reject-config annotation applies"
+			resources[name] = listener
+		}
+	}
+	set := p.config[u.typeURL]
+	set.apply(u, resources)
+	return set.wanted(), set.reason
+}
+
+// subscribe sends nothing if istiod knows the names already, or if there have never been any of a named type.
 func (s *session) subscribe(typeURL string, names []string) error {
-	if s.subscriptions[typeURL] == nil {
-		s.subscriptions[typeURL] = &discoveryv3.DiscoveryRequest{TypeUrl: typeURL}
-	}
-	s.subscriptions[typeURL].ResourceNames = names
-	return s.send(s.subscriptions[typeURL], nil)
-}
-
-// send repeats a subscription, as a NACK if there is a failure.
-func (s *session) send(subscription *discoveryv3.DiscoveryRequest, failure *status.Status) error {
-	request := &discoveryv3.DiscoveryRequest{
-		TypeUrl:       subscription.GetTypeUrl(),
-		ResourceNames: subscription.GetResourceNames(),
-		VersionInfo:   subscription.GetVersionInfo(),
-		ResponseNonce: subscription.GetResponseNonce(),
-		ErrorDetail:   failure.Proto(),
-	}
 	// istiod reads the node from the stream's first request alone.
-	if request.GetTypeUrl() == clusterType && request.GetResponseNonce() == "" {
-		request.Node = s.proxy.identity.node
+	var node *corev3.Node
+	if len(s.subscriptions) == 0 {
+		node = s.proxy.identity.node
 	}
-	return s.stream.Send(request)
+	subscribed := s.subscriptions[typeURL]
+	switch {
+	case subscribed == nil && (dependents[typeURL] != nil || len(names) > 0):
+		subscribed = &subscription{typeURL: typeURL}
+		s.subscriptions[typeURL] = subscribed
+	case subscribed == nil || slices.Equal(names, subscribed.names):
+		return nil
+	}
+	before := subscribed.names
+	subscribed.names = names
+	return s.stream.subscribe(subscribed, before, node)
 }
 
 // complete reports whether every subscription has had an answer. Extension
 // configs are not awaited, because istiod is silent about those it lacks.
 func (s *session) complete() bool {
-	for typeURL, request := range s.subscriptions {
-		awaited := dependents[typeURL] != nil || (typeURL != extensionType && len(request.GetResourceNames()) > 0)
-		if awaited && request.GetResponseNonce() == "" {
+	for typeURL, subscribed := range s.subscriptions {
+		awaited := dependents[typeURL] != nil || (typeURL != extensionType && len(subscribed.names) > 0)
+		if awaited && subscribed.nonce == "" {
 			return false
 		}
 	}
 	return s.subscriptions[listenerType] != nil
-}
-
-// accept stores a response's resources and reports whether the proxy took them.
-func (p *Proxy) accept(typeURL, version string, resources map[string]*anypb.Any) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	set := p.config[typeURL]
-	set.updated = time.Now()
-	if typeURL == listenerType && p.behaviour.RejectConfig {
-		set.rejected = resources
-		return false
-	}
-	set.version, set.rejected = version, nil
-	if dependents[typeURL] != nil || set.accepted == nil {
-		set.accepted = resources
-	} else {
-		// A response of a named type may hold only what changed.
-		maps.Copy(set.accepted, resources)
-	}
-	return true
 }
 
 // prune drops the resources of a named type that are not among the sorted names.

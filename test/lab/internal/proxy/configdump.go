@@ -111,7 +111,7 @@ func dumpListeners(set *resourceSet) *adminv3.ListenersConfigDump {
 		}
 		if listener := set.rejected[name]; listener != nil {
 			entry.ErrorState = &adminv3.UpdateFailureState{
-				FailedConfiguration: listener, Details: rejection, LastUpdateAttempt: timestamppb.New(set.updated),
+				FailedConfiguration: listener, Details: set.reason, LastUpdateAttempt: timestamppb.New(set.updated),
 			}
 		}
 		dump.DynamicListeners = append(dump.DynamicListeners, entry)

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/structpb"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab/internal/podspec"
@@ -38,10 +40,23 @@ type identity struct {
 	kind             string
 	version          string
 	discoveryAddress string
+	delta            bool
 }
 
 func (id identity) metadata(key string) string {
 	return id.node.GetMetadata().GetFields()[key].GetStringValue()
+}
+
+// firstDeltaByDefault is the boundary of release.DeltaXDS, which the lab cannot import.
+var firstDeltaByDefault = version.MajorMinor(1, 22)
+
+// usesDelta chooses the protocol as the agent does: by its variable, or else by its version.
+func usesDelta(proxyVersion, variable string) bool {
+	if chosen, err := strconv.ParseBool(variable); err == nil {
+		return chosen
+	}
+	parsed, err := version.ParseGeneric(proxyVersion)
+	return err != nil || parsed.AtLeast(firstDeltaByDefault)
 }
 
 // identify derives the xDS node from a pod, as the agent does from its arguments, environment and files.
@@ -57,6 +72,7 @@ func identify(pod *corev1.Pod, meshConfig string) (identity, error) {
 		version:          podspec.ImageVersion(container.Image),
 		discoveryAddress: config["discoveryAddress"].GetStringValue(),
 	}
+	id.delta = usesDelta(id.version, env["ISTIO_DELTA_XDS"])
 	metadata, err := declaredMetadata(config, env)
 	if err != nil {
 		return identity{}, err

@@ -60,6 +60,8 @@ func (p *Proxy) metrics(now time.Time) string {
 	p.traffic.advance(p.behaviour, now)
 
 	text := fmt.Sprintf("# TYPE istio_build gauge\nistio_build{component=\"proxy\",tag=%q} 1\n", p.identity.version)
+	text += counter("envoy_cluster_manager_cds_update_rejected", p.config[clusterType].rejections) +
+		counter("envoy_listener_manager_lds_update_rejected", p.config[listenerType].rejections)
 	if len(p.traffic.requests) == 0 {
 		return text
 	}
@@ -78,8 +80,12 @@ func (p *Proxy) metrics(now time.Time) string {
 	return text + "# TYPE istio_requests_total counter\n" + strings.Join(series, "")
 }
 
+func counter(name string, value int) string {
+	return fmt.Sprintf("# TYPE %s counter\n%[1]s{} %d\n", name, value)
+}
+
 // peerLabels describes both ends of a request. A sidecar reports the requests that
-// its workload serves, a gateway those that it passes on, and a waypoint as itself.
+// its workload serves, and a gateway those that it passes on. A waypoint is neither end.
 func (p *Proxy) peerLabels() map[string]string {
 	const unknown = "unknown"
 	pod := p.options.Pod
@@ -99,7 +105,7 @@ func (p *Proxy) peerLabels() map[string]string {
 		labels["destination_service"], labels["destination_service_name"] = unknown, unknown
 		labels["destination_service_namespace"] = unknown
 	case "waypoint":
-		labels["reporter"] = "waypoint"
+		labels["reporter"], workload = "waypoint", unknown
 	}
 	for name, value := range map[string]string{
 		"workload":           workload,

@@ -81,7 +81,7 @@ func New(options Options) (*Proxy, error) {
 		config:    map[string]*resourceSet{},
 	}
 	for _, typeURL := range []string{clusterType, endpointType, listenerType, routeType, extensionType} {
-		p.config[typeURL] = &resourceSet{}
+		p.config[typeURL] = newResourceSet()
 	}
 	if p.admin, err = process.Listen(); err != nil {
 		return nil, err

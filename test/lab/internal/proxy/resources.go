@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,44 +35,95 @@ type resourceSet struct {
 	version  string
 	updated  time.Time
 	accepted map[string]*anypb.Any
-	rejected map[string]*anypb.Any
+	refers   map[string]references
+	// rejected and reason are about the last update alone. rejections counts all that had any.
+	rejected   map[string]*anypb.Any
+	reason     string
+	rejections int
 }
 
-// references holds resource names by type URL.
-type references map[string][]string
+func newResourceSet() *resourceSet {
+	return &resourceSet{accepted: map[string]*anypb.Any{}, refers: map[string]references{}}
+}
 
-// index names the resources of a response and collects what they refer to, sorted.
-func index(resources []*anypb.Any) (map[string]*anypb.Any, references, error) {
-	byName, wanted := make(map[string]*anypb.Any, len(resources)), references{}
-	for _, resource := range resources {
-		message, err := resource.UnmarshalNew()
-		if err != nil {
-			return nil, nil, fmt.Errorf("decoding %s: %w", resource.GetTypeUrl(), err)
+// apply takes the sound resources of an update. One with a fault stays as it was, and the update counts as rejected.
+func (s *resourceSet) apply(u update, resources map[string]resource) {
+	s.updated, s.rejected, s.reason = time.Now(), map[string]*anypb.Any{}, ""
+	maps.DeleteFunc(s.accepted, func(name string, _ *anypb.Any) bool {
+		_, sent := resources[name]
+		return !sent && (!u.partial || slices.Contains(u.removed, name))
+	})
+	for _, name := range slices.Sorted(maps.Keys(resources)) {
+		if r := resources[name]; r.fault == "" {
+			s.accepted[name], s.refers[name] = r.encoded, r.refers
+		} else {
+			s.rejected[name], s.reason = r.encoded, cmp.Or(s.reason, "Error adding/updating "+name+": "+r.fault)
 		}
-		switch typed := message.(type) {
-		case *clusterv3.Cluster:
-			byName[typed.GetName()] = resource
-			if typed.GetType() == clusterv3.Cluster_EDS {
-				wanted.add(endpointType, cmp.Or(typed.GetEdsClusterConfig().GetServiceName(), typed.GetName()))
-			}
-		case *listenerv3.Listener:
-			byName[typed.GetName()] = resource
-			if err := wanted.addListener(typed); err != nil {
-				return nil, nil, fmt.Errorf("listener %s: %w", typed.GetName(), err)
-			}
-		case *endpointv3.ClusterLoadAssignment:
-			byName[typed.GetClusterName()] = resource
-		case *routev3.RouteConfiguration:
-			byName[typed.GetName()] = resource
-		case *corev3.TypedExtensionConfig:
-			byName[typed.GetName()] = resource
+	}
+	if s.reason == "" {
+		s.version = u.version
+	} else {
+		s.rejections++
+	}
+}
+
+// wanted collects what the accepted resources refer to, sorted.
+func (s *resourceSet) wanted() references {
+	wanted := references{}
+	for name := range s.accepted {
+		for typeURL, names := range s.refers[name] {
+			wanted[typeURL] = append(wanted[typeURL], names...)
 		}
 	}
 	for typeURL, names := range wanted {
 		slices.Sort(names)
 		wanted[typeURL] = slices.Compact(names)
 	}
-	return byName, wanted, nil
+	return wanted
+}
+
+// references holds resource names by type URL.
+type references map[string][]string
+
+// resource is one of an update. A fault says why Envoy would not take it.
+type resource struct {
+	encoded *anypb.Any
+	refers  references
+	fault   string
+}
+
+// index names and validates the resources of an update.
+func index(resources []*anypb.Any) (map[string]resource, error) {
+	byName := make(map[string]resource, len(resources))
+	for _, encoded := range resources {
+		message, err := encoded.UnmarshalNew()
+		if err != nil {
+			return nil, fmt.Errorf("decoding %s: %w", encoded.GetTypeUrl(), err)
+		}
+		r := resource{encoded: encoded, refers: references{}}
+		if err := validate(message); err != nil {
+			r.fault = "Proto constraint validation failed: " + err.Error()
+		}
+		switch typed := message.(type) {
+		case *clusterv3.Cluster:
+			byName[typed.GetName()] = r
+			if typed.GetType() == clusterv3.Cluster_EDS {
+				r.refers.add(endpointType, cmp.Or(typed.GetEdsClusterConfig().GetServiceName(), typed.GetName()))
+			}
+		case *listenerv3.Listener:
+			byName[typed.GetName()] = r
+			if err := r.refers.addListener(typed); err != nil {
+				return nil, fmt.Errorf("listener %s: %w", typed.GetName(), err)
+			}
+		case *endpointv3.ClusterLoadAssignment:
+			byName[typed.GetClusterName()] = r
+		case *routev3.RouteConfiguration:
+			byName[typed.GetName()] = r
+		case *corev3.TypedExtensionConfig:
+			byName[typed.GetName()] = r
+		}
+	}
+	return byName, nil
 }
 
 func (r references) add(typeURL, name string) { r[typeURL] = append(r[typeURL], name) }
