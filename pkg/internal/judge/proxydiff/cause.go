@@ -57,7 +57,7 @@ func (q *inquiry) explain(c clue) cause {
 
 // search tries the most direct evidence first.
 func (q *inquiry) search(c clue) cause {
-	if q.snapshot == nil || c.topic == topicPod || c.topic == topicRejected {
+	if q.snapshot == nil || slices.Contains([]topic{topicPod, topicAddress, topicKnown, topicRejected}, c.topic) {
 		return named(c)
 	}
 	i := slices.IndexFunc(q.suspects, func(s suspect) bool { return s.ref == c.object })

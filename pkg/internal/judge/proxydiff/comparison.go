@@ -109,7 +109,9 @@ func (c *Comparison) Add(s Subject) {
 		patches: c.world.checkPatches(s, c.options), known: map[clue]cause{},
 	}
 	t := newTally(q)
-	a, b := s.Old.Resources, s.New.Resources
+	old, next, known := setAsideKnown(s.Old, s.New, c.options.Old.Version, c.options.New.Version)
+	t.add(known, nil, nil)
+	a, b := old.Resources, next.Resources
 	for len(a) > 0 || len(b) > 0 {
 		var before, after *envoy.Resource
 		order := len(b) - len(a)
@@ -132,6 +134,7 @@ func (c *Comparison) Add(s Subject) {
 	t.add(rejections(s.Old, s.New), nil, nil)
 	if s.OldPod != nil && s.NewPod != nil {
 		t.add(comparePods(s.OldPod, s.NewPod, c.world.before.revision, c.world.after.revision), nil, nil)
+		t.add(oldAddresses(s.NewPod, c.options.Old.Revision), nil, nil)
 	}
 	rows := t.finish()
 

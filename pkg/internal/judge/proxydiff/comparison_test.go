@@ -124,7 +124,8 @@ func TestPodChanges(t *testing.T) {
 		return corev1.Container{Name: "istio-proxy", Image: "proxyv2:" + version, Env: []corev1.EnvVar{
 			{Name: "CA_ADDR", Value: "istiod-" + revision + ".istio-system.svc:15012"},
 			{Name: "PROXY_CONFIG",
-				Value: `{"discoveryAddress":"` + revision + `","proxyMetadata":{"UPSTREAM":"` + token + `"}}`},
+				Value: `{"discoveryAddress":"istiod-` + revision + `.istio-system.svc:15012",` +
+					`"proxyMetadata":{"UPSTREAM":"` + token + `"}}`},
 			{Name: "API_TOKEN", Value: token},
 		}}
 	}

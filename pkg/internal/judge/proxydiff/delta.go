@@ -24,6 +24,9 @@ const (
 	topicGained
 	topicField
 	topicPod
+	// topicAddress is a setting that leads to the old istiod, and topicKnown one of knownChanges.
+	topicAddress
+	topicKnown
 )
 
 // A clue is all that attribution reads of a delta.
@@ -162,7 +165,7 @@ var (
 	clusterName = regexp.MustCompile(`(?:outbound|inbound-vip)\|\d+\|[^|"]*\|([^|"]+)`)
 	configPath  = regexp.MustCompile(`/apis/networking\.istio\.io/\w+/namespaces/([^/"]+)/` +
 		`(destination-rule|virtual-service)/([^/"]+)`)
-	extension = regexp.MustCompile(`^extensions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
+	extension = regexp.MustCompile(`^extenst?ions\.istio\.io/(wasmplugin|trafficextension)/([^.]+)\.([^~]+)`)
 	kinds     = map[string]string{
 		"destination-rule": "DestinationRule", "virtual-service": "VirtualService",
 		"wasmplugin": "WasmPlugin", "trafficextension": "TrafficExtension",

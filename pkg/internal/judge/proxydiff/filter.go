@@ -72,8 +72,7 @@ func (s site) filters(kind string, before, after []node) {
 			in.filterConfig(f, b[partner[i]], kind)
 		case f.isRBAC() && in.policies(f.config(), nil):
 		default:
-			d := in.report(topicFilter, api.RiskHigh, "loses "+kind+" "+f.name, f.body, nil)
-			d.key, d.tuning = "loses filter "+f.name, f.isStock()
+			in.report(topicFilter, api.RiskHigh, "loses "+kind+" "+f.name, f.body, nil).key = "loses filter " + f.name
 		}
 	}
 	for _, j := range gained {

@@ -118,11 +118,35 @@ func envOf(c *corev1.Container, revision string) node {
 			env[v.Name] = string(encode(v.ValueFrom))
 		case v.Name == "PROXY_CONFIG" && json.Unmarshal([]byte(value), &config) == nil:
 			env[v.Name] = without(config, "discoveryAddress")
-		case v.Name != "CA_ADDR" && !strings.HasSuffix(v.Name, "REVISION") && (revision == "" || value != revision):
+			env["discoveryAddress"] = istiodAddress.ReplaceAllString(mesh.DiscoveryAddress(c), "istiod.")
+		case !strings.HasSuffix(v.Name, "REVISION") && (revision == "" || value != revision):
 			env[v.Name] = value
 		}
 	}
 	return env
+}
+
+// oldAddresses finds the settings with which a pod of the new revision would still call the old istiod.
+// A comparison cannot, as they are the same on both sides.
+func oldAddresses(pod *corev1.Pod, old *mesh.Revision) (deltas []delta) {
+	proxy := mesh.Proxy(&pod.Spec)
+	if proxy == nil || old == nil {
+		return nil
+	}
+	s := site{clue: clue{area: podArea}, resource: podArea, where: "the pod", out: &deltas}
+	service := old.Ref()
+	check := func(setting, address string, risk api.Risk) {
+		host, _, _ := strings.Cut(address, ":")
+		if strings.HasPrefix(host+".", service.Name+"."+service.Namespace+".") {
+			s.at(setting).report(topicAddress, risk, "still names the old "+service.Name+" in "+setting, host, host)
+		}
+	}
+	// The proxy would not move at all. The other settings work until the old revision is removed.
+	check("discoveryAddress", mesh.DiscoveryAddress(proxy), api.RiskHigh)
+	for _, v := range proxy.Env {
+		check(v.Name, v.Value, api.RiskMedium)
+	}
+	return deltas
 }
 
 // envEdits shows only switches and small numbers: any other value may be a credential.

@@ -93,7 +93,7 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 		} else if lead.topic != topicPod {
 			change.Risk = api.RiskLow
 		}
-	case lead.risk == api.RiskHigh && lead.topic != topicRejected:
+	case lead.risk == api.RiskHigh && lead.topic != topicRejected && lead.topic != topicAddress:
 		change.Why = "the cause is not known"
 	}
 	// No one place speaks for a change that is nearly everywhere.
@@ -108,12 +108,15 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 	return change
 }
 
-// releaseWide reports whether a change with no other cause is the release's own. A loss never is:
-// a policy in the root namespace is also lost everywhere.
+// releaseWide reports whether a change with no other cause is the release's own. A loss is only if it is
+// a known one: a policy in the root namespace is also lost everywhere.
 func (c *Comparison) releaseWide(r *row) bool {
+	if r.lead.topic == topicKnown {
+		return true
+	}
 	from, to := c.options.Old.Version, c.options.New.Version
 	if from.Known() && from.Compare(to) == 0 || r.lead.risk == api.RiskHigh && !r.lead.tuning ||
-		r.lead.topic == topicGained || r.lead.topic == topicPolicy {
+		r.lead.topic == topicGained || r.lead.topic == topicPolicy || r.lead.topic == topicAddress {
 		return false
 	}
 	for role, n := range r.roles {

@@ -105,7 +105,7 @@ func (s site) virtualHost(before, after node) {
 		handled = append(handled, "domains")
 		d := s.at("domains").report(topicRouting, api.RiskHigh,
 			"no longer answers to "+strings.Trim(brief(gone[0]), `"`), was, is)
-		d.key, d.tuning = "loses domains", true
+		d.key = "loses domains"
 	}
 	s.plain(without(before, handled...), without(after, handled...))
 }

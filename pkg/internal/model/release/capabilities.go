@@ -63,15 +63,21 @@ var (
 // Proxies.
 var (
 	// Proxies use delta xDS by default.
-	DeltaXDS = row("1.22", "", "pkg/config/constants and pilot/cmd/pilot-agent")
+	DeltaXDS = row("1.22", "", "pilot/pkg/features/experimental.go")
 	// syncz gives each type's lastError.
 	SynczLastError = row("1.23", "", "pilot/pkg/xds/debug.go")
 	// Waypoints report their requests as reporter="waypoint".
-	WaypointReporter = row("1.22", "", "pilot/pkg/model/telemetry.go")
+	WaypointReporter = row("1.22", "", "tests/integration/ambient/baseline_test.go")
 	// Listeners have the network filter istio_authn.
-	NetworkAuthnFilter = row("1.17", "1.20", "pilot/pkg/xds/filters")
+	NetworkAuthnFilter = row("1.17", "1.20", "pilot/pkg/xds/filters/filters.go")
 	// Listeners have the HTTP filter istio_authn.
-	HTTPAuthnFilter = row("1.14", "1.21", "pilot/pkg/networking/plugin/authn")
+	HTTPAuthnFilter = row("1.14", "1.21", "pilot/pkg/networking/plugin/authn/authentication.go")
+	// The name of a WasmPlugin's filter starts with its group and kind.
+	WasmNamePrefixed = row("1.21", "", "pilot/pkg/model/extensions.go")
+	// That group has a slip of spelling.
+	WasmNameMisspelt = row("1.21", "1.26", "pilot/pkg/model/extensions.go")
+	// istiod turns a WasmPlugin into a TrafficExtension, and names its filter so.
+	WasmAsTrafficExtension = row("1.30", "", "pilot/pkg/config/kube/extensions/translate.go")
 	// The inbound passthrough cluster is one for IPv4 and one for IPv6.
 	PassthroughClusterPerFamily = row("1.14", "1.23", "pilot/pkg/networking/util/util.go")
 )
