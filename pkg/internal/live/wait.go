@@ -19,14 +19,14 @@ func (d *Driver) watch(ctx context.Context) (err error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	d.stopWatch = stop
-	d.watcher, err = d.Cluster.Watch(ctx)
+	d.watcher, err = d.Cluster.Watch(ctx, d.mesh.Workloads...)
 	return err
 }
 
 // workload returns a move's as it is now, or nil if it is gone.
 func (d *Driver) workload(move step.Move) *mesh.Workload {
 	w := d.watcher.Workload(move.Object)
-	if w != nil && w.Object == nil {
+	if w != nil && !d.watcher.Follows(move.Object) {
 		w.Replicas = move.Replicas
 	}
 	return w

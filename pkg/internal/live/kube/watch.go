@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -46,18 +47,26 @@ type Watcher struct {
 }
 
 // Watch returns once the watcher has seen the whole cluster. It runs until ctx ends.
-func (c *Client) Watch(ctx context.Context) (*Watcher, error) {
+// It follows Argo's Rollouts only if the given workloads include one.
+func (c *Client) Watch(ctx context.Context, workloads ...*mesh.Workload) (*Watcher, error) {
 	// Informers log each broken connection to stderr, though they recover by themselves.
 	running, stop := context.WithCancelCause(klog.NewContext(ctx, klog.Logger{}))
 	w := &Watcher{stopped: running.Done(), reason: func() error { return context.Cause(running) }, stop: stop}
 	var group errgroup.Group
 	w.controllers = map[string]cache.Indexer{}
-	for r, source := range c.sources(metav1.NamespaceAll) {
+	rollouts := slices.ContainsFunc(workloads, func(w *mesh.Workload) bool {
+		return w.Ref.Kind == snapshot.Rollouts.Kind
+	})
+	for r, source := range c.sources(ctx, metav1.NamespaceAll, rollouts) {
 		indexers := cache.Indexers{}
 		if r == snapshot.Pods.Resource {
 			indexers[byOwner] = ownerKey
 		}
-		informer := cache.NewSharedIndexInformer(source, r.New().(runtime.Object), 0, indexers)
+		example, typed := r.New().(runtime.Object)
+		if !typed {
+			example = &unstructured.Unstructured{}
+		}
+		informer := cache.NewSharedIndexInformer(source, example, 0, indexers)
 		group.Go(func() error {
 			err := w.start(running, r, source, informer)
 			if err != nil {
@@ -94,17 +103,13 @@ func sourceOf[List runtime.Object](client typedClient[List]) *cache.ListWatch {
 func (w *Watcher) start(
 	ctx context.Context, r *snapshot.Resource, source *cache.ListWatch, informer cache.SharedIndexInformer,
 ) error {
-	// An informer retries without end, so a plain watch first finds out whether it can work at all.
-	trial, err := source.WatchWithContext(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + FieldManager})
-	if err != nil {
+	if err := tryWatch(ctx, source); err != nil {
 		return err
 	}
-	trial.Stop()
-
 	if err := informer.SetTransform(trimmed); err != nil {
 		return err
 	}
-	err = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
+	err := informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
 		if apierrors.IsForbidden(err) || !informer.HasSynced() && !apierrors.IsResourceExpired(err) {
 			w.stop(watchError(r, err))
 		}
@@ -149,7 +154,7 @@ func ownerKey(item any) ([]string, error) {
 }
 
 // Workload returns a controller as it is now, with its unfinished pods, or nil if it is gone.
-// Of a kind that is not watched, only Ref and Pods are known.
+// Of a kind that is not watched, only Ref and Pods are known, and of a Rollout also Replicas.
 func (w *Watcher) Workload(ref api.Object) *mesh.Workload {
 	workload := &mesh.Workload{Ref: ref}
 	if controllers, watched := w.controllers[ref.Kind]; watched {
@@ -157,7 +162,11 @@ func (w *Watcher) Workload(ref api.Object) *mesh.Workload {
 		if !found {
 			return nil
 		}
-		workload = mesh.NewWorkload(item.(metav1.Object))
+		if rollout, ok := item.(*unstructured.Unstructured); ok {
+			workload.Replicas = replicasOf(rollout)
+		} else {
+			workload = mesh.NewWorkload(item.(metav1.Object))
+		}
 	}
 	items, _ := w.pods.ByIndex(byOwner, ref.String()) // Fails only for an unknown index.
 	for _, item := range items {
@@ -166,6 +175,9 @@ func (w *Watcher) Workload(ref api.Object) *mesh.Workload {
 	slices.SortFunc(workload.Pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return workload
 }
+
+// Follows reports whether the watcher knows how many pods a workload wants.
+func (w *Watcher) Follows(ref api.Object) bool { return w.controllers[ref.Kind] != nil }
 
 // Until calls done now and after changes, until it is true or fails. If ctx or the watcher
 // ends first, it returns the cause. Many goroutines can wait at once.
@@ -222,7 +234,7 @@ func (c *Client) ReadWorkloads(ctx context.Context, workloads []api.Object) (*Wa
 	w.pods = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byOwner: ownerKey})
 	var group errgroup.Group
 	for namespace := range namespaces {
-		for r, source := range c.sources(namespace) {
+		for r, source := range c.sources(ctx, namespace, kinds.Has(snapshot.Rollouts.Kind)) {
 			store := w.pods
 			if r != snapshot.Pods.Resource {
 				store = cmp.Or(w.controllers[r.Kind], cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil))
@@ -239,12 +251,18 @@ func (c *Client) ReadWorkloads(ctx context.Context, workloads []api.Object) (*Wa
 	return w, group.Wait()
 }
 
-func (c *Client) sources(namespace string) map[*snapshot.Resource]*cache.ListWatch {
+func (c *Client) sources(ctx context.Context, namespace string, rollouts bool) map[*snapshot.Resource]*cache.ListWatch {
 	apps := c.Kube.AppsV1()
-	return map[*snapshot.Resource]*cache.ListWatch{
+	all := map[*snapshot.Resource]*cache.ListWatch{
 		snapshot.Pods.Resource:         sourceOf(c.Kube.CoreV1().Pods(namespace)),
 		snapshot.Deployments.Resource:  sourceOf(apps.Deployments(namespace)),
 		snapshot.StatefulSets.Resource: sourceOf(apps.StatefulSets(namespace)),
 		snapshot.DaemonSets.Resource:   sourceOf(apps.DaemonSets(namespace)),
 	}
+	if rollouts {
+		if source := c.rolloutSource(ctx, namespace); source != nil {
+			all[snapshot.Rollouts.Resource] = source
+		}
+	}
+	return all
 }
