@@ -1,9 +1,11 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,8 +22,9 @@ type moveFlags struct {
 	write  writeFlags
 	target targetFlags
 	// options holds the value of each flag that an unfinished run keeps, given or not.
-	options                     record.Options
-	prometheus, excludeSelector string
+	options         record.Options
+	prometheus      record.Prometheus
+	excludeSelector string
 }
 
 func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
@@ -56,8 +59,11 @@ func (f *moveFlags) command(cmd *cobra.Command, stdin io.Reader) (command app.Co
 	if err := upgrade.CheckOptions(*step.Convert(given, &command.Options)); err != nil {
 		return command, err
 	}
-	if cmd.Flags().Changed("prometheus") {
-		command.Prometheus = &f.prometheus
+	if command.Prometheus = f.prometheus; cmp.Or(f.prometheus.Config, record.None) != record.None {
+		// The next run may start in another folder.
+		if command.Prometheus.Config, err = filepath.Abs(f.prometheus.Config); err != nil {
+			return command, err
+		}
 	}
 	if command.Target, err = f.target.target(stdin); err != nil || f.excludeSelector == "" {
 		return command, err

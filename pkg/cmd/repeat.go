@@ -12,7 +12,9 @@ import (
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // privateFlags can hold a credential, so their values are never repeated.
-var privateFlags = []string{"set", "prometheus", "prometheus-query", "gate-command", "istioctl-mirror"}
+var privateFlags = []string{
+	"set", "prometheus", "prometheus-matcher", "prometheus-query", "gate-command", "istioctl-mirror",
+}
 
 // sharedFlags returns a function that repeats the flags of one command which a sibling takes too.
 func sharedFlags(cmd *cobra.Command) func(sibling string) string {

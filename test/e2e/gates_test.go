@@ -117,6 +117,25 @@ func TestGates(t *testing.T) {
 			blames("rejects/app", "rejected its Listener config")
 		wantOnlyWaveBack(t, "rejects")
 	})
+	t.Run("a rejected cluster that istiod has forgotten", func(t *testing.T) {
+		// Envoy wants a DNS refresh rate above 1 ms.
+		c.Apply(t, `{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter,
+  metadata: {namespace: quiet, name: bad},
+  spec: {configPatches: [{applyTo: CLUSTER, patch: {operation: MERGE, value: {dns_refresh_rate: 0.0001s}},
+    match: {proxy: {proxyVersion: "`+c.Programs.VersionNew+`"},
+      cluster: {service: kubernetes.default.svc.cluster.local}}}]}}`)
+		promote(t, "quiet", "--on-failure", "halt").exits(api.ExitGateFailed).blames("quiet/app", "DnsRefreshRate")
+		c.Kubectl(t, "create", "service", "clusterip", "unrelated", "--tcp", "80", "-n", "quiet")
+		lab.Eventually(t, func() error {
+			if r := promote(t, "quiet").exits(api.ExitGateFailed); !strings.Contains(r.stdout, "cds.update_rejected") {
+				return fmt.Errorf("the counter is not named: %s", r.stdout)
+			}
+			return nil
+		})
+		promote(t, "quiet", "--on-failure", "rollback-wave").exits(api.ExitGateFailed)
+		wantOnlyWaveBack(t, "quiet")
+		c.Kubectl(t, "delete", "envoyfilter/bad", "service/unrelated", "-n", "quiet")
+	})
 	t.Run("pods that never get ready fail again after a halt, and go back", func(t *testing.T) {
 		promote(t, "stuck", "--timeout", "3s", "--on-failure", "halt").exits(api.ExitGateFailed).
 			gated("ready", api.GateFailed)
@@ -165,7 +184,9 @@ func TestGates(t *testing.T) {
 
 		// Prometheus needs up to 10 s to find a new pod, so the wave is halted until then.
 		prometheus.AwaitScrapes(t)
-		judge("--soak", "0s", "--gate-command", "false").exits(api.ExitGateFailed)
+		judge("--prometheus-matcher", `cluster="other"`).exits(api.ExitError).says("matches no series")
+		judge("--prometheus-matcher", `namespace="watched"`, "--soak", "0s", "--gate-command", "false").
+			exits(api.ExitGateFailed)
 		prometheus.AwaitScrapes(t)
 
 		c.Kubectl(t, "annotate", "pods", "--all", "-n", "watched", lab.AnnotationFailRequests+"="+lab.AnyVersion)

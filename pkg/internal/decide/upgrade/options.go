@@ -28,9 +28,6 @@ const (
 	Halt         OnFailure = "halt"
 )
 
-// NoPrometheus, as an address, drops the one that was kept.
-const NoPrometheus = "none"
-
 // Defaults returns the options that hold where no flag and no unfinished run says otherwise.
 func Defaults(verb Verb) record.Options {
 	waves := "10%,50%,100%"
@@ -100,7 +97,7 @@ func (g *Goal) owner() string {
 func (g *Goal) keepOptions(private *record.Private) (err error) {
 	kept := ptr.Deref(g.Record.Kept, record.Kept{Command: g.owner()})
 	if g.Record.Kept == nil {
-		private.Prometheus, private.Queries = "", nil
+		private.Prometheus, private.Queries = record.Prometheus{}, nil
 	}
 	inherited := kept.Options
 	if kept.Command != g.owner() {
@@ -124,14 +121,13 @@ func (g *Goal) keepOptions(private *record.Private) (err error) {
 	} else if len(private.Queries) > 0 {
 		taken = append(taken, "--prometheus-query")
 	}
-	if g.Prometheus != nil {
-		private.Prometheus = strings.TrimPrefix(*g.Prometheus, NoPrometheus)
-	} else if private.Prometheus != "" {
-		taken = append(taken, "--prometheus")
-	}
-	g.gates.Prometheus, g.gates.Queries, g.gates.Command = private.Prometheus, private.Queries, g.Script
-	if g.gates.Runs(step.GateQuery) && g.gates.Prometheus == "" {
-		return errors.New("--prometheus-query needs --prometheus, with the server's address")
+	server, flags := g.Prometheus.Over(private.Prometheus)
+	private.Prometheus, taken = server, append(taken, flags...)
+	g.gates.Prometheus, g.gates.Queries, g.gates.Command = server.Address, private.Queries, g.Script
+	g.gates.PrometheusMatcher, g.gates.PrometheusConfig = server.Matcher, server.Config
+	g.gates.PrometheusConfigGiven = server.Config != "" && g.Prometheus.Config != "" && g.Prometheus.Address != ""
+	if server.Address == "" && (g.gates.Runs(step.GateQuery) || server.Matcher != "") {
+		return errors.New("--prometheus-query and --prometheus-matcher need --prometheus, with the server's address")
 	}
 	if slices.Contains(g.gates.Skip, step.GateCommand) {
 		kept.Scripted, kept.AwaitScript = false, nil

@@ -42,7 +42,8 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		Soak: &metav1.Duration{Duration: time.Hour},
 		Skip: &[]string{step.GateConnected}, MaxErrorIncrease: new(5.0), MinRequests: new(7), RequireTraffic: new(true),
 	})
-	first.Prometheus, first.Queries = new(address), []string{`up{token="hunter2"} == 0`}
+	first.Prometheus = record.Prometheus{Address: address, Config: "/http.yml", Matcher: `tenant="hunter2"`}
+	first.Queries = []string{`up{token="hunter2"} == 0`}
 	wavesOf := func(text string) waves.List {
 		parsed, err := waves.Parse(text)
 		if err != nil {
@@ -52,7 +53,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 	}
 	again, part := promote(record.Options{}), Intent{Verb: Canary, Scope: plan.Scope{Namespaces: []string{"shop"}}}
 	withoutPrometheus := skipping(step.GateConnected, step.GateQuery)
-	withoutPrometheus.Prometheus = new(NoPrometheus)
+	withoutPrometheus.Prometheus.Address = record.None
 	for name, c := range map[string]struct {
 		then   []Intent
 		change func(*moving)
@@ -66,7 +67,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		}), again}, func(m *moving) { m.gates.Soak, m.gates.MaxErrorIncrease, m.gates.RequireTraffic = 0, 0, false }},
 		"no gate is skipped any more": {[]Intent{skipping(), again}, func(m *moving) { m.gates.Skip = []string{} }},
 		"Prometheus is dropped": {[]Intent{withoutPrometheus, again}, func(m *moving) {
-			m.gates.Prometheus, m.gates.Queries = "", nil
+			m.gates.Prometheus, m.gates.PrometheusConfig, m.gates.PrometheusMatcher, m.gates.Queries = "", "", "", nil
 		}},
 		"a canary takes only the gates": {[]Intent{part}, func(m *moving) { m.waves = wavesOf("100%") }},
 		"and leaves the waves":          {[]Intent{part, again}, func(*moving) {}},
@@ -74,6 +75,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		want := moving{wavesOf("shop,100%"), plan.StrategyTags, Halt, step.Gates{
 			Soak: time.Hour, Skip: []string{step.GateConnected}, MaxErrorIncrease: 5, MinRequests: 7,
 			RequireTraffic: true, Prometheus: address, Queries: first.Queries,
+			PrometheusConfig: "/http.yml", PrometheusMatcher: first.Prometheus.Matcher,
 		}}
 		c.change(&want)
 		w := worldIn(t, api.PhaseCanary)
@@ -90,7 +92,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 
 func TestAFinishedRunKeepsNothing(t *testing.T) {
 	w := worldIn(t, api.PhaseCanary)
-	w.Private.Prometheus, w.Private.Queries = "http://prometheus.test", []string{"up == 0"}
+	w.Private.Address, w.Private.Queries = "http://prometheus.test", []string{"up == 0"}
 	if g := after(t, &w, promote(record.Options{})); g.gates.Prometheus != "" || g.gates.Queries != nil {
 		t.Errorf("gates: %+v", g.gates)
 	}

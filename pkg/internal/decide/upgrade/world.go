@@ -27,8 +27,8 @@ type Intent struct {
 	// Scope's namespaces are also those of a partial rollback.
 	plan.Scope
 	Options record.Options
-	// Prometheus is nil where the flag was not given. These three can hold credentials.
-	Prometheus *string
+	// Prometheus is empty where a flag was not given. These three can hold credentials.
+	Prometheus record.Prometheus
 	Queries    []string
 	Script     string
 

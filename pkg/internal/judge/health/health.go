@@ -2,11 +2,7 @@
 package health
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -89,40 +85,4 @@ func alarm(gate, failed, passed string) func(wave) api.GateCheck {
 		}
 		return verdict(problems, failed, passed)
 	}
-}
-
-// connected wants every proxy connected to the new istiod, with no config rejected.
-func (w wave) connected() api.GateCheck {
-	if w.Connections == nil {
-		return api.GateCheck{Result: api.GateUnknown, Summary: "istiod was not asked about its proxies"}
-	}
-	var problems []api.Problem
-	proxies, passed := 0, "proxies are connected, and have accepted their config"
-	for _, member := range w.present {
-		for _, pod := range w.Workloads[member.Object].Serving(w.Revision) {
-			proxies++
-			connection, found := w.Connections[pod.Name+"."+pod.Namespace]
-			if !found {
-				connection.Trouble = "is not connected to istiod"
-				if address, set := mesh.DiscoveryAddress(pod); set {
-					connection.Trouble += " " + w.Revision + "; its " + address.String()
-				}
-			}
-			if connection.Trouble != "" && !(connection.Rejected && member.Rejecting) {
-				problems = append(problems, api.Problem{
-					Object: member.Object, Reason: "the proxy of pod " + pod.Name + " " + connection.Trouble,
-					Fix: fmt.Sprintf("see what changes for it: kubectl meshupgrade proxy-diff %s/%s -n %s -o wide",
-						member.Kind, member.Name, member.Namespace),
-				})
-				break
-			}
-		}
-	}
-	if proxies == 0 {
-		return inconclusive("no proxy is ready on " + w.Revision)
-	}
-	if slices.ContainsFunc(w.present, func(m step.Member) bool { return m.Rejecting }) {
-		passed += ", apart from some that rejected it before the move too"
-	}
-	return verdict(problems, "proxies rejected their config, or are not connected", passed)
 }

@@ -31,6 +31,7 @@ func TestAWavePassesOnlyOnEvidence(t *testing.T) {
 	blind := func(name string) func() { return func() { e.Unseen[name] = api.Problem{Reason: "forbidden"} } }
 	failRequests := func() { e.Traffic.Add(web, "destination", "503", "", 500) }
 	reject := func() { e.Connections["web-1.shop"] = step.Connection{Trouble: "rejected it", Rejected: true} }
+	count := func() { e.Connections["web-1.shop"] = step.Connection{RejectedClusters: true} }
 	unhealthy := func() {
 		gate.Members[0].Baseline, e.Workloads[web] = step.Baseline{Unhealthy: true, Ready: 2}, workloadOf("NNn")
 	}
@@ -52,6 +53,13 @@ func TestAWavePassesOnlyOnEvidence(t *testing.T) {
 		{"one proxy is not connected", func() { delete(e.Connections, "web-2.shop") }, failed, step.GateConnected},
 		{"one proxy rejects its config", reject, failed, step.GateConnected},
 		{"it did so before too", func() { reject(); gate.Members[0].Rejecting = true }, "", ""},
+		{"as an istiod before 1.23 shows it", func() {
+			e.Connections["web-1.shop"], gate.Members[0].Rejecting = step.Connection{Trouble: "has not accepted"}, true
+		}, "", ""},
+		{"only its counter shows a rejection", count, failed, step.GateConnected},
+		{"as did the old pod's", func() { count(); gate.Members[0].RejectedClusters = true }, "", ""},
+		{"which excuses no other", func() { reject(); gate.Members[0].RejectedClusters = true },
+			failed, step.GateConnected},
 		{"a failure outweighs a doubt", func() { blind(step.GateReady)(); failRequests() }, failed, step.GateTraffic},
 		{"also in one gate", func() { blind(step.GateTraffic)(); failRequests() }, failed, step.GateTraffic},
 		{"a skipped gate", func() { failRequests(); gate.Gates.Skip = []string{step.GateTraffic} }, "", ""},

@@ -1,6 +1,7 @@
 package proxydiff
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -13,7 +14,11 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
-const podArea = "pod"
+const (
+	podArea = "pod"
+	// defaultDiscoveryAddress is the agent's own, which the injector leaves out.
+	defaultDiscoveryAddress = "istiod.istio-system.svc:15012"
+)
 
 var (
 	istiodAddress = regexp.MustCompile(`\bistiod-[a-z0-9-]+\.`)
@@ -118,7 +123,7 @@ func envOf(c *corev1.Container, revision string) node {
 			env[v.Name] = string(encode(v.ValueFrom))
 		case v.Name == "PROXY_CONFIG" && json.Unmarshal([]byte(value), &config) == nil:
 			env[v.Name] = without(config, "discoveryAddress")
-			env["discoveryAddress"] = istiodAddress.ReplaceAllString(mesh.DiscoveryAddress(c), "istiod.")
+			env["discoveryAddress"] = cmp.Or(text(config, "discoveryAddress"), defaultDiscoveryAddress)
 		case !strings.HasSuffix(v.Name, "REVISION") && (revision == "" || value != revision):
 			env[v.Name] = value
 		}
@@ -142,7 +147,8 @@ func oldAddresses(pod *corev1.Pod, old *mesh.Revision) (deltas []delta) {
 		}
 	}
 	// The proxy would not move at all. The other settings work until the old revision is removed.
-	check("discoveryAddress", mesh.DiscoveryAddress(proxy), api.RiskHigh)
+	discovery, _ := mesh.DiscoveryAddress(pod)
+	check("discoveryAddress", cmp.Or(discovery.Value, defaultDiscoveryAddress), api.RiskHigh)
 	for _, v := range proxy.Env {
 		check(v.Name, v.Value, api.RiskMedium)
 	}

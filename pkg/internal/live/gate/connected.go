@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,9 @@ const (
 	monitoringPort = 15014
 	maxSyncz       = 256 << 20
 	rejected       = "rejected its "
-	maxRejection   = 300
+	// answerTime is ample for a proxy to answer a push.
+	answerTime   = time.Second
+	maxRejection = 300
 )
 
 // connection is one entry of istiod's /debug/syncz.
@@ -32,11 +35,19 @@ type connection struct {
 	Resources map[string]struct {
 		LastError string `json:"lastError"`
 	} `json:"resources"`
-	ClusterSent   string `json:"cluster_sent"`
-	ClusterAcked  string `json:"cluster_acked"`
-	ListenerSent  string `json:"listener_sent"`
-	ListenerAcked string `json:"listener_acked"`
+	ClusterSent    string `json:"cluster_sent"`
+	ClusterAcked   string `json:"cluster_acked"`
+	ListenerSent   string `json:"listener_sent"`
+	ListenerAcked  string `json:"listener_acked"`
+	RouteSent      string `json:"route_sent"`
+	RouteAcked     string `json:"route_acked"`
+	EndpointSent   string `json:"endpoint_sent"`
+	EndpointAcked  string `json:"endpoint_acked"`
+	ExtensionSent  string `json:"extensionconfig_sent"`
+	ExtensionAcked string `json:"extensionconfig_acked"`
 }
+
+func proxyID(pod *corev1.Pod) string { return pod.Name + "." + pod.Namespace }
 
 func (c connection) state() step.Connection {
 	for _, typeURL := range slices.Sorted(maps.Keys(c.Resources)) {
@@ -47,7 +58,8 @@ func (c connection) state() step.Connection {
 			}
 		}
 	}
-	if c.Resources == nil && (c.ClusterSent != c.ClusterAcked || c.ListenerSent != c.ListenerAcked) {
+	if c.Resources == nil && (c.ClusterSent != c.ClusterAcked || c.ListenerSent != c.ListenerAcked ||
+		c.RouteSent != c.RouteAcked || c.EndpointSent != c.EndpointAcked || c.ExtensionSent != c.ExtensionAcked) {
 		return step.Connection{Trouble: "has not accepted its latest config"}
 	}
 	return step.Connection{}
@@ -80,6 +92,29 @@ func connectionsOf(ctx context.Context, c *kube.Client, pod *corev1.Pod) (list [
 	return list, nil
 }
 
+// lasting keeps the troubles that a second look shows too. An istiod without lastError tells a rejection from a push
+// that is under way only so.
+func lasting(
+	ctx context.Context, first map[string]step.Connection, look func() map[string]step.Connection,
+) map[string]step.Connection {
+	var second map[string]step.Connection
+	for id, connection := range first {
+		if connection.Trouble == "" || connection.Rejected {
+			continue
+		}
+		if second == nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(answerTime):
+			}
+			second = map[string]step.Connection{}
+			maps.Copy(second, look())
+		}
+		first[id] = second[id]
+	}
+	return first
+}
+
 // Connections asks every replica of a revision, as each knows only its own proxies. The key is pod.namespace.
 func Connections(ctx context.Context, c *kube.Client, namespace, revision string) (map[string]step.Connection, error) {
 	replicas, err := ReadyIstiods(ctx, c, namespace, revision)
@@ -93,9 +128,9 @@ func Connections(ctx context.Context, c *kube.Client, namespace, revision string
 			return nil, err
 		}
 		for _, each := range list {
-			// A preview can come under a proxy's name, and must not hide its rejection.
-			if !all[each.Proxy].Rejected {
-				all[each.Proxy] = each.state()
+			// A preview can come under a proxy's name, and must not hide its trouble.
+			if state := each.state(); state.Rejected || all[each.Proxy].Trouble == "" {
+				all[each.Proxy] = state
 			}
 		}
 	}

@@ -15,14 +15,19 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 const (
 	requestsMetric = "istio_requests_total"
-	statsPort      = 15090
-	maxStats       = 64 << 20
-	scrapesAtOnce  = 8
+	// Istio's bootstrap keeps this one, whatever else it filters out.
+	rejectedClustersMetric = "envoy_cluster_manager_cds_update_rejected"
+
+	statsPort     = 15090
+	maxStats      = 64 << 20
+	scrapesAtOnce = 8
 	// podsScraped bounds the port-forwards for one workload, whose replicas are alike.
 	podsScraped = 10
 )
@@ -34,7 +39,7 @@ func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Memb
 	window time.Duration,
 ) (step.Counts, error) {
 	if gates.Prometheus != "" {
-		return countInPrometheus(ctx, gates.Prometheus, members, window)
+		return countInPrometheus(ctx, gates, members, serving, window)
 	}
 	found := step.Counts{}
 	var mu sync.Mutex
@@ -44,7 +49,7 @@ func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Memb
 		pods := serving[member.Object]
 		for _, pod := range pods[:min(len(pods), podsScraped)] {
 			group.Go(func() error {
-				series, err := g.scrape(ctx, pod)
+				series, err := g.scrape(ctx, pod, "", requestsMetric)
 				mu.Lock()
 				defer mu.Unlock()
 				for _, metric := range series {
@@ -62,24 +67,53 @@ func (g *Gates) count(ctx context.Context, gates step.Gates, members []step.Memb
 	return found, group.Wait()
 }
 
-func (g *Gates) scrape(ctx context.Context, pod *corev1.Pod) ([]*dto.Metric, error) {
+// countRejections adds to each connection what its proxy has counted. With delta xDS a rejected cluster is not sent
+// again, so istiod forgets the rejection when any other cluster changes.
+func (g *Gates) countRejections(
+	ctx context.Context, serving map[api.Object][]*corev1.Pod, connections map[string]step.Connection,
+) {
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(scrapesAtOnce)
+	for _, pods := range serving {
+		for _, pod := range pods[:min(len(pods), podsScraped)] {
+			if !mesh.ProxyVersion(pod).Has(release.DeltaXDS) {
+				continue
+			}
+			group.Go(func() error {
+				series, _ := g.scrape(ctx, pod, "?filter=update_rejected", rejectedClustersMetric)
+				mu.Lock()
+				defer mu.Unlock()
+				if connection, found := connections[proxyID(pod)]; found {
+					connection.Uncounted = len(series) == 0
+					connection.RejectedClusters = len(series) > 0 && series[0].GetUntyped().GetValue() > 0
+					connections[proxyID(pod)] = connection
+				}
+				return nil
+			})
+		}
+	}
+	_ = group.Wait() // A failure shows as Uncounted.
+}
+
+func (g *Gates) scrape(ctx context.Context, pod *corev1.Pod, query, metric string) ([]*dto.Metric, error) {
 	stats, err := g.Cluster.GetFromPod(ctx, kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: statsPort},
-		"/stats/prometheus", maxStats)
+		"/stats/prometheus"+query, maxStats)
 	if err != nil {
 		return nil, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	return requestSeries(stats)
+	return seriesOf(stats, metric)
 }
 
-// requestSeries parses only the one metric, so that no oddity among Envoy's thousands can fail it.
-func requestSeries(stats []byte) ([]*dto.Metric, error) {
+// seriesOf parses only the one metric, so that no oddity among Envoy's thousands can fail it.
+func seriesOf(stats []byte, metric string) ([]*dto.Metric, error) {
 	var wanted bytes.Buffer
 	for line := range bytes.Lines(stats) {
-		if bytes.HasPrefix(line, []byte(requestsMetric+"{")) {
+		if bytes.HasPrefix(line, []byte(metric+"{")) || bytes.HasPrefix(line, []byte(metric+" ")) {
 			wanted.Write(line)
 		}
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(&wanted)
-	return families[requestsMetric].GetMetric(), err
+	return families[metric].GetMetric(), err
 }

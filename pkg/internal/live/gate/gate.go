@@ -54,14 +54,21 @@ func (g *Gates) Measure(ctx context.Context, capture step.Capture) []step.Member
 	var connections map[string]step.Connection
 	var before step.Counts
 	if len(serving) > 0 && capture.Gates.Runs(step.GateConnected) {
-		connections, _ = Connections(ctx, g.Cluster, g.Mesh.IstioNamespace, capture.Revision)
+		look := func() map[string]step.Connection {
+			found, _ := Connections(ctx, g.Cluster, g.Mesh.IstioNamespace, capture.Revision)
+			return found
+		}
+		connections = lasting(ctx, look(), look)
+		g.countRejections(ctx, serving, connections)
 	}
 	if len(unmeasured) > 0 && capture.Gates.Runs(step.GateTraffic) {
 		before, _ = g.count(ctx, capture.Gates, unmeasured, serving, baselineWindow)
 	}
 	for i, member := range members {
 		for _, pod := range serving[member.Object] {
-			members[i].Rejecting = members[i].Rejecting || connections[pod.Name+"."+pod.Namespace].Rejected
+			connection := connections[proxyID(pod)]
+			members[i].Rejecting = members[i].Rejecting || connection.Trouble != ""
+			members[i].RejectedClusters = members[i].RejectedClusters || connection.RejectedClusters
 		}
 		if member.Before == nil {
 			members[i].Before = before[member.Object]
@@ -116,7 +123,7 @@ func (s *soak) note(watcher *kube.Watcher) map[api.Object]*mesh.Workload {
 		if w == nil {
 			continue
 		}
-		if before := s.Mesh.Workload(member.Object); w.Object == nil && before != nil {
+		if before := s.Mesh.Workload(member.Object); !watcher.Follows(member.Object) && before != nil {
 			w.Replicas = before.Replicas
 		}
 		if incident := s.seen.Incident(member, w, s.gate.Revision); incident != "" {
@@ -174,6 +181,10 @@ func (s *soak) gather(ctx context.Context, workloads map[api.Object]*mesh.Worklo
 		Workloads: workloads, Incidents: s.incidents, Alarms: map[string][]api.Problem{},
 		Unseen: map[string]api.Problem{},
 	}
+	serving := map[api.Object][]*corev1.Pod{}
+	for ref, w := range workloads {
+		serving[ref] = w.Serving(s.gate.Revision)
+	}
 	var err error
 	if s.gate.Runs(step.GateConnected) {
 		namespace, revision := s.Mesh.IstioNamespace, s.gate.Revision
@@ -183,14 +194,12 @@ func (s *soak) gather(ctx context.Context, workloads map[api.Object]*mesh.Worklo
 				Reason: err.Error(),
 				Fix:    "let its port 15014 be reached by port-forward, or pass --skip-gates connected",
 			}
+		} else {
+			s.countRejections(ctx, serving, evidence.Connections)
 		}
 	}
 	if _, outcome := s.verdict(evidence); outcome == api.OutcomeGateFailed || !s.gate.Runs(step.GateTraffic) {
 		return evidence
-	}
-	serving := map[api.Object][]*corev1.Pod{}
-	for ref, w := range workloads {
-		serving[ref] = w.Serving(s.gate.Revision)
 	}
 	if evidence.Traffic, err = s.count(ctx, s.gate.Gates, s.gate.Members, serving, time.Since(s.began)); err != nil {
 		evidence.Unseen[step.GateTraffic] = api.Problem{

@@ -52,6 +52,9 @@ func TestConnectionTrouble(t *testing.T) {
 		},
 		{`{"cluster_sent": "1", "cluster_acked": "1"}`, "", false},
 		{`{"cluster_sent": "2", "cluster_acked": "1"}`, "has not accepted its latest config", false},
+		{`{"route_sent": "2", "route_acked": "1"}`, "has not accepted its latest config", false},
+		{`{"endpoint_sent": "2", "endpoint_acked": "1"}`, "has not accepted its latest config", false},
+		{`{"extensionconfig_sent": "1"}`, "has not accepted its latest config", false},
 		{`{"listener_sent": "1"}`, "has not accepted its latest config", false},
 	} {
 		var entry connection
@@ -61,6 +64,17 @@ func TestConnectionTrouble(t *testing.T) {
 		if got := entry.state(); got != (step.Connection{Trouble: c.want, Rejected: c.final}) {
 			t.Errorf("%s: got %+v; want %q, %t", c.entry, got, c.want, c.final)
 		}
+	}
+}
+
+func TestOnlyALastingTroubleIsABaseline(t *testing.T) {
+	unanswered := step.Connection{Trouble: "has not accepted its latest config"}
+	got := lasting(t.Context(), map[string]step.Connection{"slow": unanswered, "stuck": unanswered, "later": {}},
+		func() map[string]step.Connection {
+			return map[string]step.Connection{"slow": {}, "stuck": unanswered, "later": unanswered}
+		})
+	if got["slow"].Trouble != "" || got["stuck"] != unanswered || got["later"].Trouble != "" {
+		t.Errorf("got %+v", got)
 	}
 }
 
@@ -104,17 +118,18 @@ func TestRequestSeries(t *testing.T) {
 		"# TYPE istio_requests_total counter\n" + wanted:                        1,
 		"envoy_odd{{{ 1\n" + wanted + "istio_requests_total_bytes{a=\"b\"} 9\n": 1,
 	} {
-		if series, err := requestSeries([]byte(stats)); err != nil || len(series) != want ||
+		if series, err := seriesOf([]byte(stats), requestsMetric); err != nil || len(series) != want ||
 			want > 0 && series[0].GetUntyped().GetValue() != 7 {
 			t.Errorf("%q: got %v, %v", stats, series, err)
 		}
 	}
-	if series, err := requestSeries([]byte(wanted[:30])); err == nil {
+	if series, err := seriesOf([]byte(wanted[:30]), requestsMetric); err == nil {
 		t.Errorf("half a line gave %v, want an error", series)
 	}
 	property(t, func(t *rapid.T) {
 		noise := func() string { return string(rapid.SliceOf(rapid.Byte()).Draw(t, "noise")) }
-		if series, err := requestSeries([]byte(noise() + "\n" + wanted + noise())); err != nil || len(series) != 1 {
+		stats := []byte(noise() + "\n" + wanted + noise())
+		if series, err := seriesOf(stats, requestsMetric); err != nil || len(series) != 1 {
 			t.Fatalf("among other lines: got %v, %v", series, err)
 		}
 	})

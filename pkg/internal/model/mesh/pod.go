@@ -39,16 +39,6 @@ func Env(container *corev1.Container, name string) (value string, set bool) {
 	return "", false
 }
 
-// DiscoveryAddress returns the istiod that a proxy calls, or "" if its settings are not in its environment.
-func DiscoveryAddress(proxy *corev1.Container) string {
-	// The injector leaves out the agent's default.
-	config := struct{ DiscoveryAddress string }{"istiod.istio-system.svc:15012"}
-	if text, _ := Env(proxy, "PROXY_CONFIG"); json.Unmarshal([]byte(text), &config) != nil {
-		return ""
-	}
-	return config.DiscoveryAddress
-}
-
 // RevisionOf returns the revision that a pod's proxy is tied to, or "" if it has no proxy.
 // The revision label is only a request and may be a tag, so it counts only where nothing injected the pod.
 func RevisionOf(pod *corev1.Pod) string {

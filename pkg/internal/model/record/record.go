@@ -67,8 +67,8 @@ type Private struct {
 	// Replaced holds whole objects as they were before being rendered again.
 	Replaced []*unstructured.Unstructured `json:"replaced,omitempty"`
 	// Prometheus and Queries belong to Record.Kept.
-	Prometheus string   `json:"prometheus,omitempty"`
-	Queries    []string `json:"queries,omitempty"`
+	Prometheus
+	Queries []string `json:"queries,omitempty"`
 }
 
 // HelmReleases names the releases of an upgrade. Base is zero where no release owns the CRDs.

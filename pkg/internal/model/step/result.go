@@ -84,6 +84,8 @@ type Connection struct {
 	// Trouble is empty for a proxy that has accepted its config. Rejected is set where waiting cannot mend it.
 	Trouble  string
 	Rejected bool
+	// RejectedClusters is from the proxy's own counter. Uncounted is set where that could not be read.
+	RejectedClusters, Uncounted bool
 }
 
 // Counts holds each workload's requests by reporter. A request is seen at both its ends, so reporters are never summed.

@@ -25,6 +25,8 @@ type Member struct {
 	Baseline
 	// Rejecting is set where its proxies rejected their config before the move too.
 	Rejecting bool `json:"rejecting,omitempty"`
+	// RejectedClusters is set where their counters showed that they once had.
+	RejectedClusters bool `json:"rejectedClusters,omitempty"`
 	// Before holds its requests on the old revision, by reporter. It is nil until some have been counted.
 	Before map[string]Traffic `json:"before,omitempty"`
 	// Failed names the gate that last failed its wave.
@@ -105,8 +107,12 @@ type Gates struct {
 	RequireTraffic   bool
 	// Prometheus, if set, supplies the traffic and answers the Queries.
 	Prometheus string
-	Queries    []string
-	Command    string
+	// PrometheusConfig is a path. Unless it was given to this run with the address, both come from the journal.
+	PrometheusConfig      string
+	PrometheusConfigGiven bool
+	PrometheusMatcher     string
+	Queries               []string
+	Command               string
 }
 
 // Runs reports whether a gate is set up, and not skipped.
