@@ -15,7 +15,7 @@ func wasmNaming(istiod release.Version) (prefix, suffix string) {
 	case istiod.Has(release.WasmAsTrafficExtension):
 		return "extensions.istio.io/trafficextension/", "~istio-translated-wasmplugin"
 	case istiod.Has(release.WasmNameMisspelt):
-		return "extenstions.istio.io/wasmplugin/", "" //nolint:misspell // As Istio spells it.
+		return "extenstions.istio.io/wasmplugin/", ""
 	case istiod.Has(release.WasmNamePrefixed):
 		return "extensions.istio.io/wasmplugin/", ""
 	default:
