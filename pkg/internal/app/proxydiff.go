@@ -52,7 +52,7 @@ func (o DiffOptions) compare(m *mesh.Mesh, r *record.Record, from, to proxydiff.
 func (o DiffOptions) judge(c *proxydiff.Comparison, r *record.Record, cluster string) Diff {
 	report := c.Report()
 	report.Cluster = cluster
-	return Diff{report, upgrade.JudgePreview(report, o.FailOn, o.Waivers, r)}
+	return Diff{report, proxydiff.Judge(report, o.FailOn, o.Waivers, r)}
 }
 
 // ProxyDiff compares what two revisions would send to some workloads. It writes nothing.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -256,7 +257,7 @@ func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
 			"--on-failure=halt", "--on-failure=rollback-all", "--waves=100%",
 			"--exclude-namespaces=", "--tags=stable", "--step", "--evict", "--strategy=relabel",
 			"--waive=" + pinnedRule,
-			"--waive=" + upgrade.UnknownPreviews, "--set=" + accessLog, "--gate-command=" + kubesim.FailingScript,
+			"--waive=" + proxydiff.UnknownPreviews, "--set=" + accessLog, "--gate-command=" + kubesim.FailingScript,
 			"--skip-gates=traffic", "--soak=0s", "--node-agents", "--tags=default", "--dry-run",
 		}
 	case upgrade.Rollback:

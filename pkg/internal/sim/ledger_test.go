@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -207,7 +208,7 @@ func (a *attempt) sawResult(action step.Action, result step.Result) {
 	}
 	switch action := action.(type) {
 	case step.Preview:
-		if a.previews++; a.previews == 1 && slices.Contains(a.intent.Waivers, upgrade.UnknownPreviews) {
+		if a.previews++; a.previews == 1 && slices.Contains(a.intent.Waivers, proxydiff.UnknownPreviews) {
 			a.waivedWorkloads.Insert(action.Workloads...)
 		}
 	case step.Create:

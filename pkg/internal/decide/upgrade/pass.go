@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -140,7 +141,7 @@ func (p *pass) judgeAgain(then func()) {
 
 // precheck runs the rules again if Istio's config has changed since they last ran under the lock.
 func (p *pass) precheck(then func()) {
-	if config := configOf(p.world.Mesh); config != p.judged {
+	if config := p.world.Mesh.Digest(); config != p.judged {
 		report, verdict := p.gateOnPrecheck(p.world.Mesh, p.facts)
 		if verdict != nil {
 			p.report.Precheck = report
@@ -154,7 +155,7 @@ func (p *pass) precheck(then func()) {
 
 // preview compares the workloads that have not been, as they and the config are now.
 func (p *pass) preview(workloads []api.Object, then func()) {
-	m, config := p.world.Mesh, configOf(p.world.Mesh)
+	m, config := p.world.Mesh, p.world.Mesh.Digest()
 	workloads = slices.DeleteFunc(slices.Clone(workloads), func(ref api.Object) bool {
 		w := m.Workload(ref)
 		if w == nil || m.Terminating(ref.Namespace) {
@@ -172,7 +173,7 @@ func (p *pass) preview(workloads []api.Object, then func()) {
 	action := step.Preview{Workloads: workloads, Mesh: m, From: p.FromRevision, To: p.Revision, Waivers: waivers}
 	p.check(action, func(result step.Result) {
 		diff := result.Preview
-		code := JudgePreview(diff, api.RiskHigh, p.Waivers, p.Record)
+		code := proxydiff.Judge(diff, api.RiskHigh, p.Waivers, p.Record)
 		if code != api.ExitOK || p.report.ProxyDiff == nil {
 			p.report.ProxyDiff = diff
 		}
@@ -196,7 +197,8 @@ func (p *pass) preview(workloads []api.Object, then func()) {
 func (p *pass) coverUnknown(unknown []api.Problem) {
 	p.cover(p.report.Precheck)
 	for _, problem := range unknown {
-		p.Record.Covered[UnknownPreviews] = record.With(p.Record.Covered[UnknownPreviews], problem.Object)
+		p.Record.Covered[proxydiff.UnknownPreviews] = record.With(p.Record.Covered[proxydiff.UnknownPreviews],
+			problem.Object)
 	}
 	// The first preview is the one that is shown, also where it follows the install.
 	if p.record != nil {

@@ -2,26 +2,15 @@ package upgrade
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
-
-// UnknownPreviews is the waiver that accepts the workloads which could not be previewed.
-const UnknownPreviews = "proxy-diff:unknown"
 
 // Inspect is Admit for the precheck command, which writes nothing, and so does without what it cannot read.
 func Inspect(w World, target Target) (g Goal, err error) {
@@ -151,52 +140,4 @@ func (g *Goal) cover(report *api.PrecheckReport) {
 			r.Covered[finding.Rule] = record.With(r.Covered[finding.Rule], finding.Objects...)
 		}
 	}
-}
-
-// JudgePreview returns the exit code that a proxy diff calls for, and sets its Next. The record may be nil.
-func JudgePreview(report *api.ProxyDiffReport, failOn api.Risk, given []string, r *record.Record) int {
-	accepted := slices.Contains(given, UnknownPreviews)
-	if r != nil && slices.Contains(r.Waivers, UnknownPreviews) {
-		accepted = accepted || r.Covered == nil || !slices.ContainsFunc(report.Unknown, func(p api.Problem) bool {
-			return !slices.Contains(r.Covered[UnknownPreviews], p.Object)
-		})
-	}
-	code := proxydiff.ExitCode(report, failOn)
-	switch {
-	case code == api.ExitBlocked:
-		report.Next = "fix the causes, or accept a change with --waive proxy-diff:ID"
-	case code == api.ExitNeedsPerson && accepted:
-		code = api.ExitOK
-	case code == api.ExitNeedsPerson:
-		report.Next = "see to what was not previewed, or accept it with --waive " + UnknownPreviews
-	}
-	return code
-}
-
-// configOf digests all that decides what the two istiods send, so that a run can tell whether its last judgement holds.
-func configOf(m *mesh.Mesh) string {
-	digest := sha256.New()
-	note := func(o metav1.Object, version any) {
-		fmt.Fprintln(digest, o.GetUID(), o.GetName(), o.GetLabels(), version)
-	}
-	for _, kind := range snapshot.Usual() {
-		config := strings.HasSuffix(kind.Group, ".istio.io") || kind.Group == snapshot.KubeGateways.Group
-		for _, object := range m.Snapshot.Objects(kind) {
-			// The plugin's own labels on a Gateway change nothing that is sent.
-			if kind == snapshot.KubeGateways.Resource {
-				fmt.Fprintln(digest, object.GetUID(), object.GetGeneration())
-			} else if config {
-				note(object, object.GetGeneration())
-			}
-		}
-	}
-	for _, revision := range m.Revisions {
-		note(revision.Deployment, revision.Deployment.Generation)
-		for _, configMap := range []*corev1.ConfigMap{revision.MeshConfigMap, revision.InjectorConfigMap} {
-			if configMap != nil {
-				note(configMap, configMap.Data)
-			}
-		}
-	}
-	return string(digest.Sum(nil))
 }

@@ -4,8 +4,6 @@ package release
 
 // istioctl and its install.
 var (
-	// manifest generate takes --cluster-specific.
-	ClusterSpecificFlag = row("1.16", "", "operator/cmd/mesh/manifest-generate.go")
 	// An IstioOperator has components.ztunnel.
 	ZtunnelComponent = row("1.18", "", "operator/pkg/name/name.go")
 	// x precheck takes --output.
@@ -14,16 +12,12 @@ var (
 	PrecheckFromVersionFlag = row("1.21", "", "istioctl/pkg/precheck/precheck.go")
 	// istioctl takes --as.
 	ImpersonationFlags = row("1.24", "", "istioctl/pkg/cli/option.go")
-	// An operator can run in the cluster.
-	InClusterOperator = row("1.14", "1.24", "operator/pkg/controller/istiocontrolplane")
 )
 
 // Charts.
 var (
 	// The value istio_cni.enabled turns CNI injection on.
 	IstioCNIValue = row("1.14", "1.24", "manifests/charts/istio-control/istio-discovery/files/injection-template.yaml")
-	// The value pilot.cni.enabled does.
-	PilotCNIValue = row("1.22", "", "manifests/charts/istio-control/istio-discovery")
 	// An upgrade of the base chart upgrades the CRDs.
 	BaseUpgradesCRDs = row("1.24", "", "manifests/charts/base/values.yaml")
 	// ztunnel is given the address of its revision's istiod.
@@ -64,10 +58,6 @@ var (
 var (
 	// Proxies use delta xDS by default.
 	DeltaXDS = row("1.22", "", "pilot/pkg/features/experimental.go")
-	// syncz gives each type's lastError.
-	SynczLastError = row("1.23", "", "pilot/pkg/xds/debug.go")
-	// Waypoints report their requests as reporter="waypoint".
-	WaypointReporter = row("1.22", "", "tests/integration/ambient/baseline_test.go")
 	// Listeners have the network filter istio_authn.
 	NetworkAuthnFilter = row("1.17", "1.20", "pilot/pkg/xds/filters/filters.go")
 	// Listeners have the HTTP filter istio_authn.
