@@ -22,8 +22,11 @@ const maxConfig = 1 << 20
 
 var (
 	variable = regexp.MustCompile(`\$\{(\w+)\}`)
-	// quotedValue matches the part of a YAML error that repeats a value, which may be a credential.
-	quotedValue = regexp.MustCompile("(?s) `.*`")
+	// quotedValue matches the parts of an error that repeat a value, which may be a credential. A missing space makes
+	// one a part of its key.
+	quotedValue = regexp.MustCompile("(?s) `.*`| \".*\"|:[^ \n]+")
+	// unquotedNumber is a header's value that YAML would change, as in 007 or 1.10.
+	unquotedNumber = regexp.MustCompile(`"(values|secrets)":\[("[^"]*",)*[-\d]`)
 )
 
 // transportTo returns the way to Prometheus, with the credentials of --prometheus-config.
@@ -77,6 +80,9 @@ func readHTTPConfig(path string) (*config.HTTPClientConfig, error) {
 	// In JSON every variable is inside a string, so that no value can change the file's structure.
 	if data, err = yaml.YAMLToJSONStrict(data); err != nil {
 		return nil, errors.New("it is not valid YAML; check its syntax, and quote each ${NAME} inside braces")
+	}
+	if unquotedNumber.Match(data) {
+		return nil, errors.New("a header's value is a number, whose spelling YAML does not keep; quote it")
 	}
 	data = variable.ReplaceAllFunc(data, func(reference []byte) []byte {
 		name := string(variable.FindSubmatch(reference)[1])

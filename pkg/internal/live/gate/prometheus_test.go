@@ -79,11 +79,14 @@ func TestCredentialsGoOnlyWhereTheUserSentThem(t *testing.T) {
 
 func TestABadConfigIsExplainedWithoutItsValues(t *testing.T) {
 	for content, want := range map[string]string{
-		"authorization: hunter2":             "promtool",
-		"token: hunter2":                     "field token not found",
-		"bearer_token: [hunter2":             "not valid YAML",
-		"bearer_token: ${MESHUPGRADE_UNSET}": "MESHUPGRADE_UNSET is empty",
-		"tls_config: {ca_file: lost.pem}":    "lost.pem",
+		"authorization: hunter2":                       "promtool",
+		"authorization: {credentials:hunter2}":         "promtool",
+		"proxy_url: 'http://u:hunter2%zz@127.0.0.1:1'": "promtool",
+		"http_headers: {X-Org: {values: [000123]}}":    "quote",
+		"token: hunter2":                               "field token not found",
+		"bearer_token: [hunter2":                       "not valid YAML",
+		"bearer_token: ${MESHUPGRADE_UNSET}":           "MESHUPGRADE_UNSET is empty",
+		"tls_config: {ca_file: lost.pem}":              "lost.pem",
 	} {
 		path := configIn(t, map[string]string{"http.yml": content})
 		_, err := transportTo(step.Gates{PrometheusConfig: path, PrometheusConfigGiven: true})

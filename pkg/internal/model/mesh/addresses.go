@@ -16,7 +16,7 @@ var (
 	// addressKeys are the fields, values, annotations and variables that say where to get config or certificates.
 	addressKeys = []string{
 		"discoveryAddress", "discovery_address", "sidecar.istio.io/discoveryAddress", "caAddress", "xdsAddress",
-		"address", "CA_ADDR", "CA_ADDRESS", "XDS_ADDRESS",
+		"address", "CA_ADDR", "CA_ADDRESS", "XDS_ADDRESS", "ISTIOD_SAN",
 	}
 	// proxyConfigKeys hold a whole proxy config as text.
 	proxyConfigKeys = []string{"proxy.istio.io/config", "PROXY_CONFIG"}
@@ -54,7 +54,7 @@ func addressesAt(setting, key, text string) []Address {
 	switch {
 	case slices.Contains(addressKeys, key):
 		return []Address{{setting, text}}
-	case slices.Contains(proxyConfigKeys, key) && strings.Contains(strings.ToLower(text), "addr"):
+	case slices.Contains(proxyConfigKeys, key):
 		return AddressesIn(setting, decoded(text))
 	}
 	return nil

@@ -99,12 +99,21 @@ func TestSettingsAndRoutesThatNameARevision(t *testing.T) {
 		change
 		object, says string
 	}{
-		"scaled to zero":  {idle("shop", "discoveryAddress: "+oldAddress), web, "discoveryAddress"},
-		"in snake case":   {idle("shop", "discovery_address: "+oldAddress), web, oldAddress},
-		"as its CA":       {idle("shop", "proxyMetadata: {CA_ADDR: '"+oldAddress+"'}"), web, "CA_ADDR"},
-		"without a proxy": {idle("plain", "discoveryAddress: "+oldAddress), "", ""},
-		"gateway's env":   {gateway("CA_ADDR", oldAddress), web, "CA_ADDR"},
-		"only a SAN":      {gateway("ISTIOD_SAN", oldHost), "", ""},
+		"scaled to zero":          {idle("shop", "discoveryAddress: "+oldAddress), web, "discoveryAddress"},
+		"in snake case":           {idle("shop", "discovery_address: "+oldAddress), web, oldAddress},
+		"as its CA":               {idle("shop", "proxyMetadata: {CA_ADDR: '"+oldAddress+"'}"), web, "CA_ADDR"},
+		"without a proxy":         {idle("plain", "discoveryAddress: "+oldAddress), "", ""},
+		"gateway's env":           {gateway("CA_ADDR", oldAddress), web, "CA_ADDR"},
+		"its name in TLS":         {gateway("ISTIOD_SAN", oldHost), web, "ISTIOD_SAN"},
+		"in TLS, by proxy config": {idle("shop", "proxyMetadata: {ISTIOD_SAN: "+oldHost+"}"), web, "ISTIOD_SAN"},
+		"a mirror": {
+			object(virtual, "shop", "{http: [{mirror: {host: "+oldHost+"}}]}"), "VirtualService shop/x", oldHost,
+		},
+		"a named port": {
+			object(services, system,
+				"{selector: {istio.io/rev: "+oldRev+"}, ports: [{port: 443, targetPort: tls-xds}]}"),
+			"Service istio-system/x", "selector",
+		},
 		"a pod that outlives the setting": {func(b *meshtest.Builder) {
 			gateway("PROXY_CONFIG", `{"discoveryAddress":"`+oldAddress+`"}`)(b)
 			meshtest.Edit(b, snapshot.Deployments, "shop", "web", func(d *appsv1.Deployment) {
@@ -176,5 +185,13 @@ func TestNodeAgentsAreLeftToThePluginWhereItCanMoveThem(t *testing.T) {
 	want := []string{"run: kubectl meshupgrade promote --node-agents", "upgrade it with the tool that installed it"}
 	if !slices.Equal(fixes, want) {
 		t.Errorf("got %q, want %q", fixes, want)
+	}
+}
+
+func TestAServiceOfEveryIstiodNamesNoneWhileThereIsOnlyOne(t *testing.T) {
+	b := meshtest.Shop(t).YAML(`{apiVersion: v1, kind: Service, metadata: {namespace: istio-system, name: all},
+		spec: {selector: {app: istiod}, ports: [{port: 15012}]}}`)
+	if callers := b.Mesh().Callers(oldRev); len(callers) > 0 {
+		t.Errorf("got %v", callers)
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-const repoint = "remove that setting, or point it at the revision that stays or at a tag's Service"
+// repoint offers no tag's Service, as istiod's certificate does not name those.
+const repoint = "remove that setting, or point it at the revision that stays"
 
 // istiodPorts are those of config, certificates and webhooks.
 var istiodPorts = []int32{15010, 15012, 15017}
@@ -67,6 +68,12 @@ func (m *Mesh) Callers(revision string) (callers []Caller) {
 func (m *Mesh) workloadCaller(w *Workload, revision string) []Caller {
 	naming := func(addresses []Address) []Address { return m.Naming(revision, w.Ref.Namespace, addresses) }
 	if found := naming(addressesAmong("annotation", w.Template.Annotations)); len(found) > 0 {
+		// istiod copies a Gateway's annotations, and would put them back.
+		for _, g := range m.Gateways {
+			if g.Workload == w {
+				return []Caller{{Object: g.Ref(), Address: found[0]}}
+			}
+		}
 		return []Caller{{Object: w.Ref, Address: found[0]}}
 	}
 	if found := naming(proxyAddresses(&w.Template.Spec)); len(found) > 0 {
@@ -118,7 +125,9 @@ func (m *Mesh) secondServices(revision string) (callers []Caller) {
 		selected := slices.DeleteFunc(slices.Clone(m.Revisions), func(r *Revision) bool {
 			return !selector.Matches(labels.Set(r.Deployment.Spec.Template.Labels))
 		})
-		if len(selected) == 1 && selected[0].Name == revision {
+		// An istiod without a revision is told apart by istio: pilot.
+		pinned := service.Spec.Selector[RevisionLabel] != "" || service.Spec.Selector["istio"] == "pilot"
+		if len(selected) == 1 && selected[0].Name == revision && (pinned || len(m.Revisions) > 1) {
 			callers = append(callers, Caller{
 				Object: snapshot.Services.Ref(service), Address: Address{"selector", selector.String()},
 				fix: "have it select the revision that stays, or delete it",
@@ -129,7 +138,8 @@ func (m *Mesh) secondServices(revision string) (callers []Caller) {
 }
 
 func isIstiodPort(port corev1.ServicePort) bool {
-	return slices.Contains(istiodPorts, cmp.Or(port.TargetPort.IntVal, port.Port))
+	return slices.Contains([]string{"grpc-xds", "tls-xds", "https-webhooks"}, port.TargetPort.StrVal) ||
+		slices.Contains(istiodPorts, cmp.Or(port.TargetPort.IntVal, port.Port))
 }
 
 func addressesOf(object metav1.Object) (found []Address) {
@@ -148,7 +158,8 @@ func addressesOf(object metav1.Object) (found []Address) {
 		}
 	case *snapshot.VirtualService:
 		for _, route := range o.Spec.GetHttp() {
-			found = append(found, destinations(route.GetRoute())...)
+			found = slices.Concat(found, destinations(route.GetRoute()), destinations(route.GetMirrors()),
+				[]Address{{"mirror", route.GetMirror().GetHost()}})
 		}
 		for _, route := range o.Spec.GetTls() {
 			found = append(found, destinations(route.GetRoute())...)

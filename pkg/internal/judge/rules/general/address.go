@@ -19,7 +19,7 @@ var addressRules = []precheck.Rule{
 		ID: "old-istiod-address", Severity: api.SeverityWarning, Source: "https://github.com/istio/istio/issues/48847",
 		Summary: "These name the old istiod by its address, so they keep leading to it after the move, and finalize " +
 			"will refuse to remove it.",
-		Fix: "Remove the setting, or point it at a tag's Service or, once it runs, at the new revision. " +
+		Fix: "Remove the setting, or point it at the new revision once that runs. " +
 			"Then restart the proxies that had it.",
 		Match: oldIstiodAddress,
 	},

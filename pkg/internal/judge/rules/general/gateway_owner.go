@@ -94,13 +94,15 @@ func gatewayEmptyConfig(c *precheck.Check) {
 		switch {
 		case v.Has(release.GatewayConfigOnlyFromOwner):
 			hit.Candidate = v.AnyPatch && slices.ContainsFunc(release.GatewayConfigOnlyFromOwner.Until, v.Admits)
-		case v.Has(release.GatewayFollowsTag):
-			continue
-		case movesByLabel(c, g):
+		case !v.Has(release.GatewayFollowsTag) && movesByLabel(c, g):
 			hit.Fix = "Have a tag or revision on their namespace choose for them, and remove their own label " +
 				"istio.io/rev. Otherwise waive this, and move them when a short outage is acceptable."
 		case v.AnyPatch && slices.ContainsFunc(release.GatewayFollowsTag.From, v.Admits):
 			hit.Candidate = true
+		case c.To.Has(release.GatewayConfigOnlyFromOwner):
+			hit.Severity, hit.Fix = api.SeverityWarning, "Upgrade to 1.29.5, 1.30.2 or later if you can."
+			hit.Summary = "The new istiod empties a gateway's config the moment it loses that gateway, so a rollback " +
+				"of these makes requests fail until the old pods are ready."
 		default:
 			continue
 		}
