@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -223,5 +224,23 @@ func (q *inquiry) customPolicy() cause {
 		return slices.ContainsFunc(policies, func(p *snapshot.AuthorizationPolicy) bool {
 			return snapshot.AuthorizationPolicies.Ref(p) == s.ref
 		})
+	})
+}
+
+// forgetsIdentities reports whether a change is to the identities of a Service that has no pod. An istiod that saw its
+// last pods still lists theirs.
+func (q *inquiry) forgetsIdentities(c clue) bool {
+	if q.snapshot == nil || c.topic != topicTLS || !strings.Contains(c.field, "subject_alt_names") ||
+		q.snapshot.Unseen(snapshot.Pods.Resource) != "" {
+		return false
+	}
+	name, _, _ := strings.Cut(c.host, ".")
+	service := snapshot.Services.Get(q.snapshot, namespaceOf(c.host), name)
+	if service == nil || len(service.Spec.Selector) == 0 {
+		return false
+	}
+	selector := labels.ValidatedSetSelector(service.Spec.Selector)
+	return !slices.ContainsFunc(snapshot.Pods.In(q.snapshot), func(pod *corev1.Pod) bool {
+		return pod.Namespace == service.Namespace && selector.Matches(labels.Set(pod.Labels))
 	})
 }

@@ -148,3 +148,23 @@ func TestGatewayAllowFilterRename(t *testing.T) {
 		t.Errorf("got patches %+v", p)
 	}
 }
+
+// istiod takes a cluster's identities from its endpoints, and remembers them until it restarts.
+func TestAServiceWithoutPodsLosesNoIdentity(t *testing.T) {
+	const service = "{apiVersion: v1, kind: Service, metadata: {namespace: payments, name: api}, " +
+		"spec: {selector: {app: parked}}}\n"
+	const pod = "---\n{apiVersion: v1, kind: Pod, metadata: {namespace: payments, name: p, labels: {app: parked}}}"
+	verifying := func(names ...node) func(*proxy) {
+		return func(p *proxy) {
+			p.clusters[apiCluster] = node{"transport_socket": node{"name": "tls", "match_subject_alt_names": names}}
+		}
+	}
+	before, after := sidecar(verifying(node{"exact": "spiffe://cluster.local/ns/payments/sa/api"})),
+		sidecar(verifying())
+	for manifest, want := range map[string]api.Risk{service: api.RiskLow, service + pod: api.RiskHigh} {
+		report := compare(upgrade(t, manifest, "", ""), subject("web", before, after))
+		if len(report.Changes) != 1 || report.Changes[0].Risk != want {
+			t.Errorf("want %s, got %q", want, lines(report))
+		}
+	}
+}

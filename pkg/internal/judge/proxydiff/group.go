@@ -103,7 +103,12 @@ func newTally(q *inquiry) *tally {
 func (t *tally) add(deltas []delta, before, after *envoy.Resource) {
 	for i := range deltas {
 		e := example{&deltas[i], before, after}
-		if c := t.inquiry.explain(e.clue); c.found() || e.topic != topicLost || e.host != "" {
+		if c := t.inquiry.explain(e.clue); !c.found() && t.inquiry.forgetsIdentities(e.clue) {
+			harmless := *e.delta
+			harmless.risk, harmless.key = api.RiskLow, "identities of "+e.host
+			harmless.what = "has other identities for a Service without pods; istiod learns them from the next pod"
+			t.file(example{&harmless, before, after}, c)
+		} else if c.found() || e.topic != topicLost || e.host != "" {
 			t.file(e, c)
 		} else {
 			t.strays = append(t.strays, e)
