@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -213,7 +215,7 @@ func (p *previewer) checkOwnership(w *mesh.Workload, configs [2]*envoy.Config) e
 		return nil
 	}
 	for side, d := range p.istiods {
-		silent := len(configs[side].Of(envoy.Listener)) == 0 && len(configs[1-side].Of(envoy.Listener)) > 0
+		silent := !listens(w.Role, configs[side]) && listens(w.Role, configs[1-side])
 		if silent && RevisionOf(p.Mesh, w, "") != d.Name {
 			return &Error{
 				"revision " + d.Name + " sends it no listener, perhaps only because it does not own the Gateway",
@@ -222,6 +224,15 @@ func (p *previewer) checkOwnership(w *mesh.Workload, configs [2]*envoy.Config) e
 		}
 	}
 	return nil
+}
+
+// ownListener is named by its address. With ambient, a gateway also gets others that come from no Gateway.
+var ownListener = regexp.MustCompile(`_\d+$`)
+
+func listens(role mesh.Role, config *envoy.Config) bool {
+	return slices.ContainsFunc(config.Of(envoy.Listener), func(listener *envoy.Resource) bool {
+		return role == mesh.RoleWaypoint || ownListener.MatchString(listener.Name)
+	})
 }
 
 // blindSpot names the inbound config that istiod finds by a pod's address, which a preview does not have.
