@@ -224,6 +224,9 @@ func (a *attempt) Do(ctx context.Context, steps []step.Step, goOn bool) []step.R
 	if err := a.pass(); err != nil {
 		return slices.Repeat([]step.Result{step.ResultOf(err)}, len(steps))
 	}
+	if len(steps) == 0 {
+		return nil
+	}
 	if object := steps[0].Object; object != nil && step.Stores(steps[0].Do) {
 		a.happen(func(f fault) bool {
 			return f.At == atItsStep && f.Namespace == cmp.Or(object.Namespace, object.Name)
