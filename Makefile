@@ -18,7 +18,7 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build install test test-quick test-sim test-lab test-sweep lint lab lab-prepare lab-down demo bench docs
+.PHONY: build install test test-quick test-sim test-lab test-sweep lint lab lab-prepare lab-down demo bench docs catalog
 .NOTPARALLEL:
 
 build:
@@ -69,3 +69,8 @@ bench: build
 # Rewrites the pages that are generated from the code. The tests fail while one is stale.
 docs:
 	go test ./pkg/cmd -run TestDocs -update
+
+# Rewrites the support dates, latest patches and bulletins, from clones of istio/istio.io (SITE) and istio/istio (ISTIO).
+CATALOG ?= pkg/internal/model/support/catalog.yaml
+catalog:
+	go run ./pkg/internal/tools/catalog -site '$(SITE)' -istio '$(ISTIO)' -o '$(CATALOG)'

@@ -29,9 +29,6 @@ func (r Range) String() string {
 // Facts describes one Istio minor. Every number is a minor: 33 means 1.33.
 type Facts struct {
 	Minor int `json:"minor"`
-	// Released and EndOfLife are dates such as 2026-11-09. EndOfLife is empty until it is announced.
-	Released  string `json:"released"`
-	EndOfLife string `json:"endOfLife"`
 	// Kubernetes is what upstream supports. KubernetesTested lies below it, and is tested without support.
 	Kubernetes       Range `json:"kubernetes"`
 	KubernetesTested Range `json:"kubernetesTested"`

@@ -3,7 +3,6 @@ package release
 import (
 	"slices"
 	"testing"
-	"time"
 )
 
 var catalog = Embedded()
@@ -47,12 +46,9 @@ func TestDataCoversEveryMinor(t *testing.T) {
 	var before Facts
 	for n := catalog.Oldest().Minor; n <= catalog.Newest().Minor; n++ {
 		f, known := catalog.FactsOf(minor(n))
-		_, dateErr := time.Parse(time.DateOnly, f.Released)
 		_, readsGateways := catalog.GatewayKindAt(minor(n), "Gateway")
 		for what, holds := range map[string]bool{
-			"is known":               known && f.Hub != "" && readsGateways,
-			"follows the one before": dateErr == nil && f.Released > before.Released,
-			"ends after it begins":   f.EndOfLife == "" || f.EndOfLife > f.Released,
+			"is known": known && f.Hub != "" && readsGateways,
 			"has a Kubernetes range": f.Kubernetes.Last > f.Kubernetes.First &&
 				f.Kubernetes.First >= before.Kubernetes.First,
 			"is tested just below that": f.KubernetesTested.Last == f.Kubernetes.First-1 ||

@@ -2,30 +2,22 @@
 # Sources: istio.io's support table and announcements, and istio/istio at each .0 tag.
 # deletedFlags gives the last default of each variable that istiod or the agent stops reading.
 - minor: 16
-  released: "2022-11-15"
-  endOfLife: "2023-07-25"
   kubernetes: {first: 22, last: 25}
   kubernetesTested: {first: 16, last: 21}
   hub: docker.io/istio
 - minor: 17
-  released: "2023-02-14"
-  endOfLife: "2023-10-27"
   kubernetes: {first: 23, last: 26}
   kubernetesTested: {first: 16, last: 22}
   hub: docker.io/istio
   deletedFlags:
     TELEMETRY_USE_NATIVE_STATS: "false"
 - minor: 18
-  released: "2023-06-07"
-  endOfLife: "2024-01-04"
   kubernetes: {first: 24, last: 27}
   kubernetesTested: {first: 20, last: 23}
   hub: docker.io/istio
   deletedFlags:
     ISTIO_GATEWAY_STRIP_HOST_PORT: "false"
 - minor: 19
-  released: "2023-09-05"
-  endOfLife: "2024-04-24"
   kubernetes: {first: 25, last: 28}
   kubernetesTested: {first: 21, last: 24}
   hub: docker.io/istio
@@ -52,16 +44,12 @@
     SIDECAR_IGNORE_PORT_IN_HOST_MATCH: "true"
     SPIFFE_BUNDLE_ENDPOINTS: ""
 - minor: 20
-  released: "2023-11-14"
-  endOfLife: "2024-06-25"
   kubernetes: {first: 25, last: 29}
   kubernetesTested: {first: 23, last: 24}
   hub: docker.io/istio
   deletedFlags:
     PILOT_ENABLE_DESTINATION_RULE_INHERITANCE: "false"
 - minor: 21
-  released: "2024-03-13"
-  endOfLife: "2024-09-27"
   kubernetes: {first: 26, last: 29}
   kubernetesTested: {first: 23, last: 25}
   profiles: {first: 20, last: 20}
@@ -70,8 +58,6 @@
     BOOTSTRAP_XDS_AGENT: "false"
     PILOT_ENABLE_INBOUND_PASSTHROUGH: "true"
 - minor: 22
-  released: "2024-05-13"
-  endOfLife: "2025-01-22"
   kubernetes: {first: 27, last: 30}
   kubernetesTested: {first: 23, last: 26}
   profiles: {first: 20, last: 21}
@@ -84,8 +70,6 @@
     PILOT_XDS_SEND_TIMEOUT: "0s"
     VERIFY_SDS_CERTIFICATE: "true"
 - minor: 23
-  released: "2024-08-14"
-  endOfLife: "2025-04-16"
   kubernetes: {first: 27, last: 30}
   kubernetesTested: {first: 23, last: 26}
   profiles: {first: 20, last: 22}
@@ -101,8 +85,6 @@
     STACKDRIVER_AUDIT_LOG: "false"
     USE_EXTERNAL_WORKLOAD_SDS: "false"
 - minor: 24
-  released: "2024-11-07"
-  endOfLife: "2025-06-24"
   kubernetes: {first: 28, last: 31}
   kubernetesTested: {first: 23, last: 27}
   profiles: {first: 21, last: 23}
@@ -114,8 +96,6 @@
     REQUIRE_3P_TOKEN: "false"
     VERIFY_CERTIFICATE_AT_CLIENT: "true"
 - minor: 25
-  released: "2025-03-03"
-  endOfLife: "2025-09-30"
   kubernetes: {first: 29, last: 32}
   kubernetesTested: {first: 24, last: 28}
   profiles: {first: 22, last: 24}
@@ -126,8 +106,6 @@
     PROXY_XDS_DEBUG_VIA_AGENT: "true"
     PROXY_XDS_DEBUG_VIA_AGENT_PORT: "15004"
 - minor: 26
-  released: "2025-05-08"
-  endOfLife: "2025-12-22"
   kubernetes: {first: 29, last: 33}
   kubernetesTested: {first: 24, last: 28}
   profiles: {first: 23, last: 25}
@@ -137,8 +115,6 @@
     ENABLE_DEFERRED_CLUSTER_CREATION: "true"
     ENABLE_DELIMITED_STATS_TAG_REGEX: "true"
 - minor: 27
-  released: "2025-08-11"
-  endOfLife: "2026-04-07"
   kubernetes: {first: 29, last: 33}
   kubernetesTested: {first: 24, last: 28}
   profiles: {first: 24, last: 26}
@@ -152,8 +128,6 @@
     PILOT_STATUS_QPS: "100"
     PILOT_STATUS_UPDATE_INTERVAL: "500ms"
 - minor: 28
-  released: "2025-11-05"
-  endOfLife: "2026-07-01"
   kubernetes: {first: 30, last: 34}
   kubernetesTested: {first: 25, last: 29}
   profiles: {first: 25, last: 27}
@@ -162,21 +136,16 @@
     METRIC_GRACEFUL_DELETION_INTERVAL: "5m"
     METRIC_ROTATION_INTERVAL: "0s"
 - minor: 29
-  released: "2026-02-16"
-  endOfLife: "2026-10-12"
   kubernetes: {first: 31, last: 35}
   kubernetesTested: {first: 26, last: 30}
   profiles: {first: 25, last: 28}
   hub: docker.io/istio
 - minor: 30
-  released: "2026-05-18"
-  endOfLife: "2026-12-16"
   kubernetes: {first: 32, last: 36}
   kubernetesTested: {first: 27, last: 31}
   profiles: {first: 25, last: 29}
   hub: registry.istio.io/release
 - minor: 31
-  released: "2026-08-31"
   kubernetes: {first: 32, last: 37}
   kubernetesTested: {first: 27, last: 31}
   profiles: {first: 25, last: 30}
@@ -184,7 +153,6 @@
   deletedFlags:
     PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY: "true"
 - minor: 32
-  released: "2026-11-09"
   kubernetes: {first: 33, last: 37}
   profiles: {first: 25, last: 30}
   hub: docker.io/istio
