@@ -60,6 +60,9 @@ func (s Set) Describe(id string) (*api.RulesReport, error) {
 			Advisory: rule.Advisory,
 			Summary:  rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
 		}
+		for _, part := range rule.Parts {
+			described.Summary += fmt.Sprintf(" For %s, from %s.", part.What, Enumerate(part.Backports))
+		}
 		if rule.Severity == api.SeverityBlocker {
 			described.Blocks = cmp.Or(rule.Blocks, api.BlocksMove)
 		}

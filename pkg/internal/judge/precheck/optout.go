@@ -58,8 +58,8 @@ func (c *Check) heldBack() string {
 	profile, _ := planned.Value("compatibilityVersion")
 	minor, err := strconv.Atoi(strings.TrimPrefix(profile.Value, "1."))
 	facts, _ := c.Catalog.FactsOf(c.To)
-	if err == nil && minor <= o.Compat && c.To.Compare(c.Rule.at(o.CompatPatch)) >= 0 &&
-		facts.Profiles.Contains(minor) {
+	profileWorks := c.To.Minor != c.Rule.Minor || c.To.Patch >= o.CompatPatch
+	if err == nil && minor <= o.Compat && profileWorks && facts.Profiles.Contains(minor) {
 		return "compatibilityVersion " + profile.Value
 	}
 	return ""

@@ -1,8 +1,8 @@
 package precheck
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -54,17 +54,21 @@ func (c *Check) DescribeRoute() string {
 	return strings.Join(steps, " -> ")
 }
 
-// assignToHops lists under each hop the rules that found something in the minors that it crosses.
-func assignToHops(hops []api.Hop, findings []api.Finding) {
-	minor := func(name string) int {
-		v, _ := release.Parse(cmp.Or(name, "1.0")) // These are our own spellings.
-		return v.Minor
-	}
-	for i, hop := range hops {
-		for _, f := range findings {
-			if minor(hop.From) < minor(f.Minor) && minor(f.Minor) <= minor(hop.To) && !f.Waived &&
-				!slices.Contains(hops[i].Rules, f.Rule) {
-				hops[i].Rules = append(hops[i].Rules, f.Rule)
+// assignToHops lists each rule that found something under the first hop that brings its change. A hop before the last
+// ends on its minor's newest patch, and so has every backport to it.
+func (s Set) assignToHops(report *api.PrecheckReport, from, to release.Version) {
+	for _, rule := range s {
+		if !slices.ContainsFunc(report.Findings, func(f api.Finding) bool {
+			return f.Rule == rule.ID && f.Minor != "" && !f.Waived
+		}) {
+			continue
+		}
+		for i, hop := range report.Route {
+			end, _ := release.Parse(hop.To) // These are our own spellings.
+			end.Patch = math.MaxInt
+			if i == len(report.Route)-1 || rule.Crossed(from, to) && rule.Crossed(from, end) {
+				report.Route[i].Rules = append(hop.Rules, rule.ID)
+				break
 			}
 		}
 	}

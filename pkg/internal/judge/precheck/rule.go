@@ -15,7 +15,7 @@ import (
 // Rule is one way in which an upgrade can go wrong.
 type Rule struct {
 	ID string
-	// Minor is the release that makes the change, 32 for 1.32. Rules with 0 run on every upgrade.
+	// Minor is the first whose .0 has the change, 32 for 1.32. Rules with 0 run on every upgrade.
 	Minor int
 	// Severity is the worst that the rule reports; a Hit may say less.
 	Severity api.Severity
@@ -29,6 +29,8 @@ type Rule struct {
 	OptOut       OptOut
 	// Backports are the first patches of older minors that have the change too, such as "1.28.6".
 	Backports []string
+	// Parts are the pieces of the change that reached other patches than the rest, which Match finds.
+	Parts []Part
 	// Explains lists deleted variables. While this rule has a hit, masked-change-surfaces leaves them to it.
 	Explains []string
 	// Reads lists the on-demand kinds that Match looks at.
@@ -38,22 +40,6 @@ type Rule struct {
 	Advisory bool
 	Match    func(*Check)
 }
-
-// at gives a patch of the rule's minor.
-func (r Rule) at(patch int) release.Version {
-	return release.Version{Major: 1, Minor: r.Minor, Patch: patch}
-}
-
-// in reports whether a version has the rule's change.
-func (r Rule) in(v release.Version) bool {
-	return v.Compare(r.at(0)) >= 0 || slices.ContainsFunc(r.Backports, func(text string) bool {
-		first, err := release.Parse(text)
-		return err == nil && v.Minor == first.Minor && v.Patch >= first.Patch
-	})
-}
-
-// Crossed reports whether the rule applies to an upgrade.
-func (r Rule) Crossed(from, to release.Version) bool { return r.Minor == 0 || !r.in(from) && r.in(to) }
 
 // Set is the rules to judge by.
 type Set []Rule
@@ -74,7 +60,7 @@ func (s Set) Needs(catalog release.Catalog, from, to release.Version) []*snapsho
 	return slices.DeleteFunc(snapshot.Resources(), func(kind *snapshot.Resource) bool {
 		return !kind.OnDemand || !slices.ContainsFunc(s, func(rule Rule) bool {
 			_, runsAgain := deleted[rule.OptOut.Flag]
-			return (runsAgain || rule.Crossed(from, to)) && slices.Contains(rule.Reads, kind)
+			return (runsAgain || rule.Runs(from, to)) && slices.Contains(rule.Reads, kind)
 		})
 	})
 }
@@ -88,4 +74,7 @@ type Hit struct {
 	Candidate bool
 	// Blocks is set where this hit stops something other than the rule's others do.
 	Blocks api.Blocks
+
+	// lostUntil is set where the upgrade gives the change up: the next version to have it.
+	lostUntil release.Version
 }

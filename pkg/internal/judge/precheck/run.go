@@ -62,25 +62,27 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 	findings := slices.Clone(in.Extra)
 	var blind []*Check
 	for _, rule := range rules {
-		if !rule.Crossed(in.FromVersion, in.To) {
+		if !rule.Runs(in.FromVersion, in.To) {
 			continue
 		}
 		c := newCheck(in, rule, rules)
 		if rule.Advisory {
 			if c.advises() {
-				report.Advisories = append(report.Advisories, rule.advisory())
+				report.Advisories = append(report.Advisories, rule.advisory(in.To))
 			}
 			continue
 		}
-		if rule.Minor == 0 || c.KnowsFromVersion() && !newCheck(in, rule, nil).optedIn() {
+		if rule.Minor == 0 {
 			rule.Match(c)
+		} else if c.KnowsFromVersion() {
+			c.matchParts()
 		}
 		findings = append(findings, c.findings()...)
 		switch {
 		case len(c.gaps) > 0 && !in.Waivers.waivesRule(rule.ID):
 			blind = append(blind, c)
 		case c.advised:
-			report.Advisories = append(report.Advisories, rule.advisory())
+			report.Advisories = append(report.Advisories, rule.advisory(in.To))
 		case len(c.gaps) == 0 && len(c.hits) == 0:
 			report.RulesPassed++
 		}
@@ -93,7 +95,7 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 	}
 	slices.SortStableFunc(report.Findings, worstFirst)
 	report.Route = route(in.Catalog, in.FromVersion, in.To, report.Kubernetes)
-	assignToHops(report.Route, report.Findings)
+	rules.assignToHops(report, in.FromVersion, in.To)
 	report.Verdict = verdict(report.Findings)
 	return report
 }
@@ -109,8 +111,8 @@ func (c *Check) advises() bool {
 	return c.Rule.Match == nil || len(c.hits)+len(c.gaps) > 0
 }
 
-func (r Rule) advisory() api.Advisory {
-	return api.Advisory{Rule: r.ID, Minor: r.minor(), Summary: r.Summary, Fix: r.Fix}
+func (r Rule) advisory(to release.Version) api.Advisory {
+	return api.Advisory{Rule: r.ID, Minor: r.arrival(to), Summary: r.Summary, Fix: r.Fix}
 }
 
 func (r Rule) minor() string {
@@ -131,8 +133,11 @@ func (c *Check) findings() []api.Finding {
 	for _, hit := range c.hits {
 		f := api.Finding{
 			Rule: c.Rule.ID, Severity: cmp.Or(hit.Severity, c.Rule.Severity),
-			Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.minor(),
+			Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.arrival(c.To),
 			Summary: cmp.Or(hit.Summary, c.Rule.Summary), Fix: cmp.Or(hit.Fix, c.Rule.Fix),
+		}
+		if hit.lostUntil.Known() {
+			f = c.givenUp(f, hit.lostUntil)
 		}
 		if heldBy != "" {
 			f.Severity, f.Summary = api.SeverityNote, f.Summary+" For now "+heldBy+" holds this back."

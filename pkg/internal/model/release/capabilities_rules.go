@@ -28,9 +28,9 @@ var (
 	// A route's rule without a backend answers 404, and not 500.
 	NoBackendAnswers404 = row("1.30", "1.31", "pilot/pkg/config/kube/gateway/conversion.go")
 	// A ServiceEntry's workloadSelector without labels picks every workload.
-	EmptySelectorPicksAll = row("1.30", "1.32", "pilot/pkg/serviceregistry/serviceentry")
+	EmptySelectorPicksAll = row("1.30", "1.30.5 1.31.1", "pilot/pkg/serviceregistry/serviceentry")
 	// source_app and destination_app prefer the label app.kubernetes.io/name to app.
-	AppNameLabelWins = row("1.29.1", "1.32", "issue 62280; the code is in istio/proxy")
+	AppNameLabelWins = row("1.29.1", "1.30.8 1.31.4", "issue 62280; the code is in istio/proxy")
 )
 
 // Node agents.

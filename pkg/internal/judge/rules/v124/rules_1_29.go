@@ -76,8 +76,8 @@ var rules129 = []precheck.Rule{
 	{
 		ID: "app-label-regression", Severity: api.SeverityWarning,
 		Source: "https://github.com/istio/istio/issues/62280",
-		Summary: "From 1.29.1 to 1.31, source_app and destination_app come from app.kubernetes.io/name. " +
-			"On these workloads it differs from app, so their series are renamed.",
+		Summary: "From 1.29.1 until 1.30.8 and 1.31.4, source_app and destination_app come from " +
+			"app.kubernetes.io/name. On these workloads it differs from app, so their series are renamed.",
 		Fix: "Give both labels the same value, or adjust the queries that use them.",
 		Match: func(c *precheck.Check) {
 			to := c.To

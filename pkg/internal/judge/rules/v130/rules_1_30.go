@@ -67,7 +67,8 @@ var rules130 = []precheck.Rule{
 		Summary:   "A retryBudget without percent lets 20% of requests be retries, a hundred times as many as before.",
 		Fix:       "Write out the percent that you want.",
 		Backports: []string{"1.28.6", "1.29.2"},
-		Match:     retryBudgets,
+		Match:     budgetsWithoutPercent,
+		Parts:     []precheck.Part{{What: "subsets", Backports: []string{"1.29.2"}, Match: budgetsOverSubsets}},
 	},
 	{
 		ID: "min-tls-version-mapping", Minor: 30, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(30),
@@ -88,10 +89,11 @@ var rules130 = []precheck.Rule{
 			"They now match only that exact text.",
 		Fix:       "Spell out each namespace, service account or principal as a value of its own.",
 		Backports: []string{"1.28.7", "1.29.3"},
-		Match: precheck.Each(snapshot.AuthorizationPolicies,
-			func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
-				return slices.ContainsFunc(policy.Spec.GetRules(), namesCallersByRegex)
-			}),
+		Match:     eachPolicyWithRegex(callerNamespacesAndPrincipals),
+		Parts: []precheck.Part{{
+			What: "service accounts", Backports: []string{"1.27.9", "1.28.6", "1.29.2"},
+			Match: eachPolicyWithRegex(callerAccounts),
+		}},
 	},
 	{
 		ID: "route-without-backend", Severity: api.SeverityNote, Source: precheck.ChangeNotes(30),
@@ -192,19 +194,22 @@ func defaultHubMoved(c *precheck.Check) {
 	}
 }
 
-func retryBudgets(c *precheck.Check) {
+func budgetsWithoutPercent(c *precheck.Check) {
 	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
-		budgeted := slices.DeleteFunc(precheck.TrafficPolicies(rule), func(p *networking.TrafficPolicy) bool {
-			return p.GetRetryBudget() == nil
-		})
-		lacksPercent := func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget().GetPercent() == nil }
-		if slices.ContainsFunc(budgeted, lacksPercent) {
+		if slices.ContainsFunc(precheck.TrafficPolicies(rule), func(p *networking.TrafficPolicy) bool {
+			return p.GetRetryBudget() != nil && p.GetRetryBudget().GetPercent() == nil
+		}) {
 			c.Found(snapshot.DestinationRules.Ref(rule))
 		}
-		if len(budgeted) > 0 &&
-			slices.ContainsFunc(rule.Spec.GetSubsets(), func(s *networking.Subset) bool {
-				return s.GetTrafficPolicy() != nil
-			}) {
+	}
+}
+
+func budgetsOverSubsets(c *precheck.Check) {
+	budgeted := func(p *networking.TrafficPolicy) bool { return p.GetRetryBudget() != nil }
+	hasPolicy := func(s *networking.Subset) bool { return s.GetTrafficPolicy() != nil }
+	for _, rule := range snapshot.DestinationRules.In(c.Snapshot) {
+		if slices.ContainsFunc(precheck.TrafficPolicies(rule), budgeted) &&
+			slices.ContainsFunc(rule.Spec.GetSubsets(), hasPolicy) {
 			c.Report(precheck.Hit{Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
 				Summary: "The retryBudget of these rules now also limits subsets that have a traffic policy of their " +
 					"own, where it used to get lost.",
@@ -213,27 +218,41 @@ func retryBudgets(c *precheck.Check) {
 	}
 }
 
-func namesCallersByRegex(rule *security.Rule) bool {
-	var names, principals []string
-	for _, from := range rule.GetFrom() {
-		source := from.GetSource()
-		names = slices.Concat(names, source.GetNamespaces(), source.GetNotNamespaces(), source.GetServiceAccounts(),
-			source.GetNotServiceAccounts())
-		principals = slices.Concat(principals, source.GetPrincipals(), source.GetNotPrincipals())
-	}
+// eachPolicyWithRegex reports the policies in whose rules values finds a character of a regular expression.
+func eachPolicyWithRegex(values func(*security.Rule) []string) func(*precheck.Check) {
+	return precheck.Each(snapshot.AuthorizationPolicies, func(_ *precheck.Check, p *snapshot.AuthorizationPolicy) bool {
+		return slices.ContainsFunc(p.Spec.GetRules(), func(rule *security.Rule) bool {
+			return strings.ContainsAny(strings.Join(values(rule), ""), `\+?()|[]{}^$`)
+		})
+	})
+}
+
+func conditionValues(rule *security.Rule, key string) (values []string) {
 	for _, when := range rule.GetWhen() {
-		switch when.GetKey() {
-		case "source.namespace", "source.serviceAccount":
-			names = slices.Concat(names, when.GetValues(), when.GetNotValues())
-		case "source.principal":
-			principals = slices.Concat(principals, when.GetValues(), when.GetNotValues())
+		if when.GetKey() == key {
+			values = slices.Concat(values, when.GetValues(), when.GetNotValues())
 		}
 	}
+	return values
+}
+
+func callerAccounts(rule *security.Rule) []string {
+	names := conditionValues(rule, "source.serviceAccount")
+	for _, from := range rule.GetFrom() {
+		names = slices.Concat(names, from.GetSource().GetServiceAccounts(), from.GetSource().GetNotServiceAccounts())
+	}
+	return names
+}
+
+func callerNamespacesAndPrincipals(rule *security.Rule) []string {
+	names, principals := conditionValues(rule, "source.namespace"), conditionValues(rule, "source.principal")
+	for _, from := range rule.GetFrom() {
+		source := from.GetSource()
+		names = slices.Concat(names, source.GetNamespaces(), source.GetNotNamespaces())
+		principals = slices.Concat(principals, source.GetPrincipals(), source.GetNotPrincipals())
+	}
 	// Of principals, only those that match by their ending were made into a regular expression.
-	principals = slices.DeleteFunc(principals, func(principal string) bool {
-		return !strings.HasPrefix(principal, "*")
-	})
-	return strings.ContainsAny(strings.Join(slices.Concat(names, principals), ""), `\+?()|[]{}^$`)
+	return append(names, slices.DeleteFunc(principals, func(p string) bool { return !strings.HasPrefix(p, "*") })...)
 }
 
 func routesWithoutBackend(c *precheck.Check) {

@@ -53,6 +53,7 @@ var rules131 = []precheck.Rule{
 	},
 	{
 		ID: "wds-reconnect-size", Minor: 31, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(31),
+		Backports: []string{"1.29.7", "1.30.4"},
 		Summary: "On reconnecting, ztunnel lists all that it knows in one message. If that is too large for istiod, " +
 			"it never gets back in.",
 		Fix: "Raise ISTIO_GPRC_MAXRECVMSGSIZE (spelt so, in bytes) on istiod: 1 MiB for every 10,000 objects, " +
@@ -61,8 +62,9 @@ var rules131 = []precheck.Rule{
 	},
 	{
 		ID: "xds-api-generator-auth", Minor: 31, Severity: api.SeverityNote, Advisory: true,
-		Source: precheck.UpgradeNotes(31),
-		OptOut: precheck.OptOut{Flag: "ENABLE_XDS_API_GENERATOR_AUTH", Value: false},
+		Source:    precheck.UpgradeNotes(31),
+		OptOut:    precheck.OptOut{Flag: "ENABLE_XDS_API_GENERATOR_AUTH", Value: false},
+		Backports: []string{"1.29.7", "1.30.4"},
 		Summary: "A tool that reads Istio's config from istiod over MCP now needs an identity of the control " +
 			"plane's namespace.",
 		Fix: "Run it in that namespace, or set ENABLE_XDS_API_GENERATOR_AUTH=false on istiod.",
@@ -103,10 +105,11 @@ var rules131 = []precheck.Rule{
 	},
 	{
 		ID: "nftables-unpinned", Minor: 31, Severity: api.SeverityWarning, Candidate: true,
-		Source:  precheck.ChangeNotes(31),
-		Summary: "The distroless images bring a newer nftables, whose rules can crash an old nft on the node.",
-		Fix:     "Update the nftables package on the nodes first.",
-		Match:   nftablesUnpinned,
+		Source:    precheck.ChangeNotes(31),
+		Backports: []string{"1.29.7", "1.30.4"},
+		Summary:   "The distroless images bring a newer nftables, whose rules can crash an old nft on the node.",
+		Fix:       "Update the nftables package on the nodes first.",
+		Match:     nftablesUnpinned,
 	},
 }
 

@@ -20,7 +20,8 @@ import (
 var rules132 = []precheck.Rule{
 	{
 		ID: "kube-client-timeouts", Minor: 32, Severity: api.SeverityWarning, Candidate: true,
-		Source: precheck.UpgradeNotes(32),
+		Source:    precheck.UpgradeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
 		Summary: "Istio now gives up on a Kubernetes API call after 90s without headers, or 15m in all, " +
 			"even if the API server would wait longer.",
 		Fix: "If yours can be that slow, raise ISTIO_KUBE_HEADER_TIMEOUT and ISTIO_KUBE_REQUEST_TIMEOUT on istiod " +
@@ -29,6 +30,7 @@ var rules132 = []precheck.Rule{
 	},
 	{
 		ID: "app-label-restored", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
+		Backports: []string{"1.30.8", "1.31.4"},
 		Summary: "These pods have different app and app.kubernetes.io/name labels. The metric labels source_app and " +
 			"destination_app switch to the value of app.",
 		Fix: "Make dashboards and alerts accept both values until the upgrade is final.",
@@ -43,16 +45,18 @@ var rules132 = []precheck.Rule{
 	},
 	{
 		ID: "istioctl-verifies-xds", Minor: 32, Severity: api.SeverityNote, Advisory: true,
-		Source: precheck.ChangeNotes(32),
+		Source:    precheck.ChangeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
 		Summary: "istioctl now checks istiod's certificate when it connects with a token, so an --xds-address that " +
 			"the certificate does not name fails.",
 		Fix: "In your scripts, pass a name from the certificate as the address or as --authority.",
 	},
 	{
 		ID: "debug-proxyid-exact", Minor: 32, Severity: api.SeverityNote, Advisory: true,
-		Source:  precheck.ChangeNotes(32),
-		Summary: "istiod's debug endpoints no longer find a proxy by part of its name.",
-		Fix:     "In your scripts, pass proxyID as POD.NAMESPACE.",
+		Source:    precheck.ChangeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
+		Summary:   "istiod's debug endpoints no longer find a proxy by part of its name.",
+		Fix:       "In your scripts, pass proxyID as POD.NAMESPACE.",
 	},
 	{
 		ID: "gomaxprocs-dropped", Minor: 32, Severity: api.SeverityNote, Candidate: true,

@@ -19,6 +19,7 @@ import (
 var rules132Security = []precheck.Rule{
 	{
 		ID: "authz-method-case", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
 		Summary: "These policies name an HTTP method in lower or mixed case. It matched nothing and now matches, " +
 			"which changes who is allowed or denied.",
 		Fix: "Write it in capitals if it is meant, so that both revisions agree; otherwise take it out.",
@@ -35,6 +36,7 @@ var rules132Security = []precheck.Rule{
 	},
 	{
 		ID: "authz-host-header-case", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
+		Backports: []string{"1.30.8", "1.31.4"},
 		Summary: "These policies compare the host header with a value that has capitals. Case is now ignored, " +
 			"so requests in lower case match it too.",
 		Fix:   "Check that the rule is meant for every spelling of the host.",
@@ -54,7 +56,7 @@ var rules132Security = []precheck.Rule{
 	},
 	{
 		ID: "backendtlspolicy-fails-closed", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32),
-		Backports: []string{"1.31.1"},
+		Backports: []string{"1.29.7", "1.30.4", "1.31.1"},
 		Summary: "The CA that these policies name cannot be resolved. Sidecars used plain text in that case, " +
 			"and now fail the request.",
 		Fix:   "Create the CA object in the policy's namespace, with the key ca.crt.",
@@ -62,7 +64,8 @@ var rules132Security = []precheck.Rule{
 	},
 	{
 		ID: "wasm-no-plaintext-fallback", Minor: 32, Severity: api.SeverityWarning, Candidate: true,
-		Source: precheck.ChangeNotes(32),
+		Source:    precheck.ChangeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
 		Summary: "These pull a Wasm module from what looks like a local registry. If that has no TLS, " +
 			"the pull now fails instead of trying HTTP.",
 		Fix:   "Give the registry TLS, or list it in the proxies' WASM_INSECURE_REGISTRIES.",
@@ -73,10 +76,15 @@ var rules132Security = []precheck.Rule{
 		Summary: "These load a key set or a Wasm module from a link-local or cloud metadata address, " +
 			"which Istio now refuses to contact.",
 		Fix:   "Serve it from another address. A key set can also go inline, as jwks.",
-		Match: linkLocalFetchBlocked,
+		Match: linkLocalModules,
+		// No announcement of 1.30 lists it. That of 1.30.8 is the first to speak of it as already there.
+		Parts: []precheck.Part{
+			{What: "jwksUri", Backports: []string{"1.29.7", "1.30.8", "1.31.1"}, Match: linkLocalKeySets},
+		},
 	},
 	{
 		ID: "ra-cert-ttl-cap", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
+		Backports: []string{"1.29.9", "1.30.6", "1.31.2"},
 		Summary: "SECRET_TTL asks for certificates that live longer than istiod now allows when Kubernetes signs " +
 			"them (48h by default).",
 		Fix:   "Lower SECRET_TTL, or raise MAX_RA_WORKLOAD_CERT_TTL on istiod.",
@@ -189,12 +197,15 @@ func isMetadataHost(host string) bool {
 	return host == "metadata.google.internal" || host == "fd00:ec2::254" || host == "100.100.100.200"
 }
 
-func linkLocalFetchBlocked(c *precheck.Check) {
+func linkLocalModules(c *precheck.Check) {
 	for ref, module := range wasmModuleURLs(c) {
 		if isMetadataHost(module.Hostname()) {
 			c.Found(ref)
 		}
 	}
+}
+
+func linkLocalKeySets(c *precheck.Check) {
 	precheck.Each(snapshot.RequestAuthentications,
 		func(_ *precheck.Check, policy *snapshot.RequestAuthentication) bool {
 			return slices.ContainsFunc(policy.Spec.GetJwtRules(), func(rule *security.JWTRule) bool {

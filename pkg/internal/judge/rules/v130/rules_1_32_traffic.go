@@ -17,7 +17,8 @@ var rules132Traffic = []precheck.Rule{
 	{
 		ID: "unhealthy-entry-endpoints", Minor: 32, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(32),
 		// The flag is older than this change, so having it on is no opt-in; Match looks at it instead.
-		OptOut: precheck.OptOut{Compat: 30},
+		OptOut:    precheck.OptOut{Compat: 30},
+		Backports: []string{"1.31.3"},
 		Summary: "Unready pods and failing WorkloadEntries behind these used to be left out. " +
 			"Proxies now list them as unhealthy endpoints.",
 		Fix: "Check alerts on endpoint counts, or set " + autoSendUnhealthy + "=false on istiod.",
@@ -72,8 +73,9 @@ var rules132Traffic = []precheck.Rule{
 	},
 	{
 		ID: "empty-workload-selector", Minor: 32, Severity: api.SeverityBlocker, Source: precheck.ChangeNotes(32),
-		Summary: "These have a workloadSelector without labels. Today it picks every workload in the namespace; on " +
-			"1.32 the hosts have no endpoints.",
+		Backports: []string{"1.30.5", "1.31.1"},
+		Summary: "These have a workloadSelector without labels. Today it picks every workload in the namespace; " +
+			"after the upgrade the hosts have no endpoints.",
 		Fix: "Give the selector the labels of the workloads that are meant.",
 		Match: precheck.Each(snapshot.ServiceEntries, func(c *precheck.Check, entry *snapshot.ServiceEntry) bool {
 			selector := entry.Spec.GetWorkloadSelector()
