@@ -156,7 +156,12 @@ func TestPreview(t *testing.T) {
 	})
 	t.Run("every kind of workload is previewed, and nothing is written", func(t *testing.T) {
 		c.writesNothing(t, func() {
-			equal(t, "compared", report(t, api.ExitOK, "-A").Compared, 12)
+			// By its last push, the old istiod may miss the Service of the idle workloads.
+			all := report(t, api.ExitOK, "-A", "--waive", "proxy-diff:unknown")
+			equal(t, "compared", all.Compared, 12)
+			equal(t, "unknown", slices.ContainsFunc(all.Unknown, func(p api.Problem) bool {
+				return !strings.HasPrefix(p.Object.Name, "idle-")
+			}), false)
 			for _, name := range []string{"bare", "ledger-0", "cj/report", "statefulsets.apps/ledger", "gtw/edge"} {
 				equal(t, name, report(t, api.ExitOK, name, "-n", "payments", "--endpoints").Compared, 1)
 			}

@@ -177,6 +177,8 @@ func TestProxyDiffFindsLosses(t *testing.T) {
 		equal(t, "proxies", c.state(t).proxies()["lua"], map[string]int{c.newRevision: 1})
 	})
 
+	step(t, "a workload without a pod is unknown where istiod misses its Service", c.previewsWithoutPods)
+
 	step(t, "a mesh config that differs is named, once for each setting", func(t *testing.T) {
 		c.addMeshConfig(t, oldRevision,
 			"extensionProviders: [{name: opa, envoyExtAuthzHttp: {service: web.shop.svc.cluster.local, port: 80}}]")
@@ -199,6 +201,36 @@ func TestProxyDiffFindsLosses(t *testing.T) {
 			return nil
 		})
 	})
+}
+
+// The old istiod finds no Service for a proxy without a pod, once its last push was for a Service.
+func (c *cluster) previewsWithoutPods(t *testing.T) {
+	onPort := strings.Replace(fmt.Sprintf(luaPatch, `^1\.31.*`), "listener: {", "listener: {portNumber: 8080, ", 1)
+	idle := loss{name: "idle", kind: "EnvoyFilter", spec: onPort, unlabelled: true}
+	c.Apply(t, strings.Replace(idle.workload(), "spec:\n", "spec:\n  replicas: 0\n", 1)+idle.object()+`---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: nightly, namespace: idle}
+spec:
+  schedule: "@yearly"
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}}
+`)
+	c.Kubectl(t, "create", "service", "clusterip", "pushes", "-n", "idle", "--tcp", "80")
+	lab.Eventually(t, func() error {
+		report := decode[api.ProxyDiffReport](c.run(t, "proxy-diff", "-n", "idle", "-o", "json"))
+		alarms := slices.DeleteFunc(report.Changes, func(c api.ProxyChange) bool { return c.Risk == api.RiskLow })
+		if len(report.Unknown) != 1 || report.Unknown[0].Object.Name != "app" || len(alarms) > 0 ||
+			report.Compared != 2 {
+			return fmt.Errorf("want app alone unknown, and no change; got %+v and %+v", report.Unknown, alarms)
+		}
+		return nil
+	})
+	c.run(t, "proxy-diff", "deploy/app", "-n", "idle").exits(api.ExitNeedsPerson).says("no pod")
+
+	move := []string{"--namespaces", "idle", "--waive", "*"}
+	c.canary(t, move...).exits(api.ExitNeedsPerson).says("EnvoyFilter idle/idle")
+	c.Kubectl(t, "delete", "envoyfilter", "idle", "-n", "idle")
+	c.canary(t, move...).succeeds()
 }
 
 func (c *cluster) addMeshConfig(t *testing.T, revision, settings string) {

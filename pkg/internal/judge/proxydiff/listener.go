@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
 )
 
 // How a port or a cluster protects its traffic.
@@ -18,7 +19,7 @@ const (
 	plaintext  = "plaintext"
 )
 
-const inboundListener = "virtualInbound"
+const inboundListener = envoy.InboundListener
 
 func chainsOf(listener node) []node {
 	chains := nodes(listener["filter_chains"])

@@ -18,6 +18,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -50,6 +51,8 @@ type Request struct {
 	Old, New  *mesh.Revision
 	Workloads []*mesh.Workload
 	Report    progress.Func
+	// Gate accepts a sidecar without a pod whose inbound ports are unseen, unless some config tells them apart.
+	Gate bool
 }
 
 type previewer struct {
@@ -104,28 +107,29 @@ func unseen(comparison *proxydiff.Comparison, workloads []*mesh.Workload, err er
 }
 
 func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, comparison *proxydiff.Comparison) {
-	subject, err := p.preview(ctx, group[0])
+	subject, partly, err := p.preview(ctx, group[0])
 	if err == nil {
 		for _, w := range group {
 			subject.Workloads = append(subject.Workloads, w.Ref)
 		}
 		comparison.Add(subject)
-		err = p.blindSpot(group[0])
+		err = cmp.Or(p.blindSpot(group[0]), partly)
 	}
 	if err != nil {
 		unseen(comparison, group, err)
 	}
 }
 
-func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Subject, error) {
+// preview returns what can be compared, and with partly, why that is not all.
+func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (_ proxydiff.Subject, partly, err error) {
 	var pods [2]*corev1.Pod
 	var identities [2]*proxyIdentity
-	err := both(func(side int) (err error) {
+	err = both(func(side int) (err error) {
 		pods[side], identities[side], err = p.identify(ctx, w, p.istiods[side])
 		return err
 	})
 	if err != nil {
-		return proxydiff.Subject{}, err
+		return proxydiff.Subject{}, nil, err
 	}
 	// A change that has reached only one istiod would look like the new revision's doing.
 	var configs [2]*envoy.Config
@@ -135,14 +139,25 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 			configs[side], configStable[side], err = p.istiods[side].config(ctx, identities[side])
 			return err
 		}); err != nil {
-			return proxydiff.Subject{}, err
+			return proxydiff.Subject{}, nil, err
 		}
 		if configStable[0] && configStable[1] {
 			break
 		}
 	}
 	if err := p.checkOwnership(w, configs); err != nil {
-		return proxydiff.Subject{}, err
+		return proxydiff.Subject{}, nil, err
+	}
+	missed := missesServices(p.Mesh, w, pods[0].Labels, [2]release.Version{p.Old.Version, p.New.Version}, configs)
+	if side := slices.Index(missed[:], true); side >= 0 {
+		revision := p.istiods[side].Name
+		if w.IsGateway() {
+			return proxydiff.Subject{}, nil, &Error{
+				"it has no pod, so revision " + revision + " did not find its Service", startAPod,
+			}
+		}
+		partly = p.portsUnseen(w, pods[0].Labels, revision)
+		configs = [2]*envoy.Config{configs[0].WithoutInboundPorts(), configs[1].WithoutInboundPorts()}
 	}
 	subject := proxydiff.Subject{
 		Labels: pods[1].Labels, Role: identities[1].role, OldMetadata: identities[0].metadata,
@@ -155,7 +170,7 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (proxydiff.Su
 	if throughInjector(w) {
 		subject.OldPod, subject.NewPod = pods[0], pods[1]
 	}
-	return subject, nil
+	return subject, partly, nil
 }
 
 // both runs the old and the new side at once, so that they see the cluster at the same moment.

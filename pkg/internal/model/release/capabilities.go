@@ -58,6 +58,8 @@ var (
 var (
 	// Proxies use delta xDS by default.
 	DeltaXDS = row("1.22", "", "pilot/pkg/features/experimental.go")
+	// istiod sets a proxy's labels before it looks for its Services, and so finds those of a proxy without a pod.
+	ServicesOfPodlessProxy = row("1.31", "", "pilot/pkg/xds/ads.go")
 	// Listeners have the network filter istio_authn.
 	NetworkAuthnFilter = row("1.17", "1.20", "pilot/pkg/xds/filters/filters.go")
 	// Listeners have the HTTP filter istio_authn.
