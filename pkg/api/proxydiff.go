@@ -48,7 +48,7 @@ type ProxyChange struct {
 	Workloads []Object `json:"workloads"`
 	// Fields are the changed values in one such resource.
 	Fields []FieldChange `json:"fields,omitempty"`
-	// Diff is a unified diff of that resource. It is only made for -o diff.
+	// Diff is a unified diff of that resource. It is only made for -o diff, and once for each resource.
 	Diff   string `json:"diff,omitempty"`
 	Waived bool   `json:"waived,omitempty"`
 }

@@ -224,3 +224,17 @@ func swaps(partner []int, found func(first, second int)) {
 		}
 	}
 }
+
+// overtaken is swaps for a long list. It names, for each item, only the one that got furthest ahead of it.
+func overtaken(partner []int, found func(item, by int)) {
+	foremost := -1
+	for i, place := range slices.Backward(partner) {
+		switch {
+		case place < 0:
+		case foremost >= 0 && partner[foremost] < place:
+			found(i, foremost)
+		default:
+			foremost = i
+		}
+	}
+}

@@ -33,15 +33,16 @@ func (e example) compare(other example) int {
 		cmp.Compare(e.what, other.what)); order != 0 {
 		return order
 	}
-	hashes := func(x example) (sum []byte) {
-		for _, r := range []*envoy.Resource{x.before, x.after} {
-			if r != nil {
-				sum = append(sum, r.Hash[:]...)
-			}
+	return cmp.Or(slices.Compare(e.hashes(), other.hashes()), slices.Compare(encode(e.fields), encode(other.fields)))
+}
+
+func (e example) hashes() (sum []byte) {
+	for _, r := range []*envoy.Resource{e.before, e.after} {
+		if r != nil {
+			sum = append(sum, r.Hash[:]...)
 		}
-		return sum
 	}
-	return cmp.Or(slices.Compare(hashes(e), hashes(other)), slices.Compare(encode(e.fields), encode(other.fields)))
+	return sum
 }
 
 // A row is one change, on one subject or on many.

@@ -27,6 +27,9 @@ func (c *Comparison) Report() *api.ProxyDiffReport {
 		return cmp.Or(rank(b.Risk)-rank(a.Risk), last(a.ReleaseWide)-last(b.ReleaseWide), cmp.Compare(a.Area, b.Area),
 			cmp.Compare(a.Summary, b.Summary), cmp.Compare(a.ID, b.ID))
 	})
+	if c.options.Diffs {
+		c.addDiffs(report.Changes)
+	}
 	for _, p := range c.patches {
 		report.Patches = append(report.Patches, p.PatchCheck)
 	}
@@ -100,12 +103,20 @@ func (c *Comparison) change(r *row) api.ProxyChange {
 	if r.count > 1 && (change.ReleaseWide || r.common && lead.topic == topicField) {
 		change.Summary = string(lead.area) + " config " + lead.what
 	}
-	if c.options.Diffs && (lead.before != nil || lead.after != nil) {
-		name := "/" + string(lead.area) + "/" + either(lead.before, lead.after).Name
-		change.Diff = udiff.Unified(c.options.Old.Name+name, c.options.New.Name+name, indented(lead.before),
-			indented(lead.after))
-	}
 	return change
+}
+
+// addDiffs gives each resource's diff to the first change that was found in it.
+func (c *Comparison) addDiffs(changes []api.ProxyChange) {
+	shown := map[string]bool{}
+	for i, change := range changes {
+		lead := c.rows[change.ID].lead
+		if key := string(lead.hashes()); key != "" && !shown[key] {
+			name := "/" + string(lead.area) + "/" + either(lead.before, lead.after).Name
+			shown[key], changes[i].Diff = true, udiff.Unified(c.options.Old.Name+name, c.options.New.Name+name,
+				indented(lead.before), indented(lead.after))
+		}
+	}
 }
 
 // releaseWide reports whether a change with no other cause is the release's own. A loss is only if it is

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
@@ -89,7 +91,7 @@ func (s site) virtualHost(before, after node) {
 	for _, j := range gained {
 		in(b[j]).report(topicRouting, api.RiskMedium, "gains route "+routeLabel(b[j]), nil, b[j])
 	}
-	swaps(partner, func(i, j int) {
+	overtaken(partner, func(i, j int) {
 		first, second := routeLabel(a[i]), routeLabel(a[j])
 		in(a[i]).report(topicRouting, api.RiskHigh, "tries route "+second+" before "+first+", no longer after it",
 			[]string{first, second}, []string{second, first}).key = "reorders routes"
@@ -98,9 +100,11 @@ func (s site) virtualHost(before, after node) {
 	handled := []string{"routes"}
 	was, _ := before["domains"].([]any)
 	is, _ := after["domains"].([]any)
-	kept := func(domain any) bool {
-		return slices.ContainsFunc(is, func(d any) bool { return reflect.DeepEqual(d, domain) })
+	domains := sets.New[string]()
+	for _, domain := range is {
+		domains.Insert(string(encode(domain)))
 	}
+	kept := func(domain any) bool { return domains.Has(string(encode(domain))) }
 	if gone := slices.DeleteFunc(slices.Clone(was), kept); len(gone) > 0 {
 		handled = append(handled, "domains")
 		d := s.at("domains").report(topicRouting, api.RiskHigh,
@@ -113,9 +117,12 @@ func (s site) virtualHost(before, after node) {
 // replaced returns an object that only one side names, preferring the side before.
 func replaced(before, after []node, objectOf func(node) api.Object) api.Object {
 	for _, sides := range [][2][]node{{before, after}, {after, before}} {
+		named := sets.New(api.Object{})
+		for _, n := range sides[1] {
+			named.Insert(objectOf(n))
+		}
 		for _, n := range sides[0] {
-			o := objectOf(n)
-			if o.Name != "" && !slices.ContainsFunc(sides[1], func(m node) bool { return objectOf(m) == o }) {
+			if o := objectOf(n); !named.Has(o) {
 				return o
 			}
 		}
