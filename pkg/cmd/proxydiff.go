@@ -29,7 +29,7 @@ func (a *cli) proxyDiffCommand() *cobra.Command {
 		Short: "Show what each proxy would lose on the new revision, before any pod moves",
 		Long: `Ask the old and the new control plane what they would send to each workload, and compare.
 It changes nothing. Without a name it previews the whole namespace. With two pods or two files it compares
-their config dumps. -o wide adds field paths, and -o diff a unified diff.`,
+their config dumps. -o wide adds field paths, -o diff a unified diff, and -o markdown suits a pull request.`,
 		Example: `  # Every workload of the mesh
   kubectl meshupgrade proxy-diff -A
 
@@ -39,7 +39,7 @@ their config dumps. -o wide adds field paths, and -o diff a unified diff.`,
   # Two live proxies, or two saved dumps
   kubectl meshupgrade proxy-diff ledger-0.payments ledger-1.payments
   kubectl meshupgrade proxy-diff --files before.json after.json`,
-		Annotations: map[string]string{extraFormats: string(report.Diff)},
+		Annotations: map[string]string{extraFormats: "diff,markdown"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd.Flags(), args); err != nil {
 				return err

@@ -50,6 +50,8 @@ var screens = map[string]func(*Printer) error{
 	"proxy-diff-wide":  proxyDiffAs(Wide, sampleProxyDiff()),
 	"proxy-diff-diff":  proxyDiffAs(Diff, sampleProxyDiff()),
 	"proxy-diff-clean": proxyDiffAs(Table, cleanProxyDiff(8)),
+
+	"proxy-diff-markdown": proxyDiffAs(Markdown, sampleProxyDiff()),
 	"proxy-diff-gate": func(p *Printer) error {
 		return p.Result(&api.RunReport{
 			Outcome: api.OutcomeBlocked, Summary: "no workload was moved.", ProxyDiff: sampleProxyDiff(),

@@ -59,7 +59,7 @@ func TestColorChangesNoWordOrColumn(t *testing.T) {
 	for name, draw := range screens {
 		plain, plainErr := capture(t, Options{Color: ColorNever}, draw)
 		painted, paintedErr := capture(t, Options{Color: ColorAlways}, draw)
-		if name != "version" && name != "status-markdown" && !codes.MatchString(painted+paintedErr) {
+		if name != "version" && !strings.HasSuffix(name, "markdown") && !codes.MatchString(painted+paintedErr) {
 			t.Errorf("%s has no colour", name)
 		}
 		if diff := cmp.Diff(plain+plainErr, codes.ReplaceAllString(painted+paintedErr, "")); diff != "" {

@@ -20,6 +20,9 @@ const releaseChangesNamed = 5
 
 // ProxyDiff prints proxy changes, worst first.
 func (p *Printer) ProxyDiff(r *api.ProxyDiffReport) error {
+	if p.format == Markdown {
+		return p.print(proxyDiffMarkdown(r))
+	}
 	return p.result(r, func(g *page) {
 		g.proxyDiff(r, p.format == Diff)
 		g.next(r.Next)
@@ -99,9 +102,15 @@ func (g *page) changeRow(indent string, c api.ProxyChange) {
 func (g *page) change(c api.ProxyChange) {
 	g.gap()
 	g.changeRow("", c)
-	label, why := "  Cause: ", c.Why
+	label, why := causeOf(c)
+	g.paragraph("  "+label, why)
+	g.someObjects("  On: ", c.Workloads)
+}
+
+func causeOf(c api.ProxyChange) (label, why string) {
+	label, why = "Cause: ", c.Why
 	if c.Unsure {
-		label = "  Likely cause: "
+		label = "Likely cause: "
 	}
 	switch {
 	case c.Cause != nil:
@@ -109,10 +118,9 @@ func (g *page) change(c api.ProxyChange) {
 	case why == "" && c.ReleaseWide:
 		why = "the release makes this change to every proxy"
 	default:
-		label = "  Cause: "
+		label = "Cause: "
 	}
-	g.paragraph(label, why)
-	g.someObjects("  On: ", c.Workloads)
+	return label, why
 }
 
 func (g *page) releaseChanges(changes []api.ProxyChange) {
