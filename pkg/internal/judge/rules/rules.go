@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/controlplane"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/unannounced"
 	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
 	v130 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v130"
@@ -15,7 +16,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules)
+var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
+	unannounced.Rules)
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
 func Run(in precheck.Input) *api.PrecheckReport { return all.Run(in) }

@@ -20,6 +20,8 @@ var (
 var (
 	// An ExternalName Service is an alias by default.
 	ExternalNameAlias = row("1.21", "", "pilot/pkg/features/pilot.go")
+	// A request principal is cut into issuer and subject at its first slash, and not at its last.
+	PrincipalCutAtFirstSlash = row("1.21", "1.21.1", "pilot/pkg/security/authz/model/generator.go")
 	// A Gateway's pods have the label istio.io/gateway-name.
 	LegacyGatewayNameLabel = row("1.14", "1.24",
 		"manifests/charts/istio-control/istio-discovery/files/kube-gateway.yaml")
