@@ -77,6 +77,8 @@ type PrecheckReport struct {
 	Namespaces int       `json:"namespaces"`
 	Verdict    Verdict   `json:"verdict"`
 	Findings   []Finding `json:"findings"`
+	// Files is set where manifests were read.
+	Files *Files `json:"files,omitempty"`
 	// Route is set where the upgrade is too long for one hop.
 	Route []Hop `json:"route,omitempty"`
 	// Advisories are changes that no object reveals.

@@ -20,7 +20,7 @@ unless --namespaces or --tags names it. Run it again to move more.`,
   kubectl meshupgrade canary --namespaces staging`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd, a.In)
+			command, err := flags.command(cmd, a)
 			if err != nil {
 				return err
 			}

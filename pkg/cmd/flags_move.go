@@ -3,7 +3,6 @@ package cmd
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 
@@ -47,7 +46,7 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
 	flags.StringVar(o.OnFailure, "on-failure", *o.OnFailure, "After a failed gate: rollback-wave, rollback-all or halt")
 }
 
-func (f *moveFlags) command(cmd *cobra.Command, stdin io.Reader) (command app.Command, err error) {
+func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, err error) {
 	if command, err = f.write.command(cmd); err != nil {
 		return command, err
 	}
@@ -65,7 +64,7 @@ func (f *moveFlags) command(cmd *cobra.Command, stdin io.Reader) (command app.Co
 			return command, err
 		}
 	}
-	if command.Target, err = f.target.target(stdin); err != nil || f.excludeSelector == "" {
+	if command.Target, err = f.target.target(a); err != nil || f.excludeSelector == "" {
 		return command, err
 	}
 	if command.ExcludeLabels, err = labels.Parse(f.excludeSelector); err != nil {

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -33,7 +35,7 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
 }
 
-func (f *targetFlags) target(stdin io.Reader) (target upgrade.Target, err error) {
+func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
 	target = upgrade.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
 		return target, err
@@ -41,14 +43,18 @@ func (f *targetFlags) target(stdin io.Reader) (target upgrade.Target, err error)
 	if target.From, err = optionalVersion("--from", f.from); err != nil {
 		return target, err
 	}
-	if target.Waivers, err = f.waivers(stdin); err != nil || len(f.files)+len(f.sets) == 0 {
+	if target.Waivers, err = f.waivers(a.In); err != nil || len(f.files)+len(f.sets) == 0 {
 		return target, err
 	}
 	files := make([]overlay.File, len(f.files))
 	for i, name := range f.files {
 		files[i].Name = name
-		if files[i].Data, err = readFile("-f", name, stdin); err != nil {
+		if files[i].Data, err = readFile("-f", name, a.In); err != nil {
 			return target, err
+		}
+		if others := overlay.LeftOut(files[i]); len(others) > 0 {
+			a.printer.Event(progress.Event{Kind: progress.Info, Message: fmt.Sprintf(
+				"taking only the IstioOperator of %s, and leaving out: %s", name, strings.Join(others, ", "))})
 		}
 	}
 	if len(files) == 0 {

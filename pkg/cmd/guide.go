@@ -22,7 +22,7 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
   kubectl meshupgrade guide --to 1.32.0 -f istio.yaml`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options, err := flags.command(cmd, a.In)
+			options, err := flags.command(cmd, a)
 			switch {
 			case err != nil:
 				return err

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -22,15 +23,15 @@ func (a *cli) precheckCommand() *cobra.Command {
 		Example: `  # Judge the cluster, and the overlay that the new revision would get
   kubectl meshupgrade precheck --to 1.32.0 -f istio.yaml
 
-  # Judge a folder of manifests, without a cluster
-  kubectl meshupgrade precheck --from 1.31 --to 1.32 --kube-version 1.34 --snapshot manifests/
+  # Judge a repository of manifests, without a cluster, for code scanning
+  kubectl meshupgrade precheck --from 1.31 --to 1.32 --kube-version 1.34 --snapshot . -o sarif
 
   # Fail a CI job on warnings too
   kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o junit
 
   # For a change ticket
   kubectl meshupgrade precheck --to 1.32.0 -o markdown`,
-		Annotations: map[string]string{extraFormats: "markdown,junit"},
+		Annotations: map[string]string{extraFormats: "markdown,junit,sarif"},
 		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			threshold := api.Severity(failOn)
@@ -42,7 +43,7 @@ func (a *cli) precheckCommand() *cobra.Command {
 				return err
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
-			return a.printer.Precheck(result, threshold)
+			return cmp.Or(a.printer.Precheck(result, threshold), precheck.Broken(result))
 		},
 	}
 	flags.bind(cmd.Flags())

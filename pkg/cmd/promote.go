@@ -20,7 +20,7 @@ The old revision stays installed, so rollback still works.`,
   kubectl meshupgrade promote --waves 10%,50%,100% --step`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd, a.In)
+			command, err := flags.command(cmd, a)
 			if err != nil {
 				return err
 			}

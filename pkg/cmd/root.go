@@ -76,7 +76,7 @@ Every command that writes shows its plan first.`,
 	a.kube.AddFlags(flags)
 	flags.StringVar(&a.istioNamespace, "istio-namespace", "", "Namespace of Istio's control plane; found when absent")
 	flags.StringVarP(&a.output, "output", "o", "",
-		"Output format: table, wide, json or yaml; some commands add markdown, junit or diff")
+		"Output format: table, wide, json or yaml; some commands add markdown, junit, sarif or diff")
 	flags.StringVar(&a.color, "color", string(report.ColorAuto), "Colour: auto, always or never")
 	root.AddCommand(
 		a.guideCommand(), a.statusCommand(), a.precheckCommand(), a.canaryCommand(), a.proxyDiffCommand(),

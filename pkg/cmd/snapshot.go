@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 )
 
@@ -78,7 +79,7 @@ func (a *cli) runPrecheck(
 	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
 		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
 	}
-	target, err := flags.target(a.In)
+	target, err := flags.target(a)
 	if err != nil {
 		return nil, err
 	}
@@ -93,12 +94,14 @@ func (a *cli) runPrecheck(
 	if err != nil {
 		return nil, err
 	}
-	seen, err := files.Read(offline.paths, a.In)
+	contents, err := repository.Read(offline.paths, a.In)
 	if err != nil {
 		return nil, err
 	}
-	if kube.Known() {
-		seen.KubeVersion = "v" + kube.String()
+	for _, v := range contents.Variants {
+		if kube.Known() {
+			v.Snapshot.KubeVersion = "v" + kube.String()
+		}
 	}
-	return app.PrecheckOffline(seen, a.istioNamespace, target)
+	return app.PrecheckFiles(contents, a.istioNamespace, target, flags.files)
 }

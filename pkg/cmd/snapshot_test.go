@@ -39,11 +39,11 @@ func TestPrecheckWithoutACluster(t *testing.T) {
 		},
 		{
 			name: "manifests alone", args: "--from 1.20 --to 1.21 --kube-version 1.28 --snapshot -", exit: 3,
-			rules: []string{"externalname-alias", "not-seen"},
+			rules: []string{"externalname-alias", "files-only"},
 		},
 		{
-			name: "unseen kinds are no pass", args: "--from 1.31 --to 1.32 --kube-version 1.34 --snapshot -", exit: 5,
-			rules: []string{"not-seen"},
+			name: "clean manifests", args: "--from 1.31 --to 1.32 --kube-version 1.34 --snapshot -",
+			rules: []string{"files-only"}, not: []string{"not-seen"},
 		},
 		{name: "no version", args: "--to 1.32 --snapshot -", exit: 1, says: "give it with --from"},
 		{name: "a downgrade", args: "--from 1.32 --to 1.31 --snapshot -", exit: 1, says: "no upgrade"},

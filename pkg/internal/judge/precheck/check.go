@@ -43,7 +43,7 @@ func newCheck(in Input, rule Rule, rules []Rule) *Check {
 	if !c.JudgesInstalled() {
 		c.Overlay = in.Overlay
 	}
-	c.Snapshot = in.Mesh.Snapshot.Observed(func(r *snapshot.Resource) { c.Sees(r) })
+	c.Snapshot = in.Mesh.Snapshot.Observed(func(r *snapshot.Resource) { c.reads(r) })
 	return c
 }
 
@@ -81,6 +81,13 @@ func (c *Check) Sees(kinds ...*snapshot.Resource) bool {
 	return all
 }
 
+// reads notes that a rule goes through the objects of some kinds. Manifests are judged as they are.
+func (c *Check) reads(kinds ...*snapshot.Resource) {
+	if !c.Snapshot.Manifests {
+		c.Sees(kinds...)
+	}
+}
+
 // KnowsFromVersion reports whether FromVersion holds a version.
 func (c *Check) KnowsFromVersion() bool {
 	if !c.FromVersion.Known() {
@@ -105,25 +112,25 @@ func (c *Check) MeshAsRead() *mesh.Mesh { return c.in.Mesh }
 
 // Revision returns an installed revision, or nil.
 func (c *Check) Revision(name string) *mesh.Revision {
-	c.Sees(snapshot.Deployments.Resource)
+	c.reads(snapshot.Deployments.Resource)
 	return c.in.Mesh.Revision(name)
 }
 
 // Tag returns a tag, or nil.
 func (c *Check) Tag(name string) *mesh.Tag {
-	c.Sees(snapshot.MutatingWebhooks.Resource)
+	c.reads(snapshot.MutatingWebhooks.Resource)
 	return c.in.Mesh.Tag(name)
 }
 
 // Routing says who injects what.
 func (c *Check) Routing() *mesh.Routing {
-	c.Sees(snapshot.Namespaces.Resource, snapshot.MutatingWebhooks.Resource)
+	c.reads(snapshot.Namespaces.Resource, snapshot.MutatingWebhooks.Resource)
 	return c.in.Mesh.Routing
 }
 
 // Workloads returns every workload, in the mesh or not.
 func (c *Check) Workloads() []*mesh.Workload {
-	c.Sees(snapshot.Pods.Resource, snapshot.Deployments.Resource, snapshot.StatefulSets.Resource,
+	c.reads(snapshot.Pods.Resource, snapshot.Deployments.Resource, snapshot.StatefulSets.Resource,
 		snapshot.DaemonSets.Resource, snapshot.Jobs.Resource, snapshot.CronJobs.Resource, snapshot.Rollouts.Resource)
 	return c.in.Mesh.Workloads
 }
@@ -136,7 +143,7 @@ func (c *Check) Meshed() []*mesh.Workload {
 
 // KubeGateways returns the Gateway API gateways and waypoints that Istio serves.
 func (c *Check) KubeGateways() []*mesh.KubeGateway {
-	c.Sees(snapshot.KubeGateways.Resource)
+	c.reads(snapshot.KubeGateways.Resource)
 	return c.in.Mesh.Gateways
 }
 

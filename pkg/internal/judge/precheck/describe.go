@@ -22,6 +22,7 @@ var outsideRules = Set{
 	{ID: notSeenRule, Severity: api.SeverityUnknown,
 		Summary: "Some objects could not be read, so the rules that rest on them have no answer.",
 		Fix:     "Get permission to list those kinds, or add them to the snapshot."},
+	filesOnlyRule, brokenManifestRule, notJudgedRule, alreadyThereRule,
 	{
 		ID: istioctlRule, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
 		Source:  "https://istio.io/latest/docs/reference/config/analysis/",

@@ -30,6 +30,9 @@ type Input struct {
 	Installed bool
 	// Recovered is set where Overlay was worked out from the old revision. It holds that result, without any --set.
 	Recovered *overlay.Overlay
+	// Declared is what files say that today's control plane is installed with. It stands in for a From of nil.
+	Declared   *overlay.Overlay
+	DeclaredBy api.Object
 	// Catalog defaults to the embedded one.
 	Catalog release.Catalog
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
@@ -87,7 +90,9 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 			report.RulesPassed++
 		}
 	}
-	if len(blind) > 0 {
+	if in.Mesh.Snapshot.Manifests {
+		findings = append(findings, filesOnly(in))
+	} else if len(blind) > 0 {
 		findings = append(findings, notSeen(blind))
 	}
 	for _, finding := range findings {

@@ -11,6 +11,9 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
+// OverlayKind is that of the object which stands for -f and --set in a finding.
+const OverlayKind = "Overlay"
+
 // Setting is one value, and the object that sets it.
 type Setting struct {
 	Ref   api.Object
@@ -37,7 +40,12 @@ func (c *Check) settingsAskedBy(o *overlay.Overlay) Settings {
 }
 
 // Running returns the settings of the revision being left.
-func (c *Check) Running() Settings { return c.SettingsOf(c.From()) }
+func (c *Check) Running() Settings {
+	if c.in.From == nil && c.in.Declared != nil {
+		return c.settingsAskedBy(c.in.Declared)
+	}
+	return c.SettingsOf(c.From())
+}
 
 // Recovery returns the settings that were worked out from the old revision, without and with any --set.
 // They tell which differences were meant, and not what the new revision runs.
@@ -62,7 +70,10 @@ func (c *Check) Planned() Settings {
 
 func (s Settings) FromOverlay(path ...string) Document {
 	root, _ := s.values.Get(path...)
-	return Document{api.Object{Kind: "Overlay", Name: s.check.ToRevision}, root}
+	if s.Overlay != nil && s.Overlay == s.check.in.Declared {
+		return Document{s.check.in.DeclaredBy, root}
+	}
+	return Document{api.Object{Kind: OverlayKind, Name: s.check.ToRevision}, root}
 }
 
 // IstiodEnv returns a variable of istiod.

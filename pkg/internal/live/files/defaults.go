@@ -24,6 +24,9 @@ var clusterScoped = []string{
 	"GatewayClass", "IngressClass",
 }
 
+// ErrNoContainers is how a patch of a workload shows.
+var ErrNoContainers = errors.New("has no containers")
+
 // listed reports whether reading the cluster would have brought the object.
 func listed(r *snapshot.Resource, object metav1.Object) bool {
 	if r == snapshot.CRDs.Resource {
@@ -100,7 +103,7 @@ func applyDefaults(r *snapshot.Resource, object metav1.Object) error {
 
 func defaultPod(spec *corev1.PodSpec) error {
 	if len(spec.Containers) == 0 {
-		return errors.New("has no containers")
+		return ErrNoContainers
 	}
 	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways)
 	spec.DNSPolicy = cmp.Or(spec.DNSPolicy, corev1.DNSClusterFirst)

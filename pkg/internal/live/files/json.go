@@ -20,11 +20,22 @@ import (
 
 // stream reads JSON documents. It peeks at each object's kind, then decodes it once, straight into its type.
 type stream struct {
-	*collection
+	*Parser
+	Content
 	text    []byte
 	decoder *json.Decoder
-	kinds   map[schema.GroupKind][]*snapshot.Resource
+	// lines is how many end before the offset counted.
+	lines, counted int
 }
+
+var resourcesByKind = sync.OnceValue(func() map[schema.GroupKind][]*snapshot.Resource {
+	kinds := map[schema.GroupKind][]*snapshot.Resource{}
+	for _, r := range snapshot.Resources() {
+		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
+		kinds[kind] = append(kinds[kind], r)
+	}
+	return kinds
+})
 
 // parent is the list that a value is in.
 type parent struct {
@@ -37,21 +48,18 @@ type parent struct {
 // placedError is one that names its line already.
 type placedError struct{ error }
 
+func (e placedError) Unwrap() error { return e.error }
+
 func atLine(line int, err error) error { return placedError{fmt.Errorf("line %d: %w", line, err)} }
 
-func (c *collection) addJSON(text []byte) error {
-	s := &stream{collection: c, text: text, decoder: json.NewDecoder(bytes.NewReader(text))}
-	s.kinds = map[schema.GroupKind][]*snapshot.Resource{}
-	for _, r := range snapshot.Resources() {
-		kind := schema.GroupKind{Group: r.Group, Kind: r.Kind}
-		s.kinds[kind] = append(s.kinds[kind], r)
-	}
+func (p *Parser) parseJSON(text []byte) (*Content, error) {
+	s := &stream{Parser: p, text: text, decoder: json.NewDecoder(bytes.NewReader(text))}
 	for len(bytes.TrimLeft(text[s.decoder.InputOffset():], " \t\n")) > 0 {
 		if err := s.value(parent{}); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return new(s.Content), nil
 }
 
 // value reads an object, a list, an array of them or null.
@@ -148,7 +156,7 @@ func (s *stream) document(start int, in parent) error {
 	if found == (api.TypeMeta{}) && in.itemType != nil {
 		found = in.itemType()
 	}
-	kinds := s.kinds[schema.GroupKind{Group: groupOf(found), Kind: found.Kind}]
+	kinds := resourcesByKind()[schema.GroupKind{Group: groupOf(found), Kind: found.Kind}]
 	if len(kinds) == 0 || found.APIVersion == "" {
 		if err := s.decoder.Decode(&struct{}{}); err != nil || empty {
 			return err
@@ -157,12 +165,14 @@ func (s *stream) document(start int, in parent) error {
 			return errors.New("this object lacks apiVersion or kind, so it is cut off or no Kubernetes object; " +
 				"complete it, or leave it out")
 		}
-		if s.misspelt(found) {
+		if misspelt(found) {
 			return fmt.Errorf("no cluster would take kind %q of apiVersion %q; check the spelling",
 				found.Kind, found.APIVersion)
 		}
 	}
-	s.documents++
+	s.Documents++
+	s.lines, s.counted = s.lines+bytes.Count(s.text[s.counted:start], []byte("\n")), start
+	before := len(s.Objects)
 	for i, r := range kinds {
 		object := r.New()
 		var err error
@@ -178,15 +188,18 @@ func (s *stream) document(start int, in parent) error {
 			return err
 		}
 	}
+	if len(s.Objects) == before {
+		s.Others++
+	}
 	return nil
 }
 
 var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*$`)
 
 // misspelt tells a mistyped kind, whose object must not go unjudged, from one that no rule reads.
-func (s *stream) misspelt(t api.TypeMeta) bool {
+func misspelt(t api.TypeMeta) bool {
 	resembles := func(group, kind string) bool { return group == groupOf(t) && strings.EqualFold(kind, t.Kind) }
-	for kind := range s.kinds {
+	for kind := range resourcesByKind() {
 		if resembles(kind.Group, kind.Kind) || resembles(kind.Group, kind.Kind+"List") {
 			return true
 		}
@@ -199,6 +212,9 @@ func (s *stream) misspelt(t api.TypeMeta) bool {
 
 func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) error {
 	if object.SetName(cmp.Or(object.GetName(), object.GetGenerateName())); object.GetName() == "" {
+		if r == snapshot.IstioOperators.Resource {
+			return nil // istioctl needs no name.
+		}
 		return fmt.Errorf("this %s has no metadata.name, so it is cut off or incomplete; add the name", r.Kind)
 	}
 	if !listed(r, object) {
@@ -208,10 +224,12 @@ func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) erro
 		if err := applyDefaults(r, object); err != nil {
 			return fmt.Errorf("%s %w, so it is cut off or only a patch; give the whole object", r.Ref(object), err)
 		}
-		s.seen[r] = true
 	}
 	s.compactor.Compact(object)
-	s.put(r, object)
+	s.Objects = append(s.Objects, Object{
+		Object: object, Resource: r, Line: s.lines + 1,
+		Saved: in.saved, Listed: !in.saved && in.depth > 0 && object.GetUID() != "",
+	})
 	return nil
 }
 
@@ -255,7 +273,7 @@ func (s *stream) list(start int, in parent) error {
 	if err == nil {
 		_, err = s.decoder.Token()
 	}
-	s.documents++
+	s.Documents++
 	switch {
 	case err != nil:
 		return err

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -31,127 +28,82 @@ const (
 	maxAliased = 100_000
 )
 
-var (
-	manifestName = regexp.MustCompile(`(?i)\.(ya?ml|jsonl?|ndjson)(\.gz)?$`)
-	jsonStart    = regexp.MustCompile(`^[\[\s]*\{\s*("|\}|$)`)
-)
+var jsonStart = regexp.MustCompile(`^[\[\s]*\{\s*("|\}|$)`)
 
-// collection is what the files have given so far.
-type collection struct {
-	compactor snapshot.Compactor
-	objects   map[*snapshot.Resource]map[types.NamespacedName]metav1.Object
-	seen      map[*snapshot.Resource]bool
-	// saved is the header of the last saved snapshot.
-	saved     header
-	documents int
+// Object is one of a kind that rules read.
+type Object struct {
+	metav1.Object
+	Resource *snapshot.Resource
+	Line     int
+	// Listed is set for an item of a list that a cluster gave, and Saved for one of a saved snapshot.
+	Listed, Saved bool
 }
 
-// Read merges files, folders and, for "-", standard input. Of an object that is repeated, the last copy counts.
-func Read(paths []string, stdin io.Reader) (*snapshot.Snapshot, error) {
-	c := &collection{
-		objects: map[*snapshot.Resource]map[types.NamespacedName]metav1.Object{},
-		seen:    map[*snapshot.Resource]bool{},
-	}
-	var names []string
-	for _, path := range paths {
-		before := c.documents
-		var err error
-		if path == "-" {
-			path = "standard input"
-			err = c.addStream(path, stdin, 0)
-		} else {
-			err = c.addPath(path)
+// Content is what one text holds.
+type Content struct {
+	Objects []Object
+	// Documents counts lists and objects of any kind, and Others the objects that no rule reads.
+	Documents, Others int
+
+	saved []header
+}
+
+// HoldsSnapshot reports whether a saved snapshot is among the documents.
+func (c *Content) HoldsSnapshot() bool { return len(c.saved) > 0 }
+
+// Load returns a file as UTF-8, or standard input for "-". Its errors name the file.
+func Load(path string, stdin io.Reader) ([]byte, error) {
+	source, expected := stdin, int64(0)
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, fmt.Errorf("%w; check the path", err)
 		}
+		defer file.Close()
+		info, err := file.Stat()
 		if err != nil {
 			return nil, err
 		}
-		if c.documents == before {
-			return nil, fmt.Errorf("%s holds no Kubernetes object; "+
-				"give a snapshot, manifests, or the output of kubectl get -o json", path)
-		}
-		names = append(names, path)
-	}
-	s := snapshot.New()
-	s.Cluster, s.KubeVersion = cmp.Or(c.saved.Cluster, strings.Join(names, ", ")), c.saved.Kubernetes
-	for _, r := range snapshot.Resources() {
-		s.Set(r, slices.Collect(maps.Values(c.objects[r])))
-		if !c.seen[r] {
-			s.MarkUnseen(r, cmp.Or(c.saved.Unseen[key(r)], "not in the files"))
+		if source, expected = file, info.Size(); expected > maxSize {
+			return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files",
+				path, maxSize>>20)
 		}
 	}
-	return s, nil
-}
-
-func (c *collection) addPath(root string) error {
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return c.addFile(root)
-	}
-	// The separator makes the walk enter a root that is a link.
-	root += string(filepath.Separator)
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		hidden := path != root && strings.HasPrefix(filepath.Base(path), ".")
-		switch {
-		case err != nil:
-			return fmt.Errorf("%w; check the folder's permissions", err)
-		case hidden && entry.IsDir():
-			return filepath.SkipDir
-		case hidden || entry.IsDir():
-			return nil
-		}
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return fmt.Errorf("%s is a link to a folder, which is not followed; "+
-				"name the files and folders one by one", path)
-		}
-		if !manifestName.MatchString(path) {
-			return nil
-		}
-		return c.addFile(path)
-	})
-}
-
-func (c *collection) addFile(path string) error {
-	source, err := os.Open(path)
-	if err != nil {
-		return fmt.Errorf("%w; check the path", err)
-	}
-	defer source.Close()
-	info, err := source.Stat()
-	if err != nil {
-		return err
-	}
-	if info.Size() > maxSize {
-		return fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", path, maxSize>>20)
-	}
-	return c.addStream(path, source, int(info.Size()))
-}
-
-func (c *collection) addStream(name string, source io.Reader, expected int) error {
 	buffer := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
 	if _, err := buffer.ReadFrom(io.LimitReader(source, maxSize+1)); err != nil {
-		return fmt.Errorf("reading %s: %w", name, err)
+		return nil, fmt.Errorf("reading %s: %w", Name(path), err)
 	}
-	text, err := decode.Text(name, buffer.Bytes(), maxSize)
-	if err != nil {
-		return err
-	}
+	text, err := decode.Text(Name(path), buffer.Bytes(), maxSize)
 	// Files that were joined bring their byte order marks along.
 	if mark := []byte("\n\uFEFF"); bytes.Contains(text, mark) {
 		text = bytes.ReplaceAll(text, mark, []byte("\n"))
 	}
+	return text, err
+}
+
+// Name is what messages call a path.
+func Name(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// Parser lets the pods of all its texts share what they have in common. The zero value is ready.
+type Parser struct{ compactor snapshot.Compactor }
+
+// Parse reads a saved snapshot, manifests or lists. An error begins with its line, if it has one.
+func (p *Parser) Parse(text []byte) (_ *Content, err error) {
 	if !jsonStart.Match(text) || bytes.Contains(text, []byte("\n---")) {
-		text, err = yamlToJSON(text)
+		if text, err = yamlToJSON(text); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		err = c.addJSON(text)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
+	return p.parseJSON(text)
 }
 
 // addSaved takes in what a saved snapshot says about its items.
-func (c *collection) addSaved(saved header, items int) error {
+func (c *Content) addSaved(saved header, items int) error {
 	switch {
 	case saved.FormatVersion < 1 || saved.Objects == nil:
 		return errors.New("the snapshot lacks its formatVersion or its count of objects, " +
@@ -159,20 +111,87 @@ func (c *collection) addSaved(saved header, items int) error {
 	case *saved.Objects != items:
 		return fmt.Errorf("the snapshot should hold %d objects but has %d, so it is cut off or was edited; "+
 			"take it again", *saved.Objects, items)
-	case c.saved.FormatVersion != 0 && c.saved.Cluster != saved.Cluster:
-		return fmt.Errorf("this snapshot is of cluster %q and an earlier one of %q; check one cluster at a time",
-			saved.Cluster, c.saved.Cluster)
 	}
-	c.saved = saved
-	for _, r := range snapshot.Resources() {
-		c.seen[r] = c.seen[r] || slices.Contains(saved.Seen, key(r))
-	}
+	c.saved = append(c.saved, saved)
 	return nil
 }
 
-func (c *collection) put(r *snapshot.Resource, object metav1.Object) {
-	if c.objects[r] == nil {
-		c.objects[r] = map[types.NamespacedName]metav1.Object{}
+// Merge lays later contents over earlier ones. A kind is seen only if a cluster has listed it.
+func Merge(contents ...*Content) (*snapshot.Snapshot, error) {
+	objects := map[*snapshot.Resource]map[types.NamespacedName]metav1.Object{}
+	seen := map[string]bool{}
+	var last header
+	for _, c := range contents {
+		for _, saved := range c.saved {
+			if last.FormatVersion != 0 && last.Cluster != saved.Cluster {
+				return nil, fmt.Errorf("one snapshot is of cluster %q and another of %q; check one cluster at a time",
+					last.Cluster, saved.Cluster)
+			}
+			last = saved
+			for _, kind := range saved.Seen {
+				seen[kind] = true
+			}
+		}
+		for _, o := range c.Objects {
+			if objects[o.Resource] == nil {
+				objects[o.Resource] = map[types.NamespacedName]metav1.Object{}
+			}
+			objects[o.Resource][types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}] = o.Object
+			if o.Listed {
+				seen[key(o.Resource)] = true
+			}
+		}
 	}
-	c.objects[r][types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}] = object
+	s := snapshot.New()
+	s.Cluster, s.KubeVersion, s.Manifests = last.Cluster, last.Kubernetes, last.FormatVersion == 0 && len(seen) == 0
+	for _, r := range snapshot.Resources() {
+		s.Set(r, slices.Collect(maps.Values(objects[r])))
+		if !seen[key(r)] {
+			s.MarkUnseen(r, cmp.Or(last.Unseen[key(r)], "not in the files"))
+		}
+	}
+	return s, nil
+}
+
+// Read returns the objects of whole files, or of standard input for "-". Package repository reads folders.
+func Read(paths []string, stdin io.Reader) (*snapshot.Snapshot, error) {
+	var parser Parser
+	contents := make([]*Content, len(paths))
+	for i, path := range paths {
+		text, err := Load(path, stdin)
+		if err != nil {
+			return nil, err
+		}
+		if contents[i], err = parser.Whole(Name(path), text); err != nil {
+			return nil, err
+		}
+	}
+	return Merge(contents...)
+}
+
+// Whole is Parse for a file that must hold something. Its errors name the file.
+func (p *Parser) Whole(name string, text []byte) (*Content, error) {
+	content, err := p.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if content.Documents == 0 {
+		return nil, fmt.Errorf("%s holds no Kubernetes object; "+
+			"give a snapshot, manifests, or the output of kubectl get -o json", name)
+	}
+	return content, nil
+}
+
+// Append adds what a later part of the same text holds, which follows some lines.
+func (c *Content) Append(part *Content, lines int) {
+	for _, o := range part.Objects {
+		o.Line += lines
+		c.Objects = append(c.Objects, o)
+	}
+	c.Documents, c.Others, c.saved = c.Documents+part.Documents, c.Others+part.Others, append(c.saved, part.saved...)
+}
+
+// ReadsKind reports whether rules read a kind of that name, in any group.
+func ReadsKind(kind string) bool {
+	return slices.ContainsFunc(snapshot.Resources(), func(r *snapshot.Resource) bool { return r.Kind == kind })
 }

@@ -7,8 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -87,10 +85,8 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 			if got := contents(s); got != "default/a default/b" {
 				t.Errorf("got %q", got)
 			}
-			for _, r := range snapshot.Resources() {
-				if seen := s.Unseen(r) == ""; seen != (r == snapshot.Services.Resource) {
-					t.Errorf("%s: seen = %t", r, seen)
-				}
+			if !s.Manifests || s.Unseen(snapshot.Services.Resource) == "" {
+				t.Error("manifests pass for a cluster's own list")
 			}
 		})
 	}
@@ -130,7 +126,6 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		{strings.Repeat("#", maxYAMLSize+1), "limit of 64 MiB"},
 		{strings.Replace(saved, `"formatVersion":1`, `"formatVersion":2`, 1), "update the plugin"},
 		{strings.Replace(saved, `"objects":0`, `"objects":1`, 1), "should hold 1 objects"},
-		{saved + strings.Replace(saved, `"cluster":""`, `"cluster":"other"`, 1), "one cluster at a time"},
 	} {
 		_, err := read(c[0])
 		if err == nil || !strings.HasPrefix(err.Error(), "standard input") || !strings.Contains(err.Error(), c[1]) {
@@ -139,23 +134,29 @@ func TestBadInputNamesThePlace(t *testing.T) {
 	}
 }
 
-func TestFoldersAndDefaults(t *testing.T) {
-	dir := t.TempDir()
-	for name, text := range map[string]string{
-		"a.yaml": yamlA, "README.md": "no manifest", ".git/x.yaml": "[", "empty.yml": "",
-		"sub/a.YML.gz": zipped(yamlA + "spec: {ports: [{port: 80}], publishNotReadyAddresses: yes}\n"),
-		"sub/ns.json":  `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop","namespace":"x"}}`,
-		"old.yaml": "{apiVersion: networking.istio.io/v1alpha3, kind: DestinationRule, metadata: {name: d}, " +
-			"spec: {host: a}}",
-	} {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
-	}
-	s, err := Read([]string{dir, "-"}, strings.NewReader(yamlB))
+func TestOnlyAClustersListShowsAKindInFull(t *testing.T) {
+	s, err := read(yamlList(`{apiVersion: v1, kind: Service, metadata: {name: a, uid: "1"}}`))
 	must(t, err)
-	if got := contents(s); len(strings.Fields(got)) != 4 {
-		t.Fatalf("got %q", got)
+	for _, r := range snapshot.Resources() {
+		if seen := s.Unseen(r) == ""; s.Manifests || seen != (r == snapshot.Services.Resource) {
+			t.Errorf("%s: seen = %t, manifests = %t", r, seen, s.Manifests)
+		}
 	}
+}
+
+func TestSnapshotsOfTwoClustersAreRefused(t *testing.T) {
+	saved := written(t, snapshot.New())
+	_, err := read(saved + strings.Replace(saved, `"cluster":""`, `"cluster":"other"`, 1))
+	if err == nil || !strings.Contains(err.Error(), "one cluster at a time") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	s, err := read(yamlA + "spec: {ports: [{port: 80}], publishNotReadyAddresses: yes}\n---\n" +
+		`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"shop","namespace":"x"}}` + "\n---\n" +
+		"{apiVersion: networking.istio.io/v1alpha3, kind: DestinationRule, metadata: {name: d}, spec: {host: a}}")
+	must(t, err)
 	spec := snapshot.Services.Get(s, "default", "a").Spec
 	if spec.Type != corev1.ServiceTypeClusterIP || spec.Ports[0].TargetPort.IntVal != 80 ||
 		!spec.PublishNotReadyAddresses {

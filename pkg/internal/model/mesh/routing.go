@@ -27,6 +27,8 @@ type Routing struct {
 	serviceTags map[string]string
 	// defaultValidator is the revision that Gateways fall back on where no default tag exists.
 	defaultValidator string
+	// byLabels is set for manifests, which seldom hold the injectors that their labels ask for.
+	byLabels bool
 }
 
 // Injector is one entry of an injection webhook.
@@ -51,7 +53,7 @@ type Injection struct {
 func newRouting(m *Mesh) *Routing {
 	r := &Routing{
 		istioNamespace: m.IstioNamespace, namespaces: map[string]labels.Set{}, policies: map[string]injectionPolicy{},
-		versions: map[string]release.Version{}, serviceTags: map[string]string{},
+		versions: map[string]release.Version{}, serviceTags: map[string]string{}, byLabels: m.Snapshot.Manifests,
 	}
 	for _, namespace := range snapshot.Namespaces.In(m.Snapshot) {
 		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{
@@ -137,7 +139,26 @@ func (r *Routing) Inject(namespace string, pod *corev1.PodTemplateSpec) Injectio
 			result.Revision, result.Tag = injector.Revision, injector.Tag
 		}
 	}
+	if r.byLabels && len(result.Called) == 0 {
+		if name := r.askedFor(namespace, pod); r.policies[name].injects(namespace, pod) {
+			result.Revision = name
+		}
+	}
 	return result
+}
+
+// askedFor returns the revision or tag whose usual webhook would match a pod, or "".
+func (r *Routing) askedFor(namespace string, pod *corev1.PodTemplateSpec) string {
+	has, known := r.namespaces[namespace]
+	if has.Has(InjectionLabel) {
+		return map[string]string{"enabled": Default}[has[InjectionLabel]]
+	}
+	name := cmp.Or(has[RevisionLabel], pod.Labels[RevisionLabel])
+	// No webhook matches the annotation, but it shows that a namespace outside the files is labelled.
+	if pod.Labels[InjectLabel] == "true" || !known && pod.Annotations[InjectLabel] == "true" {
+		return cmp.Or(name, Default)
+	}
+	return name
 }
 
 // NamespaceInjector returns the injector that a pod without labels would meet in the namespace.

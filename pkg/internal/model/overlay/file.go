@@ -37,7 +37,7 @@ func parseFile(file File) (*Overlay, error) {
 // parseYAML checks with a parser that knows line numbers, then converts with the one that istioctl and
 // Helm use, so that words like "on" mean what they mean there.
 func parseYAML(text []byte) (map[string]any, error) {
-	document, err := onlyDocument(text)
+	document, others, err := mainDocument(text)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +47,9 @@ func parseYAML(text []byte) (map[string]any, error) {
 	guard := decode.YAMLGuard{MaxDepth: maxDepth, MaxAliased: maxAliased}
 	if err := cmp.Or(guard.Check(document), uniqueKeys(document)); err != nil {
 		return nil, err
+	}
+	if len(others) > 0 {
+		text, _ = yamlv3.Marshal(document) // What cannot be written is refused below.
 	}
 	var root map[string]any
 	encoded, err := yaml.YAMLToJSON(text)
@@ -61,25 +64,60 @@ func parseYAML(text []byte) (map[string]any, error) {
 	return root, nil
 }
 
-func onlyDocument(text []byte) (*yamlv3.Node, error) {
-	var found *yamlv3.Node
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
-		var document yamlv3.Node
-		err := decoder.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF) && found == nil:
-			return nil, errors.New("is empty; pass the IstioOperator or Helm values that Istio was installed with")
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, decode.YAMLError(text, err, "correct it")
-		case len(document.Content) == 0 || document.Content[0].Tag == "!!null":
-		case found != nil:
-			return nil, fmt.Errorf("line %d: a second document begins; put each in a file of its own", document.Line)
-		default:
-			found = document.Content[0]
+// LeftOut names the Kubernetes objects that stand beside a file's IstioOperator, and that Parse passes over.
+func LeftOut(file File) (objects []string) {
+	text, _ := decode.Text(file.Name, file.Data, maxSize) // Parse reports both errors.
+	_, others, _ := mainDocument(text)
+	for _, other := range others {
+		objects = append(objects, fmt.Sprintf("%s on line %d", kindOf(other), other.Line))
+	}
+	return objects
+}
+
+func kindOf(document *yamlv3.Node) string {
+	for i := 0; document.Kind == yamlv3.MappingNode && i < len(document.Content); i += 2 {
+		if document.Content[i].Value == "kind" {
+			return document.Content[i+1].Value
 		}
 	}
+	return ""
+}
+
+// mainDocument returns a file's only document, or its only IstioOperator and the other objects.
+func mainDocument(text []byte) (main *yamlv3.Node, others []*yamlv3.Node, _ error) {
+	var all []*yamlv3.Node
+	for decoder := yamlv3.NewDecoder(bytes.NewReader(text)); ; {
+		var document yamlv3.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, nil, decode.YAMLError(text, err, "correct it")
+		}
+		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
+			all, main = append(all, &document), cmp.Or(main, document.Content[0])
+		}
+	}
+	if len(all) == 0 {
+		return nil, nil, errors.New("is empty; pass the IstioOperator or Helm values that Istio was installed with")
+	}
+	var operators []*yamlv3.Node
+	for _, document := range all {
+		if root := document.Content[0]; kindOf(root) == operatorKind {
+			operators = append(operators, root)
+		} else if kindOf(root) != "" {
+			others = append(others, root)
+		}
+	}
+	switch {
+	case len(all) == 1:
+		return main, nil, nil
+	case len(operators) > 1:
+		return nil, nil, fmt.Errorf("line %d: a second %s begins; put each in a file of its own",
+			operators[1].Line, operatorKind)
+	case len(operators) == 0 || len(others) != len(all)-1:
+		return nil, nil, fmt.Errorf("line %d: a second document begins; put each in a file of its own", all[1].Line)
+	}
+	return operators[0], others, nil
 }
 
 // uniqueKeys need not follow aliases, as it meets each anchor where it is written.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -18,6 +19,9 @@ type Given struct {
 	// only the mesh's installer can tell what they mean.
 	File *overlay.Overlay
 	Sets []string
+	// Declared is what the files of --snapshot install today's control plane with.
+	Declared   *overlay.Overlay
+	DeclaredBy api.Object
 }
 
 // Any reports whether there was a flag.
@@ -66,6 +70,8 @@ func Resolve(in Sources) (s Settings, err error) {
 	s.All = s.Own
 	switch {
 	case in.Adopted:
+	case in.Declared != nil && in.Declared.IsOperator() == s.Own.IsOperator() && (in.File == nil || !in.File.IsOperator()):
+		s.All = unversioned(in.Declared).Under(s.Own)
 	case installer == mesh.InstallerHelm && !s.Own.IsOperator():
 		old := in.Releases.Named(mesh.ReleaseOf(in.From.Deployment))
 		if old == nil || old.Chart != "istiod" {
@@ -91,6 +97,16 @@ func Resolve(in Sources) (s Settings, err error) {
 	return s, nil
 }
 
+// unversioned leaves out what only says which revision a declaration installs.
+func unversioned(o *overlay.Overlay) *overlay.Overlay {
+	for _, path := range []string{"tag", "revision", "global.tag", "pilot.tag", "components.pilot.tag"} {
+		for _, prefix := range []string{"", "spec.", "spec.values."} {
+			o = o.With(nil, strings.Split(prefix+path, ".")...)
+		}
+	}
+	return o
+}
+
 // own lays the flags over the journal's overlay. A file replaces that.
 func (in Sources) own(installer mesh.Installer) (saved *overlay.Overlay, err error) {
 	switch {
@@ -100,6 +116,8 @@ func (in Sources) own(installer mesh.Installer) (saved *overlay.Overlay, err err
 		if saved, err = Parse(in.Saved); err != nil {
 			return nil, err
 		}
+	case in.Declared != nil:
+		saved = overlay.Empty(in.Declared.IsOperator())
 	case len(in.Sets) > 0 && (installer == mesh.InstallerHelm || installer == mesh.InstallerIstioctl):
 		saved = overlay.Empty(installer == mesh.InstallerIstioctl)
 	}

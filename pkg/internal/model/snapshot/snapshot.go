@@ -15,6 +15,8 @@ import (
 type Snapshot struct {
 	Cluster     string
 	KubeVersion string
+	// Manifests is set where the objects are what a team wrote. No kind is then seen in full.
+	Manifests bool
 
 	objects map[*Resource][]metav1.Object
 	unseen  map[*Resource]string

@@ -185,13 +185,16 @@ func (n Node) trail() (nodes []*yaml.Node, i int) {
 	return nodes, i
 }
 
-// String gives file:line, of the nearest parent if the node holds nothing.
-func (n Node) String() string {
+// String gives file:line.
+func (n Node) String() string { return fmt.Sprintf("%s:%d", n.File.Name, n.Line()) }
+
+// Line is that of the nearest parent if the node holds nothing.
+func (n Node) Line() int {
 	nodes, _ := n.trail()
 	line := max(1, nodes[len(nodes)-1].Line)
 	if n.File.host != nil {
 		outer, _ := n.File.host.trail()
 		line += outer[len(outer)-1].Line
 	}
-	return fmt.Sprintf("%s:%d", n.File.Name, line)
+	return line
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/xml"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -24,6 +25,8 @@ type junitSuite struct {
 type junitCase struct {
 	Class   string        `xml:"classname,attr"`
 	Name    string        `xml:"name,attr"`
+	File    string        `xml:"file,attr,omitempty"`
+	Line    int           `xml:"line,attr,omitempty"`
 	Failure *junitOutcome `xml:"failure"`
 	Error   *junitOutcome `xml:"error"`
 	Skipped *junitOutcome `xml:"skipped"`
@@ -49,7 +52,11 @@ func precheckJUnit(r *api.PrecheckReport, failOn api.Severity) (string, error) {
 		}
 		test := junitCase{Class: "precheck." + escape(f.Rule), Name: escape(f.Rule)}
 		if len(f.Objects) > 0 {
-			test.Name += ": " + firstObject(f.Objects)
+			// CI follows a case by its name, which so must not change with a line number.
+			named := slices.Clone(f.Objects)
+			test.File, test.Line = escape(named[0].File), named[0].Line
+			named[0].File, named[0].BuiltBy = "", ""
+			test.Name += ": " + firstObject(named)
 		}
 		switch {
 		case f.Waived:

@@ -95,6 +95,7 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 		}
 		fmt.Fprintf(&m, "- **Fix:** %s\n", plain(f.Fix))
 	}
+	m.files(r.Files)
 	if len(r.Advisories) > 0 {
 		m.block("## Changes that no object reveals")
 		rows = nil

@@ -16,6 +16,12 @@ func (p *Printer) Precheck(r *api.PrecheckReport, failOn api.Severity) error {
 	switch p.format {
 	case Markdown:
 		return p.print(precheckMarkdown(r))
+	case SARIF:
+		document, err := precheckSARIF(r)
+		if err != nil {
+			return err
+		}
+		return p.print(document)
 	case JUnit:
 		document, err := precheckJUnit(r, failOn)
 		if err != nil {
@@ -53,6 +59,7 @@ func (g *page) precheck(r *api.PrecheckReport) {
 		}
 		g.paragraph("  Fix: ", f.Fix)
 	}
+	g.files(r.Files)
 	g.route(r.Route)
 	g.advisories(r.Advisories)
 	g.gap()
