@@ -69,14 +69,17 @@ type Advisory struct {
 // PrecheckReport is the output of precheck.
 type PrecheckReport struct {
 	TypeMeta
-	Cluster    string    `json:"cluster,omitempty"`
-	Kubernetes string    `json:"kubernetes,omitempty"`
-	From       string    `json:"from"`
-	To         string    `json:"to"`
-	Workloads  int       `json:"workloads"`
-	Namespaces int       `json:"namespaces"`
-	Verdict    Verdict   `json:"verdict"`
-	Findings   []Finding `json:"findings"`
+	Cluster    string        `json:"cluster,omitempty"`
+	Kubernetes string        `json:"kubernetes,omitempty"`
+	From       string        `json:"from"`
+	To         string        `json:"to"`
+	Workloads  int           `json:"workloads"`
+	Namespaces int           `json:"namespaces"`
+	Verdict    Verdict       `json:"verdict"`
+	Findings   []Finding     `json:"findings"`
+	Part       *PrecheckPart `json:"part,omitempty"`
+	// Resolved says what a --to without a patch was taken for, and why.
+	Resolved string `json:"resolved,omitempty"`
 	// Files is set where manifests were read.
 	Files *Files `json:"files,omitempty"`
 	// Route is set where the upgrade is too long for one hop.

@@ -43,6 +43,9 @@ type StatusReport struct {
 	Wave    *WaveStatus    `json:"wave,omitempty"`
 	Waivers []string       `json:"waivers,omitempty"`
 	History []HistoryEntry `json:"history,omitempty"`
+	Part    *StatusPart    `json:"part,omitempty"`
+	// Advice is left out where no istiod tells its version.
+	Advice *Advice `json:"advice,omitempty"`
 	// Unseen lists what could not be read; the tables may lack it.
 	Unseen []string `json:"unseen,omitempty"`
 	Sources

@@ -17,6 +17,7 @@ var documents = []struct {
 }{
 	{reflect.TypeFor[api.StatusReport](), []string{"StatusReport"}},
 	{reflect.TypeFor[api.PrecheckReport](), []string{"PrecheckReport"}},
+	{reflect.TypeFor[api.AdviceReport](), []string{"AdviceReport"}},
 	{reflect.TypeFor[api.ProxyDiffReport](), []string{"ProxyDiffReport"}},
 	{reflect.TypeFor[api.RunReport](), []string{"CanaryReport", "PromoteReport", "RollbackReport", "FinalizeReport"}},
 	{reflect.TypeFor[api.RulesReport](), []string{"RulesReport"}},
@@ -27,6 +28,7 @@ var documents = []struct {
 var sharedTypes = []reflect.Type{
 	reflect.TypeFor[api.Problem](), reflect.TypeFor[api.Plan](), reflect.TypeFor[api.PrecheckReport](),
 	reflect.TypeFor[api.ProxyDiffReport](), reflect.TypeFor[api.SourceChange](), reflect.TypeFor[api.Checkout](),
+	reflect.TypeFor[api.Advice](), reflect.TypeFor[api.Release](),
 }
 
 func enum[T ~string](values ...T) *jsonschema.Schema {
@@ -49,7 +51,8 @@ func schemaOf(t *testing.T, of reflect.Type) *jsonschema.Schema {
 		reflect.TypeFor[api.Blocks]():       enum(api.BlocksInstall, api.BlocksMove),
 		reflect.TypeFor[api.Verdict](): enum(api.VerdictPass, api.VerdictWarn, api.VerdictUnknown,
 			api.VerdictBlocked),
-		reflect.TypeFor[api.Risk](): enum(api.RiskHigh, api.RiskMedium, api.RiskLow),
+		reflect.TypeFor[api.Support](): enum(api.Supported, api.SupportEnding, api.SupportEnded, api.SupportUnknown),
+		reflect.TypeFor[api.Risk]():    enum(api.RiskHigh, api.RiskMedium, api.RiskLow),
 		reflect.TypeFor[api.Applies](): enum(api.AppliesYes, api.AppliesPartly, api.AppliesNo,
 			api.AppliesUndetermined),
 		reflect.TypeFor[api.GateResult](): enum(api.GatePassed, api.GateFailed, api.GateInconclusive, api.GateUnknown),

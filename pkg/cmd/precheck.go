@@ -2,11 +2,14 @@ package cmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
@@ -17,10 +20,14 @@ func (a *cli) precheckCommand() *cobra.Command {
 	var istioctl live.IstioctlSource
 	var failOn string
 	cmd := &cobra.Command{
-		Use:   "precheck --to VERSION",
+		Use:   "precheck [--to VERSION]",
 		Short: "Say what an upgrade would break in this cluster",
-		Long:  "Say what an upgrade would break in this cluster, naming the objects. It changes nothing.",
-		Example: `  # Judge the cluster, and the overlay that the new revision would get
+		Long: `Say what an upgrade would break in this cluster, naming the objects. It changes nothing.
+Without --to, and with no upgrade under way, say how the running version stands and which to go to.`,
+		Example: `  # Is this version still supported, and which is next?
+  kubectl meshupgrade precheck
+
+  # Judge the cluster, and the overlay that the new revision would get
   kubectl meshupgrade precheck --to 1.32.0 -f istio.yaml
 
   # Judge a repository of manifests, without a cluster, for code scanning
@@ -28,6 +35,9 @@ func (a *cli) precheckCommand() *cobra.Command {
 
   # Fail a CI job on warnings too
   kubectl meshupgrade precheck --to 1.32.0 --fail-on warning -o junit
+
+  # What one team must fix
+  kubectl meshupgrade precheck --to 1.32.0 -n shop
 
   # For a change ticket
   kubectl meshupgrade precheck --to 1.32.0 -o markdown`,
@@ -39,10 +49,13 @@ func (a *cli) precheckCommand() *cobra.Command {
 				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
 			}
 			result, err := a.runPrecheck(cmd, &flags, &offline, istioctl)
-			if err != nil {
+			if open, is := errors.AsType[*app.NoTarget](err); is && a.asksOnlyForAdvice(cmd) {
+				return a.printer.Advice(open.Report)
+			} else if err != nil {
 				return err
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
+			app.NarrowPrecheck(result, a.part())
 			return cmp.Or(a.printer.Precheck(result, threshold), precheck.Broken(result))
 		},
 	}
@@ -52,4 +65,10 @@ func (a *cli) precheckCommand() *cobra.Command {
 	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker),
 		"Lowest severity that exits 3: blocker, warning or note")
 	return cmd
+}
+
+// asksOnlyForAdvice keeps a job that is meant as a check, such as one with --to "$UNSET", from passing on advice.
+func (a *cli) asksOnlyForAdvice(cmd *cobra.Command) bool {
+	judging := []string{"to", "revision", "filename", "set", "waive", "waive-file", "fail-on"}
+	return !slices.ContainsFunc(judging, cmd.Flags().Changed) && a.output != "junit" && a.output != "sarif"
 }

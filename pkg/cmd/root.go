@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
@@ -39,6 +40,8 @@ type cli struct {
 	istioNamespace string
 	output, color  string
 
+	// catalog is only loaded for the commands that take --catalog.
+	catalog support.Catalog
 	printer *report.Printer
 	// exitCode is set by a command that ends with a verdict and not with an error.
 	exitCode int
@@ -83,6 +86,7 @@ Every command that writes shows its plan first.`,
 		a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
+	a.bindCatalog(root, "guide", "status", "precheck", "canary", "promote")
 	a.addCompletion(root)
 	return root
 }
@@ -119,13 +123,16 @@ func (a *cli) session() (*app.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace}
+	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace, Support: a.catalog}
 	session.Report, session.ShowPlan = a.printer.Event, a.printer.Plan
 	if isTerminal(a.In) {
 		session.AgreeToDownload = a.confirm
 	}
 	return session, nil
 }
+
+// part is the namespace that -n narrows a report to. The kubeconfig's own never does.
+func (a *cli) part() string { return *a.kube.Namespace }
 
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {

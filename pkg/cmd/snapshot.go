@@ -14,6 +14,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 func (a *cli) snapshotCommand() *cobra.Command {
@@ -83,9 +84,12 @@ func (a *cli) runPrecheck(
 	if err != nil {
 		return nil, err
 	}
-	if len(offline.paths) == 0 {
+	if target.Support = a.catalog; len(offline.paths) == 0 {
 		session, err := a.session()
 		if err != nil {
+			return nil, err
+		}
+		if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
 			return nil, err
 		}
 		return session.Precheck(cmd.Context(), target, istioctl)
@@ -98,10 +102,14 @@ func (a *cli) runPrecheck(
 	if err != nil {
 		return nil, err
 	}
+	var seen []*snapshot.Snapshot
 	for _, v := range contents.Variants {
-		if kube.Known() {
+		if seen = append(seen, v.Snapshot); kube.Known() {
 			v.Snapshot.KubeVersion = "v" + kube.String()
 		}
+	}
+	if err := app.RequireNamespaceIn(a.part(), seen...); err != nil {
+		return nil, err
 	}
 	return app.PrecheckFiles(contents, a.istioNamespace, target, flags.files)
 }

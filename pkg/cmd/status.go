@@ -23,6 +23,9 @@ func (a *cli) statusCommand() *cobra.Command {
   # Follow a wave from another terminal
   kubectl meshupgrade status --watch
 
+  # One team's part
+  kubectl meshupgrade status -n shop
+
   # A record for the change ticket
   kubectl meshupgrade status -o markdown`,
 		Annotations: map[string]string{extraFormats: "markdown"},
@@ -32,9 +35,14 @@ func (a *cli) statusCommand() *cobra.Command {
 				return err
 			} else if folder.DryRun && folder.Dir == "" {
 				return errors.New("status writes nothing without --checkout, so leave out --dry-run")
+			} else if folder.Dir != "" && a.part() != "" {
+				return errors.New("--checkout edits the files of the whole mesh, so leave out -n")
 			}
 			session, err := a.session()
 			if err != nil {
+				return err
+			}
+			if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
 				return err
 			}
 			if watch {
@@ -47,6 +55,7 @@ func (a *cli) statusCommand() *cobra.Command {
 			if status.Checkout != nil && len(status.Checkout.Problems) > 0 {
 				a.exitCode = api.ExitNeedsPerson
 			}
+			app.NarrowStatus(status, a.part())
 			return a.printer.Status(status)
 		},
 	}
@@ -64,6 +73,7 @@ func (a *cli) watchStatus(ctx context.Context, session *app.Session) error {
 		status, err := session.Status(ctx, app.Checkout{})
 		switch {
 		case err == nil:
+			app.NarrowStatus(status, a.part())
 			err = a.printer.Watched(status)
 		case !first && ctx.Err() == nil:
 			a.printer.Error(err)

@@ -30,6 +30,10 @@ func buildAndRun(m *testing.M) error {
 	if err := os.Chdir(filepath.Join("..", "..")); err != nil {
 		return err
 	}
+	// On this day the lab's versions were supported, and the facts about them new.
+	if err := os.Setenv("MESHUPGRADE_TODAY", "2026-11-20"); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "e2e")
 	if err != nil {
 		return err

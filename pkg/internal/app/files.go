@@ -21,6 +21,9 @@ func PrecheckFiles(
 	if contents.Files == nil {
 		return PrecheckOffline(contents.Variants[0].Snapshot, istioNamespace, target)
 	}
+	if !target.To.Known() {
+		return nil, adviceOn(withVersions(contents.Variants, target))
+	}
 	waivers, err := rules.ParseWaivers(target.Waivers)
 	if err != nil {
 		return nil, err
@@ -57,6 +60,17 @@ func PrecheckFiles(
 		report.Next = "on the cluster, run: " + upgrade.Plugin + " precheck --to " + report.To
 	}
 	return report, nil
+}
+
+// adviceOn says how each version in the files stands, and leads on from the oldest.
+func adviceOn(variants []variant) error {
+	var running []release.Version
+	for _, v := range variants {
+		if v.version.Known() && !slices.Contains(running, v.version) {
+			running = append(running, v.version)
+		}
+	}
+	return noTargetFor(running, variants[0].Snapshot, variants[0].target)
 }
 
 // variant is one with the upgrade that it is judged for.
@@ -110,8 +124,7 @@ func newVariant(given repository.Variant, target upgrade.Target) variant {
 
 // explain says where a version that the user did not give has come from.
 func (v variant) explain(err error) error {
-	if err == nil || v.Install == nil || !v.Install.Version.Known() || v.Install.Version != v.target.From ||
-		!v.target.To.Known() {
+	if err == nil || v.Install == nil || !v.Install.Version.Known() || v.Install.Version != v.target.From {
 		return err
 	}
 	return fmt.Errorf("%w; %s declares %s, so if another version runs, give it with --from", err, v.Install.Object,

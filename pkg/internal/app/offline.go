@@ -2,12 +2,10 @@ package app
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -29,12 +27,12 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 func PrecheckOffline(
 	seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target,
 ) (*api.PrecheckReport, error) {
-	if !target.To.Known() {
-		return nil, fmt.Errorf("name the version to go to, as in --to %s", release.Embedded().Newest())
-	}
 	m, err := mesh.Build(seen, istioNamespace)
 	if err != nil {
 		return nil, err
+	}
+	if !target.To.Known() {
+		return nil, noTarget(m, target)
 	}
 	goal, err := upgrade.Inspect(upgrade.World{Mesh: m}, target)
 	if err != nil {

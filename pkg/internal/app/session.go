@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
 )
 
@@ -18,6 +19,8 @@ type Session struct {
 	Cluster *kube.Client
 	// IstioNamespace is found when empty.
 	IstioNamespace string
+	// Support is as of today.
+	Support support.Catalog
 	// AgreeToDownload is nil where there is nobody to ask.
 	AgreeToDownload func(ctx context.Context, question string) (bool, error)
 }
@@ -46,7 +49,7 @@ func (s *Session) Write(ctx context.Context, command Command) (_ *api.RunReport,
 	} else if folder.Dir != "" {
 		operator.EditFiles = folder.afterRun
 	}
-	if !command.DryRun {
+	if command.Support = s.Support; !command.DryRun {
 		command.IO.Holder = string(command.Verb)
 	}
 	driver := s.driver(command.IO)

@@ -17,6 +17,7 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 	if world.Mesh != nil && apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
+		advise(report, s.Support, len(world.Mesh.Revisions) > 1)
 		return report, nil
 	} else if err != nil {
 		return nil, err
@@ -32,6 +33,7 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 		}
 	}
 	report, need := upgrade.Status(world, withReleases)
+	advise(report, s.Support, current.Active())
 	if folder.Dir != "" {
 		err = folder.edit(&report.Sources, need)
 	}

@@ -20,6 +20,9 @@ const lingering = 10 * time.Second
 // Fetch asks istioctl, helm and istiod.
 func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
 	d.charts = cmp.Or(q.Charts, d.charts)
+	if q.Version {
+		return d.versionAtHand(ctx, q)
+	}
 	if q.UsersOf != "" {
 		facts.Users = d.usersOf(ctx, q.UsersOf)
 	}
@@ -28,17 +31,12 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 			return facts, err
 		}
 	}
-	if q.Helm && (q.Version || q.Install != nil) {
+	if q.Helm && q.Install != nil {
 		if err := d.findHelm(ctx); err != nil {
 			return facts, err
 		}
 	}
-	switch {
-	case q.Version && q.Helm:
-		facts.Version, err = d.helm.ExactVersion(ctx, q.To)
-	case q.Version && d.istioctl != nil:
-		facts.Version = d.istioctl.Version
-	case len(q.Kinds) > 0:
+	if len(q.Kinds) > 0 {
 		facts.Kinds, err = d.Cluster.Read(ctx, q.Kinds)
 	}
 	if q.Precheck && d.istioctl != nil && d.istioctl.Version.Has(release.PrecheckOutputFlag) {
@@ -54,6 +52,22 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 		facts.Shared, facts.Unrendered = d.istioctl.RenderShared(ctx, *q.Shared)
 	}
 	return facts, cmp.Or(ctx.Err(), err)
+}
+
+func (d *Driver) versionAtHand(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
+	if q.Helm {
+		if err := d.findHelm(ctx); err != nil {
+			return facts, err
+		}
+		facts.VersionOf = "the charts"
+		facts.Version, err = d.helm.ExactVersion(ctx, q.To)
+		return facts, err
+	}
+	// One that does not fit is reported where it is needed, with the exact version to get.
+	if istioctl, err := installer.FindIstioctl(ctx, d.Istioctl.Path, q.To, d.Cluster); err == nil {
+		facts.Version, facts.VersionOf = istioctl.Version, "the istioctl at hand"
+	}
+	return facts, ctx.Err()
 }
 
 func (d *Driver) findHelm(ctx context.Context) (err error) {

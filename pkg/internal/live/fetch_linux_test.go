@@ -1,6 +1,8 @@
 package live
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,5 +33,30 @@ echo '{"clientVersion": {"version": "1.19.10"}}'`
 	}
 	if f := precheck.IstioctlSkipped(to); f.Severity != api.SeverityNote || !strings.Contains(f.Fix, "yourself") {
 		t.Errorf("finding = %+v", f)
+	}
+}
+
+func TestAskingForThePatchDownloadsNothing(t *testing.T) {
+	mirror := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the mirror was asked for %s", r.URL)
+	}))
+	defer mirror.Close()
+	dir := t.TempDir()
+	const istioctl = `#!/bin/sh
+echo '{"clientVersion": {"version": "1.31.2"}}'`
+	if err := os.WriteFile(filepath.Join(dir, "istioctl"), []byte(istioctl), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", dir)
+	t.Setenv("XDG_CACHE_HOME", dir)
+	t.Setenv("MESHUPGRADE_ISTIOCTL", "")
+	d := &Driver{Cluster: &kube.Client{Config: &rest.Config{}}}
+	d.Istioctl = IstioctlSource{Download: true, Mirror: mirror.URL}
+	for minor, want := range map[int]string{31: "1.31.2", 32: "unknown"} {
+		to := release.Version{Major: 1, Minor: minor, AnyPatch: true}
+		facts, err := d.Fetch(t.Context(), upgrade.Questions{To: to, Version: true})
+		if err != nil || facts.Version.String() != want {
+			t.Errorf("1.%d: got %s and %v, want %s", minor, facts.Version, err, want)
+		}
 	}
 }

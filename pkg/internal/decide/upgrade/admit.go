@@ -44,7 +44,7 @@ func Admit(w World, intent Intent) (Goal, *Verdict) {
 	if verdict := refuseManagedMesh(w.Mesh, current); verdict != nil {
 		return g, verdict
 	}
-	if g.Verb == Canary && phaseOf(current) == api.PhaseFinalized && g.continues(current) {
+	if g.Verb == Canary && g.repeats(current) {
 		g.Cell = same
 	}
 	if !g.Cell.Runs() {

@@ -57,9 +57,6 @@ func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 	case m.Revision(g.Revision) != nil:
 	case owner != "":
 		verdict := handOver(summary, source, owner+" owns the control plane", "commit this: "+install)
-		if g.To.AnyPatch {
-			return verdict.then("to have that commit worked out, give --to with its patch version")
-		}
 		if verdict.Awaits = sources.Install(m, g.sides()); g.Any() {
 			verdict.Problems[0].Fix += "; what -f and --set give is not applied, so put that into the new release too"
 		}

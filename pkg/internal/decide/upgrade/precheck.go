@@ -18,6 +18,8 @@ func Inspect(w World, target Target) (g Goal, err error) {
 	var in settings.Sources
 	if current := w.Current(); current.Active() && g.continues(current) {
 		g.Record, g.Target = current, g.within(current)
+	} else if g.To.AnyPatch {
+		g.Target = g.WithPatch(w.Mesh, Facts{})
 	}
 	if g.Target, err = g.resolve(w.Mesh); err != nil {
 		return g, err
@@ -73,11 +75,13 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 			extra = append(extra, precheck.IstioctlFailed(check.Err))
 		}
 	}
-	return rules.Run(precheck.Input{
+	report := rules.Run(precheck.Input{
 		Mesh: m, From: m.Revision(g.FromRevision), FromVersion: g.From, To: g.To, ToRevision: g.Revision,
 		Overlay: g.settings.All, Recovered: g.settings.Recovered, Installed: !g.whatIf, Extra: extra, Waivers: waivers,
-		Declared: g.Declared, DeclaredBy: g.DeclaredBy,
-	}), nil
+		Declared: g.Declared, DeclaredBy: g.DeclaredBy, Support: g.Support,
+	})
+	report.Resolved = g.resolved
+	return report, nil
 }
 
 // NextAfter returns the step that a precheck's verdict calls for.

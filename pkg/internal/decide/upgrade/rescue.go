@@ -29,7 +29,7 @@ func (r *Run) begin(intent Intent) {
 	current := r.world.Current()
 	moves := intent.Verb == Promote || intent.Verb == Canary && !intent.Whole()
 	if !moves || !stranded(r.world.Mesh, current) || !intent.continues(current) {
-		r.admit(intent, intent.To.AnyPatch)
+		r.admit(intent)
 		return
 	}
 	verify := health.Proof(r.world.Mesh, current.ToRevision)
@@ -40,7 +40,7 @@ func (r *Run) begin(intent Intent) {
 				r.rescues = down(current.ToRevision, faults)
 				intent = Intent{Verb: Rollback, DryRun: intent.DryRun, Command: intent.Command, recovery: &routesOnly}
 			}
-			r.admit(intent, intent.To.AnyPatch)
+			r.admit(intent)
 		})
 	})
 }

@@ -152,10 +152,19 @@ func (r *Run) save(private *record.Private, then func()) {
 	r.ask(Ready{Save: &Save{Record: r.record.Clone(), Private: private}}, func(Answer) { then() })
 }
 
-// admit takes the patch that was left out of --to from the installer, and then goes on to the plan.
-func (r *Run) admit(intent Intent, anyPatch bool) {
-	if current := r.world.Current(); current != nil {
+// admit settles the patch of an upgrade that begins, and then goes on to the plan. Every other has its journal's.
+func (r *Run) admit(intent Intent) {
+	current := r.world.Current()
+	if current != nil {
 		r.report.Upgrade, r.report.Phase = current.Upgrade, current.Phase
+	}
+	if intent.To.AnyPatch && intent.Verb == Canary && !current.Active() && !intent.repeats(current) {
+		r.fetch(intent.PatchQuestions(r.world.Mesh, intent.Charts), func(facts Facts) {
+			intent.Target = intent.WithPatch(r.world.Mesh, facts)
+			r.tell(progress.Event{Kind: progress.Info, Message: intent.resolved})
+			r.admit(intent)
+		})
+		return
 	}
 	goal, verdict := Admit(r.world, intent)
 	switch r.admitted = goal.Record; {
@@ -163,12 +172,6 @@ func (r *Run) admit(intent Intent, anyPatch bool) {
 		r.awaitInstall(&goal, verdict)
 	case verdict != nil:
 		r.end(verdict)
-	case anyPatch && goal.To.AnyPatch:
-		q := goal.Questions
-		r.fetch(Questions{Version: true, To: q.To, Helm: q.Helm, Charts: q.Charts, Istioctl: true}, func(facts Facts) {
-			intent.To = cmp.Or(facts.Version, intent.To)
-			r.admit(intent, false)
-		})
 	default:
 		r.report.Upgrade = goal.Record.Upgrade
 		goal.Questions.Charts = cmp.Or(intent.Charts, goal.Record.Charts)

@@ -10,6 +10,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 )
 
 var oldest = release.Upgradable.From[0].AsGiven()
@@ -21,6 +22,11 @@ type Target struct {
 	settings.Given
 	Waivers      []string
 	SkipIstioctl bool
+	// Support is what is known of patches and support, and on which day that is judged.
+	Support support.Catalog
+
+	// resolved says what a --to without a patch was taken for.
+	resolved string
 }
 
 func (t Target) sides() api.Upgrade {
@@ -31,6 +37,11 @@ func (t Target) sides() api.Upgrade {
 func (t Target) continues(r *record.Record) bool {
 	return (!t.To.Known() || t.To.Admits(t.within(r).To)) && cmp.Or(t.Revision, r.ToRevision) == r.ToRevision &&
 		cmp.Or(t.FromRevision, r.FromRevision) == r.FromRevision
+}
+
+// repeats reports whether the target is that of an upgrade which is finished.
+func (t Target) repeats(r *record.Record) bool {
+	return phaseOf(r) == api.PhaseFinalized && t.continues(r)
 }
 
 // within fills in a target from the upgrade that is under way.
@@ -64,7 +75,7 @@ func (t Target) resolve(m *mesh.Mesh) (Target, error) {
 		err = fmt.Errorf("the image of %s does not tell its version; give it with --from", source.Ref())
 	case !t.From.Has(release.Upgradable):
 		err = fmt.Errorf("Istio %s is older than this plugin knows; upgrade to %s by hand first", t.From, oldest)
-	case t.To.Compare(t.From) < 0 && !t.To.Admits(t.From):
+	case t.To.Compare(t.From) < 0:
 		err = fmt.Errorf("%s to %s is a downgrade, which Istio does not support; to undo an unfinished upgrade, run: "+
 			"%s rollback", t.From, t.To, Plugin)
 	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
@@ -85,7 +96,7 @@ func (t Target) checkWithoutIstiod(m *mesh.Mesh) error {
 			"give it with --from, or add the Deployment")
 	case !t.From.Has(release.Upgradable):
 		return fmt.Errorf("--from %s is older than this plugin knows; upgrade to %s by hand first", t.From, oldest)
-	case t.To.Compare(t.From) <= 0 && (!t.To.AnyPatch || t.From.AnyPatch || !t.To.Admits(t.From)):
+	case t.To.Compare(t.From) <= 0:
 		return fmt.Errorf("%s to %s is no upgrade; pass a newer version to --to", t.From, t.To)
 	}
 	return nil

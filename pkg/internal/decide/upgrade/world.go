@@ -78,7 +78,7 @@ type Questions struct {
 	Charts   string
 	// Helm is set where Helm installed the mesh.
 	Helm bool
-	// Version asks for the patch that --to left out.
+	// Version asks for the patch that --to left out, and for nothing else. Nothing is downloaded for it.
 	Version bool
 	// Istioctl has the target's looked for, and Precheck has its own check run.
 	Istioctl, Precheck bool
@@ -93,9 +93,11 @@ type Questions struct {
 
 // Facts are the answers.
 type Facts struct {
-	Version  release.Version
-	Istioctl *IstioctlCheck
-	Kinds    *snapshot.Snapshot
+	// Version is that of the charts or the istioctl that VersionOf names. It is unknown if none is at hand.
+	Version   release.Version
+	VersionOf string
+	Istioctl  *IstioctlCheck
+	Kinds     *snapshot.Snapshot
 	// Unrendered is set where the installer turned the settings down, for which the precheck may know a better reason.
 	Rendered, Shared []*unstructured.Unstructured
 	Unrendered       error

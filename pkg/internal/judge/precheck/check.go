@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 )
 
 // Check is one rule's view of an upgrade. It notes what the rule reads, so that a rule that rests on
@@ -19,6 +20,7 @@ type Check struct {
 	ToRevision      string
 	IstioNamespace  string
 	Catalog         release.Catalog
+	Support         support.Catalog
 	// Overlay is nil if there is none, and once the installed revision is judged in its place.
 	Overlay *overlay.Overlay
 
@@ -38,7 +40,7 @@ type gap struct{ what, why, fix string }
 func newCheck(in Input, rule Rule, rules []Rule) *Check {
 	c := &Check{
 		FromVersion: in.FromVersion, To: in.To, ToRevision: in.ToRevision, IstioNamespace: in.Mesh.IstioNamespace,
-		Catalog: in.Catalog, in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
+		Catalog: in.Catalog, Support: in.Support, in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
 	}
 	if !c.JudgesInstalled() {
 		c.Overlay = in.Overlay

@@ -13,12 +13,17 @@ import (
 // MaxHop is the most minors that one canary upgrade may cross.
 const MaxHop = 2
 
-// route cuts a long upgrade into hops of at most two minors. Before each, Kubernetes is raised as far as
-// the hop's target needs, which must stay within what the Istio being left supports.
+// route is nil where one upgrade will do.
 func route(catalog release.Catalog, from, to release.Version, kubeVersion string) []api.Hop {
 	if !from.Known() || to.Minor-from.Minor <= MaxHop {
 		return nil
 	}
+	return Hops(catalog, from, to, kubeVersion)
+}
+
+// Hops cuts an upgrade into hops of at most two minors. Before each, Kubernetes is raised as far as
+// the hop's target needs, which must stay within what the Istio being left supports.
+func Hops(catalog release.Catalog, from, to release.Version, kubeVersion string) []api.Hop {
 	window := func(minor int) release.Range {
 		facts, _ := catalog.FactsOf(release.Version{Major: 1, Minor: minor}) // An unknown minor asks for nothing.
 		return facts.Kubernetes

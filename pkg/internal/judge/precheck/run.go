@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 )
 
 const notSeenRule = "not-seen"
@@ -35,6 +36,8 @@ type Input struct {
 	DeclaredBy api.Object
 	// Catalog defaults to the embedded one.
 	Catalog release.Catalog
+	// Support has the dates, patches and bulletins.
+	Support support.Catalog
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
 	Extra   []api.Finding
 	Waivers Waivers

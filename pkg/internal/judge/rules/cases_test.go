@@ -35,6 +35,8 @@ type builder = *meshtest.Builder
 type scenario struct {
 	from, to, revision, overlay string
 	given                       func(builder)
+	// today, if set, adds the facts on support as of that day.
+	today string
 }
 
 // ruleCase is a near miss if it wants no severity. Without versions, it crosses just the minor of its rule.
@@ -132,6 +134,9 @@ func (s scenario) input(t *testing.T) precheck.Input {
 	var err error
 	if in.To, err = release.Parse(cmp.Or(s.to, meshtest.NewVersion)); err != nil {
 		t.Fatal(err)
+	}
+	if s.today != "" {
+		in.Support = meshtest.Support(t, s.today)
 	}
 	var from release.Version
 	if in.From != nil {

@@ -72,6 +72,11 @@ func (c Catalog) MinorOf(v release.Version) (Minor, bool) {
 	return c.Minors[i], true
 }
 
+// Predates reports whether a version is older than every minor that is listed.
+func (c Catalog) Predates(v release.Version) bool {
+	return len(c.Minors) > 0 && v.Major == c.Minors[0].Latest.Major && v.Minor < c.Minors[0].Latest.Minor
+}
+
 // Latest returns the newest known patch of a version's minor, or else the version itself.
 func (c Catalog) Latest(v release.Version) release.Version {
 	if minor, known := c.MinorOf(v); known {

@@ -108,9 +108,10 @@ func (g *Guide) users(revision string) int {
 func (g *Guide) onOld() int { return g.users(g.status.FromRevision) }
 func (g *Guide) onNew() int { return g.users(g.status.ToRevision) }
 
+// withoutNext leaves out what the guide says itself.
 func withoutNext(status *api.StatusReport) *api.StatusReport {
 	shown := *status
-	shown.Next = ""
+	shown.Next, shown.Advice = "", nil
 	return &shown
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/advice"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
@@ -33,11 +34,14 @@ func (g *Guide) askFor(ctx context.Context, what, suggestion string) (string, er
 	return cmp.Or(answer, suggestion), err
 }
 
-func (g *Guide) begin(ctx context.Context) error {
+func (g *Guide) begin(ctx context.Context) (err error) {
 	if !g.Command.To.Known() {
 		if err := g.chooseVersion(ctx); err != nil {
 			return err
 		}
+	}
+	if g.Command.Target, err = g.Session.ExactTarget(ctx, g.Command); err != nil {
+		return err
 	}
 	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.",
 		"precheck"+g.targetFlags())
@@ -64,20 +68,26 @@ func (g *Guide) begin(ctx context.Context) error {
 }
 
 func (g *Guide) chooseVersion(ctx context.Context) error {
-	running, choices := versionsFor(g.status, g.Command.FromRevision)
-	if len(choices) == 0 {
-		g.Printer.Explain("", fmt.Sprintf("This mesh runs Istio %s, and the plugin knows no newer minor. "+
-			"For a patch release, name it.", running), "guide --to VERSION")
+	running := advice.Running(g.status.Revisions, g.Command.FromRevision)
+	if g.Command.From.Known() {
+		running = []release.Version{g.Command.From}
+	} else if len(running) == 0 {
+		g.Printer.Explain("", "No istiod image tells the running version, so name both.",
+			"guide --from VERSION --to VERSION")
 		return errQuit
 	}
-	g.Printer.Explain("Where to", fmt.Sprintf("From Istio %s, one upgrade can reach:", running), "")
-	suggestion := choices[0].version
-	for _, choice := range choices {
-		g.Printer.Item(choice.version, choice.remark)
-		if choice.supported {
-			suggestion = choice.version
-		}
+	given := advice.Give(g.Session.Support, running, g.status.Kubernetes)
+	standing := append([]string{"Istio " + given.Running[0].Summary}, given.Notes...)
+	g.Printer.Explain("Where to", strings.Join(standing, " "), "")
+	if len(given.Reachable) == 0 {
+		g.Printer.Explain("", "The plugin knows no newer release. If there is one, name it.", "guide --to VERSION")
+		return errQuit
 	}
+	g.Printer.Explain("", "One upgrade can reach:", "")
+	for _, choice := range given.Reachable {
+		g.Printer.Item(choice.Version, strings.TrimPrefix(choice.Summary, choice.Version+" "))
+	}
+	suggestion := suggestedMinor(given)
 	for {
 		answer, err := g.askFor(ctx, "Istio version to install", suggestion)
 		if err != nil {
@@ -94,7 +104,7 @@ func (g *Guide) targetFlags() string {
 	if g.underWay() {
 		return " --to " + g.status.To
 	}
-	return " --to " + g.Command.To.AsGiven()
+	return " --to " + g.Command.To.String()
 }
 
 func (g *Guide) install(ctx context.Context) error {

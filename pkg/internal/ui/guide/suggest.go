@@ -2,7 +2,6 @@ package guide
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 
@@ -10,34 +9,15 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
-type versionChoice struct {
-	version, remark string
-	supported       bool
-}
-
-// versionsFor returns the running version, which is the named revision's or else the one with most proxies,
-// and the minors within reach.
-func versionsFor(status *api.StatusReport, revision string) (running release.Version, choices []versionChoice) {
-	most := -1
-	for _, r := range status.Revisions {
-		if version, err := release.Parse(r.Version); err == nil && r.Proxies > most &&
-			cmp.Or(revision, r.Name) == r.Name {
-			running, most = version, r.Proxies
-		}
+// suggestedMinor is the first hop of the advice. The istioctl or the charts at hand may still say which patch.
+func suggestedMinor(given api.Advice) string {
+	next := given.Reachable[0].Version
+	if len(given.Route) > 0 {
+		next = given.Route[0].To
 	}
-	kube, _ := release.Parse(status.Kubernetes) // Unknown, it supports nothing, and the first choice is suggested.
-	for minor := running.Minor + 1; minor <= running.Minor+2; minor++ {
-		facts, known := release.Embedded().FactsOf(release.Version{Major: running.Major, Minor: minor})
-		if !known {
-			continue
-		}
-		choice := versionChoice{version: fmt.Sprintf("1.%d", minor), supported: facts.Kubernetes.Contains(kube.Minor)}
-		if choice.remark = "supports Kubernetes " + facts.Kubernetes.String(); !choice.supported {
-			choice.remark += ", which this cluster's is not among"
-		}
-		choices = append(choices, choice)
-	}
-	return running, choices
+	minor, _ := release.Parse(next) // It is our own spelling.
+	minor.AnyPatch = true
+	return minor.AsGiven()
 }
 
 var notProduction = regexp.MustCompile(`(^|-)(dev|test|testing|qa|stage|staging|sandbox|canary|demo|preview)(-|\d|$)`)

@@ -1,7 +1,6 @@
 package guide
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -33,22 +32,13 @@ func TestSafestNamespace(t *testing.T) {
 	}
 }
 
-func TestVersionsWithinReach(t *testing.T) {
-	status := &api.StatusReport{Kubernetes: "1.32", Revisions: []api.RevisionStatus{
-		{Name: "a", Version: "1.27.3", Proxies: 1}, {Name: "b", Version: "1.30.1", Proxies: 9},
-		{Name: "c", Version: "1.32.0"},
-	}}
-	for revision, want := range map[string][]string{"": {"1.31", "1.32 unsupported"}, "a": {"1.28", "1.29"}, "c": nil} {
-		var got []string
-		_, choices := versionsFor(status, revision)
-		for _, choice := range choices {
-			if !choice.supported {
-				choice.version += " unsupported"
-			}
-			got = append(got, choice.version)
-		}
-		if !slices.Equal(got, want) {
-			t.Errorf("from %q: got %q, want %q", revision, got, want)
-		}
+func TestSuggestedMinor(t *testing.T) {
+	given := api.Advice{Reachable: []api.Release{{Version: "1.27.9"}, {Version: "1.28.10"}, {Version: "1.29.10"}}}
+	if got := suggestedMinor(given); got != "1.27" {
+		t.Errorf("without a route: got %s, want the nearest", got)
+	}
+	given.Route = []api.Hop{{To: "1.29.10"}, {To: "1.31.4"}}
+	if got := suggestedMinor(given); got != "1.29" {
+		t.Errorf("got %s, want the first hop", got)
 	}
 }

@@ -70,6 +70,13 @@ func precheckJUnit(r *api.PrecheckReport, failOn api.Severity) (string, error) {
 		}
 		suite.Cases = append(suite.Cases, test)
 	}
+	if r.Part != nil {
+		rest := junitCase{Class: "precheck", Name: "rest of the mesh", Output: escape(precheckRest(r.Part))}
+		if restFails(r.Part, failOn) {
+			rest.Failure, rest.Output, suite.Failures = &junitOutcome{Message: rest.Output}, "", suite.Failures+1
+		}
+		suite.Cases = append(suite.Cases, rest)
+	}
 	passed := plural(r.RulesPassed, "rule") + " passed"
 	suite.Cases = append(suite.Cases, junitCase{Class: "precheck", Name: "other rules", Output: passed})
 	suite.Tests = len(suite.Cases)

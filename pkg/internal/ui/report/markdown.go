@@ -66,6 +66,9 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 	m.block("Verdict: **%s**. %s %s in %s%s.", plain(string(r.Verdict)), tally(r),
 		plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace"),
 		plain(labelled(", on Kubernetes ", r.Kubernetes, "")))
+	if remarks := strings.TrimSpace(precheckRest(r.Part) + " " + r.Resolved); remarks != "" {
+		m.block("%s", plain(remarks))
+	}
 	findings := worstFirst(r.Findings)
 	var rows [][]string
 	for _, f := range findings {

@@ -16,6 +16,9 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 	m.block("Phase: **%s**%s. Kubernetes %s, as of %s UTC.", plain(string(r.Phase)),
 		plain(labelled(" (", describeUpgrade(r.Upgrade), ")")),
 		plain(r.Kubernetes), now.UTC().Format(time.DateTime))
+	if r.Part != nil {
+		m.block("%s", plain(statusRest(r)))
+	}
 	markdownSection(&m, "History", []string{"Time (UTC)", "User", "Command", "Outcome"}, r.History,
 		func(h api.HistoryEntry) []string {
 			return []string{h.Time.UTC().Format(time.DateTime), h.User, h.Command, string(h.Outcome)}
@@ -42,6 +45,7 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 			return []string{w.Object.String(), w.Version, fmt.Sprintf("%d/%d", w.Ready, w.Replicas)}
 		})
 	markdownSources(&m, r.Sources)
+	m.advice(r.Advice)
 	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen,
 		func(what string) []string { return []string{what} })
 	if r.Next != "" {

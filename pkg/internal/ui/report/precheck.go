@@ -42,6 +42,7 @@ func (g *page) precheck(r *api.PrecheckReport) {
 	for _, line := range fill(append(words(title), size), g.width) {
 		g.line(g.paint(strong, line))
 	}
+	g.paragraph("", r.Resolved)
 	findings := worstFirst(r.Findings)
 	var rows [][]string
 	for _, f := range findings {
@@ -64,6 +65,7 @@ func (g *page) precheck(r *api.PrecheckReport) {
 	g.advisories(r.Advisories)
 	g.gap()
 	g.paragraph("", tally(r))
+	g.paragraph("", precheckRest(r.Part))
 }
 
 func (g *page) route(hops []api.Hop) {

@@ -38,6 +38,9 @@ func (g *page) status(r *api.StatusReport, now time.Time) {
 	g.history(r.History)
 	g.sources(r.Sources)
 	g.gap()
+	g.paragraph("", statusRest(r))
+	g.advice(r.Advice)
+	g.gap()
 	for _, unseen := range r.Unseen {
 		g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
 	}

@@ -6,4 +6,4 @@ import "slices"
 
 // Rules are all the rules of this package.
 var Rules = slices.Concat(addressRules, configRules, filterAnchorRules, gatewayOwnerRules, gatewayAPIRules,
-	gitOpsRules, hostnamesRules, nodeAgentRules, restartRules, versionRules, webhookRules, workloadRules)
+	gitOpsRules, hostnamesRules, nodeAgentRules, restartRules, supportRules, versionRules, webhookRules, workloadRules)
