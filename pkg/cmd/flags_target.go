@@ -32,7 +32,7 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
 		"Install overlay: an IstioOperator, or the istiod chart's values; repeatable, and later files win")
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
-	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck")
+	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck and validation")
 }
 
 func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {

@@ -17,7 +17,7 @@ import (
 func (a *cli) precheckCommand() *cobra.Command {
 	var flags targetFlags
 	var offline offlineFlags
-	var istioctl live.IstioctlSource
+	var programs live.Options
 	var failOn string
 	cmd := &cobra.Command{
 		Use:   "precheck [--to VERSION]",
@@ -48,7 +48,7 @@ Without --to, and with no upgrade under way, say how the running version stands 
 			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
 				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
 			}
-			result, err := a.runPrecheck(cmd, &flags, &offline, istioctl)
+			result, err := a.runPrecheck(cmd, &flags, &offline, programs)
 			if open, is := errors.AsType[*app.NoTarget](err); is && a.asksOnlyForAdvice(cmd) {
 				return a.printer.Advice(open.Report)
 			} else if err != nil {
@@ -61,7 +61,9 @@ Without --to, and with no upgrade under way, say how the running version stands 
 	}
 	flags.bind(cmd.Flags())
 	offline.bind(cmd.Flags())
-	bindIstioctl(cmd.Flags(), &istioctl)
+	bindIstioctl(cmd.Flags(), &programs.Istioctl)
+	cmd.Flags().StringVar(&programs.Charts, "charts", "",
+		"The target's Helm charts, to validate by their CRDs: a repository, an oci:// prefix, a folder or a release")
 	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker),
 		"Lowest severity that exits 3: blocker, warning or note")
 	return cmd

@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -68,20 +69,20 @@ func (f *offlineFlags) bind(flags *pflag.FlagSet) {
 
 // runPrecheck judges the files if there are any, and otherwise the cluster.
 func (a *cli) runPrecheck(
-	cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, istioctl live.IstioctlSource,
+	cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, programs live.Options,
 ) (*api.PrecheckReport, error) {
 	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
 	switch {
 	case len(offline.paths) == 0 && offline.kubeVersion != "":
 		return nil, errors.New("--kube-version goes with --snapshot; a cluster tells its own version")
-	case len(offline.paths) > 0 && (istioctl.Path != "" || istioctl.Download):
-		return nil, errors.New(
-			"istioctl's own precheck needs a cluster; leave out --snapshot, or --istioctl and --download-istioctl")
 	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
 		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
 	}
 	target, err := flags.target(a)
 	if err != nil {
+		return nil, err
+	}
+	if programs.Charts, err = installer.ChartSource(programs.Charts); err != nil {
 		return nil, err
 	}
 	if target.Support = a.catalog; len(offline.paths) == 0 {
@@ -92,7 +93,7 @@ func (a *cli) runPrecheck(
 		if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
 			return nil, err
 		}
-		return session.Precheck(cmd.Context(), target, istioctl)
+		return session.Precheck(cmd.Context(), target, programs)
 	}
 	kube, err := optionalVersion("--kube-version", offline.kubeVersion)
 	if err != nil {
@@ -111,5 +112,7 @@ func (a *cli) runPrecheck(
 	if err := app.RequireNamespaceIn(a.part(), seen...); err != nil {
 		return nil, err
 	}
-	return app.PrecheckFiles(contents, a.istioNamespace, target, flags.files)
+	programs.IstioNamespace = a.istioNamespace
+	driver := &live.Driver{Options: programs, Report: a.printer.Event}
+	return app.PrecheckFiles(cmd.Context(), driver, contents, target, flags.files)
 }

@@ -2,6 +2,7 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -16,10 +18,16 @@ import (
 
 // PrecheckFiles judges each variant in the files, and joins the reports. Overlays are the names given to -f.
 func PrecheckFiles(
-	contents *repository.Contents, istioNamespace string, target upgrade.Target, overlays []string,
-) (*api.PrecheckReport, error) {
+	ctx context.Context, driver *live.Driver, contents *repository.Contents, target upgrade.Target, overlays []string,
+) (_ *api.PrecheckReport, err error) {
+	own, istioNamespace := &live.AtHand{}, driver.IstioNamespace
+	if target.To.Known() {
+		if own, err = driver.FindOffline(ctx, target.To, !target.SkipIstioctl); err != nil {
+			return nil, err
+		}
+	}
 	if contents.Files == nil {
-		return PrecheckOffline(contents.Variants[0].Snapshot, istioNamespace, target)
+		return PrecheckOffline(ctx, contents.Variants[0].Snapshot, istioNamespace, target, own)
 	}
 	if !target.To.Known() {
 		return nil, adviceOn(withVersions(contents.Variants, target))
@@ -32,8 +40,10 @@ func PrecheckFiles(
 	var extra []api.Finding
 	var refusal error
 	for _, v := range withVersions(contents.Variants, target) {
-		report, err := PrecheckOffline(v.Snapshot, cmp.Or(istioNamespace, v.istioNamespace), v.target)
+		report, err := PrecheckOffline(ctx, v.Snapshot, cmp.Or(istioNamespace, v.istioNamespace), v.target, own)
 		switch {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
 		case err == nil:
 			place(report, v.Variant, overlays)
 			reports = append(reports, report)

@@ -1,10 +1,12 @@
 package app
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -25,7 +27,7 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 
 // PrecheckOffline is Precheck for objects that were read from files.
 func PrecheckOffline(
-	seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target,
+	ctx context.Context, seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target, own *live.AtHand,
 ) (*api.PrecheckReport, error) {
 	m, err := mesh.Build(seen, istioNamespace)
 	if err != nil {
@@ -34,13 +36,20 @@ func PrecheckOffline(
 	if !target.To.Known() {
 		return nil, noTarget(m, target)
 	}
+	if target.To.AnyPatch {
+		target = target.WithPatch(m, upgrade.Facts{Version: own.Version, VersionOf: own.Name})
+	}
 	goal, err := upgrade.Inspect(upgrade.World{Mesh: m}, target)
 	if err != nil {
 		return nil, err
 	}
 	goal.Questions.Precheck = false
-	report, err := goal.Precheck(m, upgrade.Facts{})
-	if err != nil {
+	var facts upgrade.Facts
+	if own.Version.Compare(goal.To) == 0 {
+		facts.Validation = own.Validate(ctx, seen)
+	}
+	report, err := goal.Precheck(m, facts)
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
 	switch report.Next = goal.NextAfter(m, report.Verdict); report.Verdict {

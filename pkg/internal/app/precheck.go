@@ -11,9 +11,9 @@ import (
 
 // Precheck says what an upgrade would break. It writes nothing. Without an upgrade to judge, it returns a NoTarget.
 func (s *Session) Precheck(
-	ctx context.Context, target upgrade.Target, source live.IstioctlSource,
+	ctx context.Context, target upgrade.Target, programs live.Options,
 ) (*api.PrecheckReport, error) {
-	driver := s.driver(live.Options{Istioctl: source})
+	driver := s.driver(programs)
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
 	world, err := driver.Observe(ctx, upgrade.Needs{Config: true})
 	if err != nil && (world.Mesh == nil || !target.To.Known() && len(world.Mesh.Revisions) != 1) {
@@ -22,7 +22,7 @@ func (s *Session) Precheck(
 	if target.Support = s.Support; !target.To.Known() && !world.Current().Active() {
 		return nil, noTarget(world.Mesh, target)
 	}
-	if target, err = withPatch(ctx, driver, world, target, ""); err != nil {
+	if target, err = withPatch(ctx, driver, world, target, programs.Charts); err != nil {
 		return nil, err
 	}
 	if target.Any() || world.Current().Active() {

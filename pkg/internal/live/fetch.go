@@ -51,6 +51,9 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	if q.Shared != nil && facts.Unrendered == nil {
 		facts.Shared, facts.Unrendered = d.istioctl.RenderShared(ctx, *q.Shared)
 	}
+	if err == nil && d.mesh != nil && (q.Precheck || d.Charts != "") {
+		facts.Validation, err = d.validateMesh(ctx, q, facts.Rendered)
+	}
 	return facts, cmp.Or(ctx.Err(), err)
 }
 

@@ -78,7 +78,7 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 	report := rules.Run(precheck.Input{
 		Mesh: m, From: m.Revision(g.FromRevision), FromVersion: g.From, To: g.To, ToRevision: g.Revision,
 		Overlay: g.settings.All, Recovered: g.settings.Recovered, Installed: !g.whatIf, Extra: extra, Waivers: waivers,
-		Declared: g.Declared, DeclaredBy: g.DeclaredBy, Support: g.Support,
+		Declared: g.Declared, DeclaredBy: g.DeclaredBy, Support: g.Support, Validation: facts.Validation,
 	})
 	report.Resolved = g.resolved
 	return report, nil

@@ -98,6 +98,8 @@ type Facts struct {
 	VersionOf string
 	Istioctl  *IstioctlCheck
 	Kinds     *snapshot.Snapshot
+	// Validation is nil where nothing of the target is at hand.
+	Validation *precheck.Validation
 	// Unrendered is set where the installer turned the settings down, for which the precheck may know a better reason.
 	Rendered, Shared []*unstructured.Unstructured
 	Unrendered       error

@@ -38,6 +38,8 @@ type Input struct {
 	Catalog release.Catalog
 	// Support has the dates, patches and bulletins.
 	Support support.Catalog
+	// Validation is nil where neither the target's istioctl nor its charts are at hand.
+	Validation *Validation
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
 	Extra   []api.Finding
 	Waivers Waivers

@@ -48,16 +48,6 @@ var _ = cases("dns-honours-exclusions",
 	misses("no capture", webAnnotated(excludeOutbound+"Ports=53")),
 )
 
-var _ = cases("crd-cel-validation",
-	fires("endpoints", note, "ServiceEntry shop/e", entryWith("{endpoints: [{address: a}]}")),
-	fires("ports", note, "ServiceEntry shop/e", entryWith("{ports: [{name: a, number: 1}, {name: a, number: 2}]}")),
-	fires("port mTLS", note, "PeerAuthentication shop/p",
-		istio(snapshot.PeerAuthentications.Resource, "shop/p", "{portLevelMtls: {'80': {mode: DISABLE}}}")),
-	fires("wildcard", note, "AuthorizationPolicy shop/p",
-		istio(snapshot.AuthorizationPolicies.Resource, "shop/p", "{selector: {matchLabels: {app: '*'}}}")),
-	misses("valid", entryWith("{resolution: DNS, endpoints: [{address: a}, {address: b}]}")),
-)
-
 var _ = cases("external-sds-flag",
 	fires("set", warning, "Deployment shop/web", proxyConfig("proxyMetadata: {USE_EXTERNAL_WORKLOAD_SDS: 'true'}")),
 	misses("off", proxyConfig("proxyMetadata: {USE_EXTERNAL_WORKLOAD_SDS: 'false'}")),

@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/controlplane"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/refused"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/unannounced"
 	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
@@ -17,10 +18,18 @@ import (
 )
 
 var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
-	unannounced.Rules)
+	unannounced.Rules, refused.Rules)
+
+// known also has the rule that neither runs nor passes unless the target's own programs were asked.
+var known = append(slices.Clone(all), refused.ByTarget)
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
-func Run(in precheck.Input) *api.PrecheckReport { return all.Run(in) }
+func Run(in precheck.Input) *api.PrecheckReport {
+	if in.Validation != nil {
+		return known.Run(in)
+	}
+	return all.Run(in)
+}
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
 func Needs(from, to release.Version) []*snapshot.Resource {
@@ -28,12 +37,12 @@ func Needs(from, to release.Version) []*snapshot.Resource {
 }
 
 // Describe returns every rule, or the one with that id.
-func Describe(id string) (*api.RulesReport, error) { return all.Describe(id) }
+func Describe(id string) (*api.RulesReport, error) { return known.Describe(id) }
 
 // ParseWaivers reads RULE, RULE:KIND/NAMESPACE/NAME, in which any part may be *, and proxy-diff:ID.
-func ParseWaivers(texts []string) (precheck.Waivers, error) { return all.ParseWaivers(texts) }
+func ParseWaivers(texts []string) (precheck.Waivers, error) { return known.ParseWaivers(texts) }
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
 func ParseWaiverFile(name string, data []byte) ([]string, error) {
-	return all.ParseWaiverFile(name, data)
+	return known.ParseWaiverFile(name, data)
 }

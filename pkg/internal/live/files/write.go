@@ -87,6 +87,11 @@ func Write(to io.Writer, s *snapshot.Snapshot) error {
 	return out.Flush()
 }
 
+// Redacted returns an object as Write would save it.
+func Redacted(r *snapshot.Resource, object metav1.Object) ([]byte, error) {
+	return encode(r, object, newRedactor())
+}
+
 // encode redacts the JSON and not the Go type, so that a new kind is covered from the start.
 func encode(r *snapshot.Resource, object metav1.Object, redactor *redactor) ([]byte, error) {
 	plain, err := json.Marshal(object)

@@ -37,28 +37,34 @@ type program struct {
 	stdin      []byte
 	// apart runs the program outside the user's working directory.
 	apart bool
+	// stderr, if set, gets all that the program prints there.
+	stderr *bytes.Buffer
 }
 
-// runProgram returns what the program printed on stdout, also when it fails.
+// runProgram returns what the program printed on stdout, also when it fails. Without a client, the program
+// is told of no cluster.
 func runProgram(ctx context.Context, c *kube.Client, p program) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "meshupgrade-")
 	if err != nil {
 		return nil, fmt.Errorf("making a temporary folder for %s: %w", p.name, err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	kubeconfig, err := c.WriteKubeconfig(dir)
-	if err != nil {
-		return nil, err
-	}
 	settings := filepath.Join(dir, "config.yaml")
 	if err := os.WriteFile(settings, []byte("{}\n"), 0o600); err != nil {
 		return nil, err
 	}
+	kubeconfig := settings
+	if c != nil {
+		if kubeconfig, err = c.WriteKubeconfig(dir); err != nil {
+			return nil, err
+		}
+	}
 
-	var stdout, stderr bytes.Buffer
+	var stdout bytes.Buffer
+	stderr := cmp.Or(p.stderr, &bytes.Buffer{})
 	command := exec.CommandContext(ctx, p.path, p.args...)
 	command.Env = append(slices.DeleteFunc(os.Environ(), redirects), "KUBECONFIG="+kubeconfig, "ISTIOCONFIG="+settings)
-	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(p.stdin), &stdout, &stderr
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(p.stdin), &stdout, stderr
 	if p.apart {
 		command.Dir = dir
 	}
@@ -88,6 +94,9 @@ func (i *Istioctl) run(ctx context.Context, stdin []byte, args ...string) ([]byt
 // impersonation repeats the kubeconfig's as flags. An istioctl that has them obeys only those, and
 // without them would act as the user who impersonates.
 func (i *Istioctl) impersonation() ([]string, error) {
+	if i.cluster == nil {
+		return nil, nil
+	}
 	as := i.cluster.Config.Impersonate
 	if as.UserName == "" || !i.Version.Has(release.ImpersonationFlags) {
 		return nil, nil

@@ -28,6 +28,9 @@ func (v Version) reached(firsts []Version) bool {
 	return false
 }
 
+// Between is a capability that a table of rules spells out for itself, in the form of a row.
+func Between(from, until string) Capability { return row(from, until, "") }
+
 // row reads a line of the table, whose versions are separated by spaces.
 func row(from, until, source string) Capability {
 	versions := func(text string) (all []Version) {

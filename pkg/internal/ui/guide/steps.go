@@ -45,7 +45,7 @@ func (g *Guide) begin(ctx context.Context) (err error) {
 	}
 	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.",
 		"precheck"+g.targetFlags())
-	findings, err := g.Session.Precheck(ctx, g.Command.Target, g.Command.IO.Istioctl)
+	findings, err := g.Session.Precheck(ctx, g.Command.Target, g.Command.IO)
 	if err != nil {
 		return err
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	networking "istio.io/api/networking/v1alpha3"
-
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -69,15 +67,6 @@ var rules123 = []precheck.Rule{
 			"The exclusion starts to win, so names that only the mesh knows stop resolving.",
 		Fix:   "Take port 53 and the cluster's DNS address out of the exclusion.",
 		Match: dnsHonoursExclusions,
-	},
-	{
-		ID: "crd-cel-validation", Minor: 23, Severity: api.SeverityNote, Candidate: true,
-		Source: "https://github.com/istio/istio/blob/1.24.0/manifests/charts/base/files/crd-all.gen.yaml",
-		Summary: "The CRDs of 1.23 and 1.24 reject more mistakes. Stored objects stay, but an invalid one cannot be " +
-			"applied again.",
-		Fix: "Correct them. Only common mistakes are looked for, so also run the target's istioctl validate on " +
-			"your manifests.",
-		Match: crdCELValidation,
 	},
 	{
 		ID: "external-sds-flag", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51979"),
@@ -203,55 +192,6 @@ func dnsHonoursExclusions(c *precheck.Check) {
 			c.Found(w.Ref)
 		case len(cidrs) > 0 && len(servers) == 0:
 			c.CannotSee("the cluster's DNS address", "Check by hand that no excluded IP range holds the DNS server.")
-		}
-	}
-}
-
-func crdCELValidation(c *precheck.Check) {
-	report := func(object api.Object, broken bool, mistake string) {
-		if broken {
-			c.Report(precheck.Hit{
-				Objects: []api.Object{object},
-				Summary: "These " + mistake +
-					". They stay stored, but the CRDs of 1.23 or 1.24 reject them when they are next applied.",
-			})
-		}
-	}
-	for _, entry := range snapshot.ServiceEntries.In(c.Snapshot) {
-		ref, spec := snapshot.ServiceEntries.Ref(entry), &entry.Spec
-		endpoints := len(spec.GetEndpoints())
-		report(ref, endpoints > 0 && spec.GetWorkloadSelector() != nil, "have both endpoints and a workloadSelector")
-		report(ref, endpoints > 0 && spec.GetResolution() == networking.ServiceEntry_NONE,
-			"have endpoints with resolution NONE")
-		report(ref, endpoints > 1 && spec.GetResolution() == networking.ServiceEntry_DNS_ROUND_ROBIN,
-			"have several endpoints with resolution DNS_ROUND_ROBIN")
-		report(ref,
-			repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetName) ||
-				repeatsKey(spec.GetPorts(), (*networking.ServicePort).GetNumber), "repeat a port's name or number")
-	}
-	for _, entry := range snapshot.WorkloadEntries.In(c.Snapshot) {
-		report(snapshot.WorkloadEntries.Ref(entry), entry.Spec.GetAddress() == "" && entry.Spec.GetNetwork() == "",
-			"have neither an address nor a network")
-	}
-	for _, policy := range snapshot.PeerAuthentications.In(c.Snapshot) {
-		report(snapshot.PeerAuthentications.Ref(policy),
-			len(policy.Spec.GetPortLevelMtls()) > 0 && len(policySelector(policy)) == 0,
-			"have portLevelMtls without a selector")
-	}
-	for _, policy := range snapshot.RequestAuthentications.In(c.Snapshot) {
-		for _, rule := range policy.Spec.GetJwtRules() {
-			report(snapshot.RequestAuthentications.Ref(policy), rule.GetJwks() != "" && rule.GetJwksUri() != "",
-				"have both jwks and jwksUri in one rule")
-		}
-	}
-	for _, r := range []*snapshot.Resource{
-		snapshot.AuthorizationPolicies.Resource, snapshot.PeerAuthentications.Resource,
-		snapshot.RequestAuthentications.Resource, snapshot.Telemetries.Resource, snapshot.WasmPlugins.Resource,
-	} {
-		for _, policy := range c.Snapshot.Objects(r) {
-			for key, value := range policySelector(policy) {
-				report(r.Ref(policy), strings.Contains(key+value, "*"), "have a wildcard in their selector")
-			}
 		}
 	}
 }
