@@ -21,6 +21,8 @@ type ProxyDiffReport struct {
 	Compared int           `json:"compared"`
 	Verdict  Verdict       `json:"verdict"`
 	Changes  []ProxyChange `json:"changes"`
+	// LeftOut names the areas that were not compared, as only one of two files holds them.
+	LeftOut []string `json:"leftOut,omitempty"`
 	// Patches says, for each EnvoyFilter patch that concerns a compared workload, where it applies.
 	Patches []PatchCheck `json:"patches,omitempty"`
 	// Unknown lists the workloads that could not be previewed.

@@ -19,20 +19,16 @@ const envoyAdminPort = 15000
 const MaxDump = envoy.MaxDumpSize
 
 // Dump is a saved config dump.
-type Dump struct {
-	Name string
-	Data []byte
-}
+type Dump = envoy.Saved
 
 // DiffFiles compares two saved dumps. It needs no cluster.
 func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
-	var configs [2]*envoy.Config
+	configs, leftOut, err := envoy.ReadPair(dumps, options.Endpoints)
+	if err != nil {
+		return Diff{}, err
+	}
 	var sides [2]proxydiff.Side
 	for i, dump := range dumps {
-		var err error
-		if configs[i], err = envoy.ReadDump(dump.Name, dump.Data); err != nil {
-			return Diff{}, err
-		}
 		sides[i].Name = dump.Name
 		sides[i].Version, _ = release.Parse(configs[i].Identity.Version) // Not every dump tells it.
 	}
@@ -40,12 +36,22 @@ func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
 	if err != nil {
 		return Diff{}, err
 	}
+	// A part does not say whose it is, and must be masked like the whole that it is compared with.
+	for i, config := range configs {
+		if other := configs[1-i].Identity; config.Identity.Pod == "" && len(config.Identity.IPs) == 0 {
+			config.Identity.Pod, config.Identity.Namespace, config.Identity.IPs = other.Pod, other.Namespace, other.IPs
+		}
+	}
 	workload := api.Object{Kind: "File", Name: dumps[0].Name}
 	if id := configs[0].Identity; id.Pod != "" {
 		workload = api.Object{Kind: snapshot.Pods.Kind, Namespace: id.Namespace, Name: id.Pod}
 	}
 	c.Add(options.subject(workload, configs))
-	return options.judge(c, nil, ""), nil
+	diff := options.judge(c, nil, "")
+	for _, kind := range leftOut {
+		diff.Report.LeftOut = append(diff.Report.LeftOut, string(kind))
+	}
+	return diff, nil
 }
 
 // DiffPods compares what two live proxies have.

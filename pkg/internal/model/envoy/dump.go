@@ -12,29 +12,41 @@ import (
 
 const (
 	howToDump    = "save a dump with: istioctl proxy-config all POD -o json"
+	adminPrefix  = "envoy.admin.v3."
 	wasmHTTPType = "envoy.extensions.filters.http.wasm.v3.Wasm"
 )
 
 var errZtunnel = errors.New("this is a ztunnel dump, and ztunnel has no Envoy config to compare; " +
 	"use the dump of a sidecar, gateway or waypoint")
 
-// section says where a part of a dump keeps the resources in use. Static, warming and draining ones are elsewhere.
+// section says where a part of a dump keeps its resources. Warming and draining ones are elsewhere.
 type section struct {
 	kind Type
-	list string
-	path []string
+	// list holds those in use, each at path. The entries of static have theirs at the path's last key.
+	list, static string
+	path         []string
 }
 
 var sections = map[string]section{
-	"envoy.admin.v3.ListenersConfigDump": {Listener, "dynamic_listeners", []string{"active_state", "listener"}},
-	"envoy.admin.v3.ClustersConfigDump":  {Cluster, "dynamic_active_clusters", []string{"cluster"}},
-	"envoy.admin.v3.RoutesConfigDump":    {Route, "dynamic_route_configs", []string{"route_config"}},
-	"envoy.admin.v3.EcdsConfigDump":      {Extension, "ecds_filters", []string{"ecds_filter"}},
-	"envoy.admin.v3.EndpointsConfigDump": {Endpoints, "dynamic_endpoint_configs", []string{"endpoint_config"}},
+	"ListenersConfigDump": {Listener, "dynamic_listeners", "static_listeners", []string{"active_state", "listener"}},
+	"ClustersConfigDump":  {Cluster, "dynamic_active_clusters", "static_clusters", []string{"cluster"}},
+	"RoutesConfigDump":    {Route, "dynamic_route_configs", "static_route_configs", []string{"route_config"}},
+	"EcdsConfigDump":      {Extension, "ecds_filters", "", []string{"ecds_filter"}},
+	"EndpointsConfigDump": {
+		Endpoints, "dynamic_endpoint_configs", "static_endpoint_configs", []string{"endpoint_config"},
+	},
 }
 
 // ReadDump reads a config dump from Envoy, istiod or istioctl, as JSON or YAML. Name is only for errors.
 func ReadDump(name string, data []byte) (*Config, error) {
+	d, err := readDump(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return d.config(), nil
+}
+
+func readDump(name string, data []byte) (*dump, error) {
 	data, err := decode.Text(name, data, MaxDumpSize)
 	if err != nil {
 		return nil, err
@@ -43,49 +55,60 @@ func ReadDump(name string, data []byte) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	config, err := readTree(tree)
-	if err != nil {
+	d := &dump{holds: map[Type]bool{}}
+	if err := d.read(tree); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	return config, nil
+	return d, nil
 }
 
-func readTree(tree any) (*Config, error) {
-	parts, isDump := at(tree, "configs").([]any)
-	if !isDump {
-		has := func(key string) bool { return at(tree, key) != nil }
-		if has("workloads") && (has("services") || has("certificates") || has("policies")) {
-			return nil, errZtunnel
-		}
-		return nil, errors.New(`not a config dump, as it has no "configs" list; ` + howToDump)
+type dump struct {
+	resources []*Resource
+	// static are those of the bootstrap. They stand in for the resources of an Envoy that has no control plane.
+	static []*Resource
+	// bareWasm holds the Wasm filters that istiod's dump took out of their named wrappers.
+	bareWasm []any
+	rejected map[string]string
+	identity Identity
+	// holds has the kinds that the dump would show. One with a bootstrap is whole.
+	holds map[Type]bool
+	whole bool
+	// managed is set where the bootstrap names a control plane.
+	managed bool
+	// unsorted is set for istioctl's lists, which do not tell static resources from the others.
+	unsorted, onlyStatic bool
+}
+
+func (d *dump) read(tree any) error {
+	parts, err := d.partsOf(tree)
+	if err != nil {
+		return err
 	}
-	var d dump
 	for _, part := range parts {
 		if err := d.readPart(part); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, filter := range d.bareWasm {
 		name := d.extensionName(text(filter, "config", "name"))
 		if err := d.add(Extension, object{"name": name, "typed_config": filter}); err != nil {
-			return nil, err
+			return err
 		}
 	}
+	if len(d.resources) == 0 && !d.managed {
+		d.resources, d.static, d.onlyStatic = d.static, nil, true
+	}
 	if len(d.resources) == 0 {
-		return nil, errors.New("the dump holds no listeners, routes or clusters from istiod; " +
+		return errors.New("the dump holds no listeners, routes or clusters from istiod; " +
 			"check that the proxy is connected, and save it again")
 	}
-	config := NewConfig(d.resources)
-	config.Rejected, config.Identity = d.rejected, d.identity
-	return config, nil
+	return nil
 }
 
-type dump struct {
-	resources []*Resource
-	// bareWasm holds the Wasm filters that istiod's dump took out of their named wrappers.
-	bareWasm []any
-	rejected map[string]string
-	identity Identity
+func (d *dump) config() *Config {
+	config := NewConfig(d.resources)
+	config.Rejected, config.Identity = d.rejected, d.identity
+	return config
 }
 
 func (d *dump) readPart(part any) error {
@@ -98,15 +121,34 @@ func (d *dump) readPart(part any) error {
 		return d.add(Extension, part)
 	case strings.HasPrefix(name, "istio.workload."):
 		return errZtunnel
-	case name == "envoy.admin.v3.BootstrapConfigDump":
-		d.identity = identify(at(part, "bootstrap", "node"))
+	case name == adminPrefix+"BootstrapConfigDump":
+		d.identity, d.whole = identify(at(part, "bootstrap", "node")), true
+		d.managed = at(part, "bootstrap", "dynamic_resources") != nil
 	}
-	s, compared := sections[name]
-	if !compared {
+	// Asked with ?resource=, Envoy gives the entries of one list, whose type is nested in that of their section.
+	outer, entry, isEntry := strings.Cut(strings.TrimPrefix(name, adminPrefix), ".")
+	s, compared := sections[outer]
+	switch {
+	case !compared:
 		return nil
+	case strings.HasPrefix(entry, "Static"):
+		part = object{s.static: []any{part}}
+	case isEntry:
+		part = object{s.list: []any{part}}
 	}
+	return d.readSection(s, part)
+}
+
+func (d *dump) readSection(s section, part any) error {
+	d.holds[s.kind] = true
 	if list := at(part, s.list); list != nil && items(list) == nil {
 		return fmt.Errorf("%s is not a list; save the dump again", s.list)
+	}
+	for _, entry := range items(part, s.static) {
+		tree, _ := at(entry, s.path[len(s.path)-1]).(object)
+		if r, err := newResource(s.kind, named(s.kind, tree)); err == nil {
+			d.static = append(d.static, r)
+		}
 	}
 	for _, entry := range items(part, s.list) {
 		resource := at(entry, s.path...)
@@ -129,6 +171,7 @@ func (d *dump) readPart(part any) error {
 }
 
 func (d *dump) add(kind Type, resource any) error {
+	d.holds[kind] = true
 	if kind == Extension && typeName(text(resource, "@type")) == wasmHTTPType {
 		d.bareWasm = append(d.bareWasm, resource)
 		return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -20,35 +21,56 @@ const (
 	// maxYAMLSize is lower because YAML takes many times the time and memory.
 	maxYAMLSize = 16 << 20
 	maxDepth    = 200
+	// maxPreamble is how much text may come before JSON.
+	maxPreamble = 64 << 10
 	// maxAliased is how many values YAML aliases may stand for in all.
 	maxAliased = 10_000
 )
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels; check that it is the right file", maxDepth)
 
-// parse reads one JSON or YAML document. Its errors quote none of it, as it may hold secrets.
+// jsonStart finds a document at the start of a line, or right after curl's progress meter.
+var jsonStart = regexp.MustCompile(`(?m)(?:\A\s*|^|:\d\d +[\d.]+[kM]?|:-- +[\d.]+[kM]?)(\{\s*["}]|\[\s*[{\]])`)
+
+// parse reads one JSON or YAML document. What a terminal printed around JSON is passed over.
+// Its errors quote none of it, as it may hold secrets.
 func parse(data []byte) (any, error) {
-	start := bytes.TrimSpace(data)
-	if len(start) == 0 {
+	trimmed := bytes.TrimSpace(data)
+	if len(trimmed) == 0 {
 		return nil, errors.New("it is empty; save the dump again")
 	}
-	if start[0] != '{' && start[0] != '[' {
-		return parseYAML(data)
+	// Looking further would only slow down YAML.
+	found := jsonStart.FindSubmatchIndex(data[:min(len(data), maxPreamble)])
+	switch {
+	case found != nil:
+		return parseJSON(data, found[2])
+	case trimmed[0] == '{' || trimmed[0] == '[':
+		return parseJSON(data, 0)
 	}
-	if jsonTooDeep(data) {
+	return parseYAML(data)
+}
+
+func parseJSON(data []byte, start int) (any, error) {
+	if jsonTooDeep(data[start:]) {
 		return nil, errTooDeep
 	}
+	lineAt := func(offset int) int { return 1 + bytes.Count(data[:min(offset, len(data))], []byte("\n")) }
 	var tree any
-	err := json.Unmarshal(data, &tree)
+	decoder := json.NewDecoder(bytes.NewReader(data[start:]))
+	err := decoder.Decode(&tree)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		if int(syntax.Offset) >= len(bytes.TrimRight(data, " \n")) {
-			return nil, errors.New("the JSON is cut off or ends badly; save the dump again")
-		}
-		line := 1 + bytes.Count(data[:syntax.Offset], []byte("\n"))
-		return nil, fmt.Errorf("line %d is not valid JSON; save the dump again", line)
+		return nil, fmt.Errorf("line %d is not valid JSON, so it is damaged or cut off; save the dump again",
+			lineAt(start+int(syntax.Offset)-1))
 	}
-	if err != nil {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, errors.New("the JSON is cut off; save the dump again")
+	} else if err != nil {
 		return nil, errors.New("it holds a number that is out of range; save the dump again")
+	}
+	rest := bytes.TrimLeft(data[start+int(decoder.InputOffset()):], " \t\n")
+	if len(rest) > 0 && (bytes.ContainsAny(rest[:1], `,]}"{`) || jsonStart.Match(rest)) {
+		return nil, fmt.Errorf("more JSON follows from line %d, so it holds several documents or lacks its start; "+
+			"save one dump in each file", lineAt(len(data)-len(rest)))
 	}
 	return tree, nil
 }

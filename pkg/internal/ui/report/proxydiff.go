@@ -58,6 +58,9 @@ func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
 	g.patches(r.Patches)
 	g.problems("Not compared, so not known to be safe:", r.Unknown)
 	g.gap()
+	if len(r.LeftOut) > 0 {
+		g.paragraph("", "Not compared, as only one file holds that kind of config: "+strings.Join(r.LeftOut, ", ")+".")
+	}
 	g.paragraph("", changeTally(r))
 }
 
@@ -196,7 +199,7 @@ func changeTally(r *api.ProxyDiffReport) string {
 	case len(r.Changes) > 0:
 	case r.Compared == 0:
 		return "Nothing was compared." + unknown
-	case unknown != "":
+	case unknown != "" || len(r.LeftOut) > 0:
 		return "No changes in what was compared." + unknown
 	default:
 		return "No changes."
