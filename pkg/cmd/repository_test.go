@@ -224,6 +224,22 @@ func TestKustomize(t *testing.T) {
 			found: []string{pinned + "(base/f.yaml:2 via prod)"}},
 		{name: "a patch removes one", args: from, files: base(pinnedFilter, "resources: [../base]\npatches:\n"+
 			"- {target: {kind: EnvoyFilter}, patch: '- {op: remove, path: /spec/configPatches/0/match/proxy}'}")},
+		{name: "a patch of what is remote", args: from, exit: 3, skipped: []string{"prod/kustomization.yaml left-out"},
+			files: base(pinnedFilter, "resources: [../base, 'http://127.0.0.1:1/web.yaml']\nnamespace: prod\npatches:\n"+
+				"- patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}'\n"+
+				"- patch: '{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, "+
+				"metadata: {name: buffers, namespace: shop}, spec: {priority: 1}}'"),
+			found: []string{"envoyfilter-version-pinned EnvoyFilter prod/buffers (base/f.yaml:2 via prod)"}},
+		{name: "a patch of nothing", args: from, skipped: []string{"prod/kustomization.yaml not-built"},
+			files: base(freeFilter, "resources: [../base]\npatches:\n"+
+				"- patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}'")},
+		{name: "a broken kustomization", files: base(freeFilter, "resources:\n\t- ../base"), args: from, exit: 1,
+			skipped: []string{"prod/kustomization.yaml broken"}, says: "error: prod/kustomization.yaml: line 2",
+			found: []string{"manifest-broken File kustomization.yaml (prod/kustomization.yaml:2)"}},
+		{name: "a template of one", files: base(freeFilter, "resources:\n{{- range .Bases }}\n- {{ . }}\n{{- end }}"),
+			args: from, skipped: []string{"prod/kustomization.yaml template"}},
+		{name: "its only file is broken", files: base(freeFilter+"\tpriority: 1\n", "resources: [../base]"), args: from,
+			exit: 1, says: "error: base/f.yaml: line "},
 		{name: "a build fails", files: base(pinnedFilter, "resources: [../base, gone.yaml]"), args: from, exit: 3,
 			found: []string{pinned + "(base/f.yaml:2)"}, skipped: []string{"prod/kustomization.yaml not-built"},
 			says: "gone.yaml does not exist"},
@@ -257,6 +273,15 @@ func TestKustomizeFetchesAndRunsNothing(t *testing.T) {
 	}
 }
 
+func fluxVariable(version string) string {
+	return `apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: mesh}
+spec: {postBuild: {substituteFrom: [{kind: ConfigMap, name: versions}]}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: versions}, data: {istio: ` + version + "}}"
+}
+
 func TestSettingsInTheFiles(t *testing.T) {
 	for place, declare := range map[string]func(values string) tree{
 		"IstioOperator mesh": func(values string) tree {
@@ -278,6 +303,15 @@ func TestSettingsInTheFiles(t *testing.T) {
 	}
 	at := func(version string) string { return strings.Replace(helmRelease, "1.31.4", version, 1) }
 	runAll(t, []repositoryCase{
+		{name: "a range within a minor", files: tree{"i.yaml": at("'>=1.31.2 <1.32'")}, says: `"from": "1.31`},
+		{name: "a range of two", files: tree{"i.yaml": at("'>=1.30.2 <1.32'")}, exit: 1, says: "give it with --from"},
+		{name: "a variable of Flux", files: tree{"i.yaml": at("'${istio}'"), "a/flux.yaml": fluxVariable("1.31.3")},
+			says: `"from": "1.31.3"`},
+		{name: "one that differs", exit: 1, says: "give it with --from", files: tree{
+			"i.yaml": at("'${istio}'"), "a/flux.yaml": fluxVariable("1.31.3"), "b/flux.yaml": fluxVariable("1.30.3"),
+		}},
+		{name: "a misspelt kind", files: tree{"i.yaml": strings.Replace(helmRelease, "HelmR", "Helmr", 1)}, args: from,
+			exit: 1, says: "check the spelling"},
 		{name: "one cluster is ahead", files: tree{"prod/i.yaml": helmRelease, "staging/i.yaml": at("1.32.0")},
 			says: "already at 1.32.0"},
 		{name: "one is too old", files: tree{"prod/i.yaml": helmRelease, "lab/i.yaml": at("1.9.0")}, exit: 5,

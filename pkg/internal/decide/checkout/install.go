@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -30,6 +31,7 @@ type Install struct {
 
 var (
 	oneMinor = regexp.MustCompile(`^~\s*v?(1\.\d+)(?:\.\w+)?$|^v?(1\.\d+)\.[xX*]$`)
+	bounded  = regexp.MustCompile(`^>=?\s*v?1\.(\d+)(?:\.\w+)?[\s,]+<\s*v?1\.(\d+)(?:\.0)?$`)
 	// withDefault is a variable of Flux or of a shell, which has a value unless it is given another.
 	withDefault = regexp.MustCompile(`^\$\{\w+:?[=-](.*)\}$`)
 	// unfilled leaves alone the injector's templates, which have several lines.
@@ -109,6 +111,11 @@ func (in *Install) settle(declared, namespace string) {
 	in.Revision = cmp.Or(values.Text("revision"), mesh.Default)
 	in.IstioNamespace = cmp.Or(values.Text("global", "istioNamespace"), namespace)
 	declared = oneMinor.ReplaceAllString(withDefault.ReplaceAllString(declared, "$1"), "$1$2")
+	if minors := bounded.FindStringSubmatch(declared); minors != nil {
+		if low, err := strconv.Atoi(minors[1]); err == nil && strconv.Itoa(low+1) == minors[2] {
+			declared = "1." + minors[1]
+		}
+	}
 	in.Version = cmp.Or(release.OfImage(values.Text("pilot", "image")),
 		release.OfImage(":"+cmp.Or(values.Text("pilot", "tag"), values.Text("global", "tag"))),
 		release.OfImage(":"+declared))

@@ -204,6 +204,10 @@ func misspelt(t api.TypeMeta) bool {
 			return true
 		}
 	}
+	// No rule reads a HelmRelease, but Istio's settings are taken from one.
+	if resembles("helm.toolkit.fluxcd.io", "HelmRelease") {
+		return t.Kind != "HelmRelease"
+	}
 	if resembles("", "List") || resembles(groupOf(api.Type(snapshotKind)), snapshotKind) {
 		return true
 	}

@@ -2,6 +2,7 @@ package repository
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -38,6 +40,8 @@ type folder struct {
 	plain map[string]bool
 	// sources are the files that may say which chart a HelmRelease has.
 	sources []string
+	// variables are those that Flux fills in. They are nil until a declaration needs them.
+	variables map[string]string
 }
 
 func (r *reader) addFolder(root string) error {
@@ -62,15 +66,18 @@ func (r *reader) addFolder(root string) error {
 		return nil
 	}
 	fix := "give a snapshot, manifests, or the output of kubectl get -o json"
+	var notBuilt error
 	for _, file := range r.report.Skipped[skipped:] {
 		switch file.Reason {
-		case api.SkipBroken, api.SkipNotBuilt:
+		case api.SkipBroken:
 			return fmt.Errorf("%s: %s", file.Path, file.Detail)
-		case api.SkipTemplate, api.SkipPatch:
+		case api.SkipNotBuilt:
+			notBuilt = cmp.Or(notBuilt, fmt.Errorf("%s: %s", file.Path, file.Detail))
+		case api.SkipTemplate, api.SkipPatch, api.SkipLeftOut:
 			fix = "render " + file.Path + " and the like, and give the result to --snapshot -"
 		}
 	}
-	return fmt.Errorf("%s holds no Kubernetes object; %s", root, fix)
+	return cmp.Or(notBuilt, fmt.Errorf("%s holds no Kubernetes object; %s", root, fix))
 }
 
 // list follows no link to a folder, and so meets no loop.
@@ -110,7 +117,11 @@ func (f *folder) list() error {
 }
 
 func (f *folder) skip(name string, reason api.SkipReason, detail string) {
-	f.report.Skipped = append(f.report.Skipped, api.SkippedFile{Path: name, Reason: reason, Detail: detail})
+	file := api.SkippedFile{Path: name, Reason: reason, Detail: detail}
+	if found := linePart.FindStringSubmatch(detail); found != nil {
+		file.Line, _ = strconv.Atoi(found[1]) // It is all digits.
+	}
+	f.report.Skipped = append(f.report.Skipped, file)
 }
 
 func (f *folder) add(u *unit, dir string) {

@@ -41,6 +41,9 @@ func installsIn(name string, text []byte, f *folder) []checkout.Install {
 	related := map[string][]byte{own: bytes.ReplaceAll(text, []byte("# Source: "), []byte("# "))}
 	if f != nil {
 		f.addRelated(related, name, text)
+		for other, content := range related {
+			related[other] = f.substitute(content)
+		}
 	}
 	installs := checkout.Installs(related, own)
 	for i := range installs {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/decode"
 )
 
 const maxKustomizations = 2_000
@@ -76,8 +77,12 @@ func (f *folder) buildAll() error {
 
 func (f *folder) build(name string) {
 	dir := path.Dir(name)
-	disk := newLocalFS()
+	disk := newLocalFS(false)
 	built, err := run(disk, dir)
+	if err != nil && len(disk.leftOut) > 0 && lostTarget.MatchString(err.Error()) {
+		disk = newLocalFS(true)
+		built, err = run(disk, dir)
+	}
 	// shown gives a real path as the user would write it.
 	shown := func(file string) string {
 		relative, _ := filepath.Rel(realPath(dir), file) // Both are absolute.
@@ -91,7 +96,7 @@ func (f *folder) build(name string) {
 		}
 	}
 	if err != nil {
-		f.skip(name, api.SkipNotBuilt, whyNotBuilt(dir, disk, err))
+		f.skipUnbuilt(name, disk, err)
 	} else {
 		maps.Copy(f.used, disk.read)
 		f.report.Built = append(f.report.Built, dir)
@@ -121,12 +126,26 @@ func run(disk *localFS, dir string) (_ []*resource.Resource, err error) {
 
 // harmless are the parts of Kustomize's errors that quote no content, which may hold credentials.
 var harmless = regexp.MustCompile(`no matches for Id [^\s;]+|no resource matches strategic merge patch "[^"\s]+"|` +
-	`already registered id: \S+|cycle detected|unknown field "\w+"|kustomization.yaml is empty|` +
+	`already registered id: \S+|cycle detected|kind should be \w+ or \w+|` +
+	`unknown field "\w+"|kustomization.yaml is empty|` +
 	`(add|remove|replace) operation does not apply|does not exist; cannot merge or replace`)
 
-func whyNotBuilt(dir string, disk *localFS, err error) string {
+// lostTarget is how a build fails if it patches what was left out.
+var lostTarget = regexp.MustCompile(`no matches for Id|no resource matches strategic merge patch`)
+
+func (f *folder) skipUnbuilt(name string, disk *localFS, err error) {
 	why := cmp.Or(disk.fault, harmless.FindString(err.Error()))
-	return strings.TrimPrefix(why+"; for the details, run: kubectl kustomize "+dir, "; ")
+	text, _ := readGuarded(name) // If that fails, it is the disk's fault.
+	_, malformed := parseGuarded(text)
+	switch {
+	case why == "" && placeholder.Match(comment.ReplaceAll(text, nil)):
+		f.skip(name, api.SkipTemplate, "")
+	case why == "" && malformed != nil:
+		f.skip(name, api.SkipBroken, decode.YAMLError(text, malformed, "correct it").Error())
+	default:
+		f.skip(name, api.SkipNotBuilt,
+			strings.TrimPrefix(why+"; for the details, run: kubectl kustomize "+path.Dir(name), "; "))
+	}
 }
 
 var declaringKinds = []string{"IstioOperator", "HelmRelease", "OCIRepository", "Application", "ConfigMap"}

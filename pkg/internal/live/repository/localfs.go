@@ -37,10 +37,14 @@ type localFS struct {
 	leftOut map[string][]string
 	// fault is the first that was met, in words that quote no content.
 	fault string
+	// lenient lets a patch miss, as its object may be among those left out.
+	lenient bool
 }
 
-func newLocalFS() *localFS {
-	return &localFS{FileSystem: filesys.MakeFsOnDisk(), read: map[string]bool{}, leftOut: map[string][]string{}}
+func newLocalFS(lenient bool) *localFS {
+	return &localFS{
+		FileSystem: filesys.MakeFsOnDisk(), read: map[string]bool{}, leftOut: map[string][]string{}, lenient: lenient,
+	}
 }
 
 func (l *localFS) ReadFile(name string) ([]byte, error) {
@@ -95,6 +99,9 @@ func (l *localFS) confine(k *types.Kustomization, name string) {
 	k.Patches = slices.DeleteFunc(slices.Concat(merges, k.Patches, k.PatchesJson6902),
 		func(p types.Patch) bool { return away(p.Path) })
 	k.PatchesStrategicMerge, k.PatchesJson6902 = nil, nil
+	if l.lenient {
+		k.Patches = l.targeted(k.Patches, dir)
+	}
 	if len(k.CommonLabels) > 0 {
 		k.Labels, k.CommonLabels = append(k.Labels, types.Label{Pairs: k.CommonLabels, IncludeSelectors: true}), nil
 	}
@@ -146,6 +153,35 @@ func (l *localFS) confine(k *types.Kustomization, name string) {
 	if k.BuildMetadata = []string{types.OriginAnnotations}; len(left) > 0 {
 		l.leftOut[realPath(name)] = left
 	}
+}
+
+// targeted gives each merge patch its own object as a target, which Kustomize does not insist on finding.
+func (l *localFS) targeted(patches []types.Patch, dir string) (all []types.Patch) {
+	for _, patch := range patches {
+		text := []byte(patch.Patch)
+		if patch.Target == nil && patch.Path != "" {
+			text, _ = l.ReadFile(filepath.Join(dir, patch.Path)) // Kustomize will meet the same error.
+		}
+		roots, err := parseGuarded(text)
+		if patch.Target != nil || err != nil || len(roots) == 0 {
+			all = append(all, patch)
+			continue
+		}
+		for _, root := range roots {
+			var d document
+			one := types.Patch{Options: patch.Options}
+			if text, err := yaml.Marshal(root); err == nil && root.Decode(&d) == nil {
+				one.Patch, one.Target = string(text), &types.Selector{}
+				one.Target.Kind, one.Target.Name = d.Kind, regexp.QuoteMeta(d.Metadata.Name)
+				one.Target.Namespace = regexp.QuoteMeta(d.Metadata.Namespace)
+				if group, _, grouped := strings.Cut(d.APIVersion, "/"); grouped {
+					one.Target.Group = regexp.QuoteMeta(group)
+				}
+			}
+			all = append(all, one)
+		}
+	}
+	return all
 }
 
 // isLocalBuiltin reports whether a text only configures Kustomize's own plugins, with nothing to fetch.
