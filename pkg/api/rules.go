@@ -9,7 +9,7 @@ type RulesReport struct {
 // Rule describes one thing that precheck looks for.
 type Rule struct {
 	ID string `json:"id"`
-	// Minor is the Istio release that makes the change. Without it, the rule runs on every upgrade.
+	// Minor is the Istio release that makes the change. Without it or Broken, the rule runs on every upgrade.
 	Minor string `json:"minor,omitempty"`
 	// Severity is the worst that the rule reports.
 	Severity  Severity `json:"severity"`
@@ -20,5 +20,15 @@ type Rule struct {
 	Fix       string   `json:"fix"`
 	// Backports are the first patches of older minors that have the change too.
 	Backports []string `json:"backports,omitempty"`
-	Source    string   `json:"source,omitempty"`
+	// Broken is set for a regression. The rule runs when the target is in a span and the running version is not.
+	Broken []VersionSpan `json:"broken,omitempty"`
+	Source string        `json:"source,omitempty"`
+}
+
+// VersionSpan is a run of releases that have a fault.
+type VersionSpan struct {
+	// First is the first release with the fault.
+	First string `json:"first"`
+	// Fixed is the next release without it.
+	Fixed string `json:"fixed"`
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // lingering is how long istiod may still list a proxy whose pod is gone.
@@ -83,7 +84,7 @@ func (d *Driver) findHelm(ctx context.Context) (err error) {
 func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Users) {
 	// Who may not list these still has the connections as evidence.
 	remotes, err := d.Cluster.Kube.CoreV1().Secrets(d.IstioNamespace).
-		List(ctx, metav1.ListOptions{LabelSelector: "istio/multiCluster=true"})
+		List(ctx, metav1.ListOptions{LabelSelector: snapshot.RemoteSecrets.Selector})
 	if err == nil && len(remotes.Items) > 0 {
 		users.RemoteSecret = remotes.Items[0].Name
 	}

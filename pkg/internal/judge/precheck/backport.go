@@ -43,12 +43,15 @@ func loses(change release.Capability, from, to release.Version) bool {
 
 // Crossed reports whether an upgrade brings the rule's change, or a part of it.
 func (r Rule) Crossed(from, to release.Version) bool {
+	if r.Broken != nil {
+		return r.regresses(from, to)
+	}
 	return r.Minor == 0 || slices.ContainsFunc(r.parts(), func(p Part) bool { return gains(r.change(p), from, to) })
 }
 
 // Runs reports whether the rule has anything to look for: the upgrade brings its change, or gives it up.
 func (r Rule) Runs(from, to release.Version) bool {
-	return r.Crossed(from, to) ||
+	return r.Crossed(from, to) || r.Minor != 0 &&
 		!r.Advisory && slices.ContainsFunc(r.parts(), func(p Part) bool { return loses(r.change(p), from, to) })
 }
 

@@ -58,8 +58,8 @@ func (s Set) Describe(id string) (*api.RulesReport, error) {
 		}
 		described := api.Rule{
 			ID: rule.ID, Minor: rule.minor(), Severity: rule.Severity, Candidate: rule.Candidate,
-			Advisory: rule.Advisory,
-			Summary:  rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
+			Advisory: rule.Advisory, Broken: rule.describeSpans(),
+			Summary: rule.Summary, Fix: rule.Fix, Backports: rule.Backports, Source: rule.Source,
 		}
 		for _, part := range rule.Parts {
 			described.Summary += fmt.Sprintf(" For %s, from %s.", part.What, Enumerate(part.Backports))

@@ -15,7 +15,7 @@ import (
 // Rule is one way in which an upgrade can go wrong.
 type Rule struct {
 	ID string
-	// Minor is the first whose .0 has the change, 32 for 1.32. Rules with 0 run on every upgrade.
+	// Minor is the first whose .0 has the change, 32 for 1.32. With 0 and no Broken, it runs on every upgrade.
 	Minor int
 	// Severity is the worst that the rule reports; a Hit may say less.
 	Severity api.Severity
@@ -31,6 +31,9 @@ type Rule struct {
 	Backports []string
 	// Parts are the pieces of the change that reached other patches than the rest, which Match finds.
 	Parts []Part
+	// Broken makes the rule a regression, which has no Minor. It runs when the target is in one of these spans, oldest
+	// first, and the running version is not. Fix is then what to do short of taking a good patch.
+	Broken []Span
 	// Explains lists deleted variables. While this rule has a hit, masked-change-surfaces leaves them to it.
 	Explains []string
 	// Reads lists the on-demand kinds that Match looks at.

@@ -80,9 +80,11 @@ func (s Set) Run(in Input) *api.PrecheckReport {
 			}
 			continue
 		}
-		if rule.Minor == 0 {
+		switch {
+		case (rule.Minor != 0 || rule.Broken != nil) && !c.KnowsFromVersion():
+		case rule.Minor == 0:
 			rule.Match(c)
-		} else if c.KnowsFromVersion() {
+		default:
 			c.matchParts()
 		}
 		findings = append(findings, c.findings()...)
@@ -145,6 +147,9 @@ func (c *Check) findings() []api.Finding {
 			Rule: c.Rule.ID, Severity: cmp.Or(hit.Severity, c.Rule.Severity),
 			Candidate: c.Rule.Candidate || hit.Candidate, Minor: c.Rule.arrival(c.To),
 			Summary: cmp.Or(hit.Summary, c.Rule.Summary), Fix: cmp.Or(hit.Fix, c.Rule.Fix),
+		}
+		if c.Rule.Broken != nil {
+			f.Fix = c.Rule.firstGood(c.To) + " " + f.Fix
 		}
 		if hit.lostUntil.Known() {
 			f = c.givenUp(f, hit.lostUntil)

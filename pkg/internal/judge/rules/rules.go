@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/controlplane"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/refused"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/regressions"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/unannounced"
 	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
@@ -18,7 +19,7 @@ import (
 )
 
 var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
-	unannounced.Rules, refused.Rules)
+	unannounced.Rules, regressions.Rules, refused.Rules)
 
 // known also has the rule that neither runs nor passes unless the target's own programs were asked.
 var known = append(slices.Clone(all), refused.ByTarget)

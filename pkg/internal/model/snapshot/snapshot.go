@@ -152,7 +152,7 @@ func Usual() []*Resource {
 	return slices.DeleteFunc(Resources(), func(r *Resource) bool { return r.OnDemand })
 }
 
-// Lookup finds a kind by its group and name, or returns nil.
+// Lookup finds a kind by its group and name, or returns nil. For a Secret it is CACerts.
 func Lookup(group, kind string) *Resource {
 	for _, r := range resources {
 		if r.Group == group && r.Kind == kind {

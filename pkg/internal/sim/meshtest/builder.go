@@ -121,6 +121,9 @@ func (b *Builder) YAML(text string) *Builder {
 		}
 		object := r.New()
 		b.check(json.Unmarshal(raw, object))
+		if r == snapshot.CACerts.Resource && object.GetName() != r.Name {
+			r = snapshot.RemoteSecrets.Resource
+		}
 		b.Put(r, object)
 	}
 }
