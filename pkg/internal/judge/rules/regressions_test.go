@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/regressions"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -95,10 +96,15 @@ func TestNoRegressionPassesOnWhatWasNotRead(t *testing.T) {
 			if len(whole.Mesh.Snapshot.Objects(kind)) == 0 {
 				continue
 			}
-			hidden := trigger.scenario
-			hidden.given = func(b builder) { trigger.given(b); b.Unseen(kind) }
-			in := hidden.input(t)
-			in.FromVersion = whole.From.Version
+			hidden := whole.Mesh.Snapshot.Clone()
+			hidden.Set(kind, nil)
+			hidden.MarkUnseen(kind, "forbidden")
+			m, err := mesh.Build(hidden, system)
+			if err != nil {
+				t.Fatal(err)
+			}
+			in := whole
+			in.Mesh, in.From, in.FromVersion = m, m.Revision(oldRev), whole.From.Version
 			if report := set.Run(in); report.RulesPassed > 0 || len(report.Findings) == 0 {
 				t.Errorf("%s passes without %s", rule.ID, kind)
 			}
