@@ -72,7 +72,7 @@ func (s Set) assignToHops(report *api.PrecheckReport, from, to release.Version) 
 			end, _ := release.Parse(hop.To) // These are our own spellings.
 			end.Patch = math.MaxInt
 			if i == len(report.Route)-1 || rule.Crossed(from, to) && rule.Crossed(from, end) {
-				report.Route[i].Rules = append(hop.Rules, rule.ID)
+				report.Route[i].Rules = append(report.Route[i].Rules, rule.ID)
 				break
 			}
 		}
