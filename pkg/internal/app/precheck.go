@@ -3,6 +3,8 @@ package app
 import (
 	"context"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
@@ -16,7 +18,8 @@ func (s *Session) Precheck(
 	driver := s.driver(programs)
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
 	world, err := driver.Observe(ctx, upgrade.Needs{Config: true})
-	if err != nil && (world.Mesh == nil || !target.To.Known() && len(world.Mesh.Revisions) != 1) {
+	if err != nil && (world.Mesh == nil ||
+		!target.To.Known() && (!apierrors.IsForbidden(err) || len(world.Mesh.Revisions) != 1)) {
 		return nil, err
 	}
 	if target.Support = s.Support; !target.To.Known() && !world.Current().Active() {

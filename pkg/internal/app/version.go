@@ -72,7 +72,7 @@ func noTarget(m *mesh.Mesh, t upgrade.Target) error {
 
 func noTargetFor(running []release.Version, seen *snapshot.Snapshot, t upgrade.Target) error {
 	if len(running) == 0 || !running[0].Known() {
-		return errors.New("no istiod image tells the running Istio version; give it with --from")
+		return errors.New("no istiod image or chart version tells which Istio runs; give it with --from")
 	}
 	given := advice.Give(t.Support, running, seen.KubeVersion)
 	return &NoTarget{&api.AdviceReport{

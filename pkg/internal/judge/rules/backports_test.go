@@ -62,12 +62,13 @@ var _ = cases("app-label-regression",
 	fires("back into it", warning, "Deployment shop/web", twoAppNames).across("1.30.8", "1.31.3"),
 )
 
-// The patches are those whose announcements on istio.io list the change.
+// The patches are those whose announcements on istio.io list the change, or whose tags have it.
 func TestFirstPatchesAreThoseAnnounced(t *testing.T) {
 	for patches, ids := range map[string]string{
 		"1.30.5 1.31.1": "empty-workload-selector",
 		"1.29.9 1.30.6 1.31.2": "authz-method-case wasm-no-plaintext-fallback kube-client-timeouts ra-cert-ttl-cap " +
 			"istioctl-verifies-xds debug-proxyid-exact",
+		"1.14.5 1.15.2":        "gwapi-v1beta1",
 		"1.31.3":               "unhealthy-entry-endpoints",
 		"1.30.8 1.31.4":        "authz-host-header-case app-label-restored",
 		"1.29.7 1.30.4 1.31.1": "backendtlspolicy-fails-closed",

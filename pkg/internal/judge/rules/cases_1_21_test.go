@@ -63,6 +63,8 @@ var _ = cases("wildcard-host-precedence",
 	misses("same host", broadHost, agedHost("b", "2022", "{hosts: ['*.org']}")),
 	misses("other gateway", broadHost, agedHost("b", "2022", "{hosts: [x.org], gateways: [edge]}")),
 	misses("backported", broadHost, agedHost("b", "2022", "{hosts: [x.org]}")).across("1.20.2", "1.21.0"),
+	misses("gateways always took the narrower", agedHost("a", "2020", "{hosts: ['*.org'], gateways: [edge]}"),
+		agedHost("b", "2022", "{hosts: [x.org], gateways: [edge]}")),
 )
 
 var _ = cases("telemetry-config-override",

@@ -161,7 +161,7 @@ func routeRetrying(retries string) func(builder) {
 var ownRetryPolicy = meshConfig("defaultHttpRetryPolicy: {attempts: 2, retryOn: '503'}")
 
 var _ = cases("no-default-503-retry",
-	fires("route without retries", warning, "VirtualService shop/v, "+oldMesh, routeRetrying("name: a")),
+	fires("route without retries", note, oldMesh+", VirtualService shop/v", routeRetrying("name: a")),
 	fires("attempts alone", warning, "VirtualService shop/v", ownRetryPolicy, routeRetrying("retries: {attempts: 3}")),
 	fires("only the mesh default", note, oldMesh, routeRetrying("retries: {attempts: 3, retryOn: 5xx}")),
 	misses("own mesh policy", ownRetryPolicy, routeRetrying("name: a")),

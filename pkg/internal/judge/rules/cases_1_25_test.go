@@ -82,6 +82,7 @@ var _ = cases("ip-autoallocate-v2",
 	misses("labelled", webCapturesDNS,
 		manifests(`{apiVersion: networking.istio.io/v1, kind: ServiceEntry, spec: {hosts: [x.test], resolution: DNS},
   metadata: {namespace: shop, name: e, labels: {networking.istio.io/enable-autoallocate-ip: "false"}}}`)),
+	misses("old variable off", proxyConfig("proxyMetadata: {ISTIO_META_DNS_AUTO_ALLOCATE: 'false'}")),
 )
 
 var _ = cases("kubevirt-annotation",

@@ -45,6 +45,10 @@ func ordinarySidecars(b builder) {
 	}
 }
 
+func withoutNodes(version string) func(builder) {
+	return func(b builder) { b.KubeVersion(version).Unseen(snapshot.Nodes.Resource) }
+}
+
 var _ = cases("native-sidecars",
 	fires("new nodes", warning, shopSidecars, ordinarySidecars, kubelet("a", "v1.33.1-eks-1a2b")),
 	fires("held back", note, shopSidecars, ordinarySidecars, kubelet("a", "v1.33.1"),
@@ -65,6 +69,9 @@ var _ = cases("native-sidecars",
 	misses("native already", kubelet("a", "v1.33.1")),
 	misses("one old node", ordinarySidecars, kubelet("a", "v1.33.1"), kubelet("b", "v1.32.4")),
 	misses("already on", ordinarySidecars, kubelet("a", "v1.33.1"), istiodEnv(nativeSidecarsFlag, "true")),
+	fires("no nodes", warning, shopSidecars, ordinarySidecars, withoutNodes("v1.33.0")).saying("If every node"),
+	misses("no nodes, and an older Kubernetes", ordinarySidecars, withoutNodes("v1.32.9")),
+	misses("none listed, and an older Kubernetes", ordinarySidecars, kube("v1.32.9")),
 )
 
 var _ = cases("lightstep-removed",

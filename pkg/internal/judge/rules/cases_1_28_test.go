@@ -31,8 +31,10 @@ var _ = cases("ztunnel-nack-passthrough",
 var _ = cases("metric-rotation-removed",
 	fires("istiod", warning, runningIstiod, istiodEnv("METRIC_ROTATION_INTERVAL", "10m")),
 	fires("proxies", warning, runningMeshConfig,
-		meshConfig("defaultConfig: {proxyMetadata: {METRIC_GRACEFUL_DELETION_INTERVAL: 5m}}")),
+		meshConfig("defaultConfig: {proxyMetadata: {METRIC_ROTATION_INTERVAL: 5m}}")),
 	misses("the successor", webWith(meshtest.PodAnnotations("sidecar.istio.io/statsEvictionInterval=30s"))),
+	misses("never on", istiodEnv("METRIC_ROTATION_INTERVAL", "0s"),
+		istiodEnv("METRIC_GRACEFUL_DELETION_INTERVAL", "1m")),
 )
 
 var _ = cases("mirror-host-suffix",

@@ -21,6 +21,10 @@ var _ = cases("debug-endpoint-auth",
 		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "ops")).across("1.28.0", "1.29.1"),
 	fires("allowed too early", warning, "Pod ops/kiali", barePod("ops/kiali", "labels: {app: kiali}", "{}"),
 		istiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES", "ops")).across("1.28.0", "1.28.5"),
+	fires("a target with the list", warning, "Pod ops/kiali", barePod("ops/kiali", "labels: {app: kiali}", "{}")).
+		across("1.28.0", "1.28.6").saying("List their namespace"),
+	fires("a target without it", warning, "Pod ops/kiali", barePod("ops/kiali", "labels: {app: kiali}", "{}")).
+		across("1.28.0", "1.28.5").saying("Move them"),
 )
 
 var _ = cases("stats-compression",
@@ -81,4 +85,8 @@ var _ = cases("app-label-regression",
 	misses("past it", twoAppNames).across("1.29.0", "1.32.0"),
 	misses("same value", webWith(meshtest.PodLabels("app=web", "app.kubernetes.io/name=web"))).
 		across("1.29.0", "1.30.0"),
+	fires("versions", warning, "Deployment shop/web",
+		webWith(meshtest.PodLabels("version=v1", "app.kubernetes.io/version=1.2"))).across("1.28.0", "1.29.1"),
+	fires("a later patch ends it", warning, "Deployment shop/web", twoAppNames).across("1.28.0", "1.30.1").
+		saying("Go to 1.30.8"),
 )

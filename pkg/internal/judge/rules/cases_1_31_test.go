@@ -144,7 +144,7 @@ func registeredEntry(labels string) func(builder) {
 }
 
 var _ = cases("workloadentry-hbone-label",
-	fires("unlabelled", warning, "WorkloadEntry shop/vm", ambient("1.30.0"), registeredEntry("")),
+	fires("unlabelled", note, "WorkloadEntry shop/vm", ambient("1.30.0"), registeredEntry("")),
 	misses("labelled", ambient("1.30.0"), registeredEntry("networking.istio.io/tunnel: http")),
 	misses("no ambient", registeredEntry("")),
 )

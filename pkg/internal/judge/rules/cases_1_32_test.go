@@ -137,11 +137,11 @@ func routePolicyWith(action string) func(builder) {
 var routeOnEdge = istio(snapshot.HTTPRoutes.Resource, "shop/r", "{parentRefs: [{name: edge}]}")
 
 var _ = cases("httproute-authz-semantics",
-	fires("flag off", warning, theShopAuthz, routePolicyWith("DENY"), edgeKubeGateway, routeOnEdge).saying("is off"),
-	fires("audit", warning, theShopAuthz, routeAuthOn, routePolicyWith("AUDIT"), edgeKubeGateway, routeOnEdge).
+	fires("flag off", note, theShopAuthz, routePolicyWith("DENY"), edgeKubeGateway, routeOnEdge).saying("is off"),
+	fires("audit", note, theShopAuthz, routeAuthOn, routePolicyWith("AUDIT"), edgeKubeGateway, routeOnEdge).
 		saying("only ALLOW and DENY"),
-	fires("route elsewhere", warning, theShopAuthz, routeAuthOn, routePolicyWith("DENY")).saying("their namespace"),
-	fires("mesh route", warning, theShopAuthz, routeAuthOn, routePolicyWith("DENY"),
+	fires("route elsewhere", note, theShopAuthz, routeAuthOn, routePolicyWith("DENY")).saying("their namespace"),
+	fires("mesh route", note, theShopAuthz, routeAuthOn, routePolicyWith("DENY"),
 		istio(snapshot.HTTPRoutes.Resource, "shop/r", "{parentRefs: [{kind: Service, name: web}]}")).
 		saying("no ingress"),
 	misses("enforced", routeAuthOn, routePolicyWith("DENY"), edgeKubeGateway, routeOnEdge),

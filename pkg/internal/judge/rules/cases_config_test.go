@@ -32,7 +32,7 @@ var _ = cases("config-pinned-to-revision",
 		objects: "AuthorizationPolicy shop/deny",
 	},
 	ruleCase{
-		name: "a tag", scenario: given(manifests(policy("deny", "stable", "DENY"))), want: warning,
+		name: "a tag", scenario: given(manifests(policy("deny", "stable", "DENY"))), want: note,
 		objects: "AuthorizationPolicy shop/deny",
 	},
 	ruleCase{

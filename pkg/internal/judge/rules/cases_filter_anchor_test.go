@@ -18,4 +18,5 @@ var _ = cases("envoyfilter-anchor-versioned",
 	fires("no priority", warning, "EnvoyFilter shop/auth", anchoredFilters(`^1\.31`, "0")),
 	misses("ordered", anchoredFilters(`^1\.31`, "10")),
 	misses("anchor for every version", anchoredFilters("", "0")),
+	misses("anchor that is gone already", anchoredFilters(`^1\.20`, "0")),
 )

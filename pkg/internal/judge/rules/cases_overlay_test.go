@@ -16,6 +16,10 @@ const (
 	arrivingIstiod = "Deployment istio-system/istiod-" + newRev
 	authzProvider  = "{extensionProviders: [{name: authz, envoyExtAuthzGrpc: {service: a, port: 9000}}]}"
 	emptyOperator  = "spec: {}"
+	// These are DefaultMeshConfig's, in Istio's pkg/config/mesh.
+	builtInProviders = `extensionProviders: [{name: prometheus, prometheus: {}}, {name: stackdriver, stackdriver: {}},
+  {name: envoy, envoyFileAccessLog: {path: /dev/stdout}}]`
+	ownEnvoyProvider = "{extensionProviders: [{name: envoy, envoyFileAccessLog: {path: /var/log/access}}]}"
 )
 
 func injectorValues(text string) func(builder) {
@@ -33,6 +37,10 @@ var _ = cases("overlay-provider-lost",
 	misses("of a dead kind", meshConfig("extensionProviders: [{name: old, opencensus: {port: 1}}]")).
 		overlaid(emptyOperator),
 	misses("no overlay", meshConfig(authzProvider)),
+	misses("built in", meshConfig(builtInProviders)).overlaid(emptyOperator),
+	misses("built in, and customised", meshConfig(ownEnvoyProvider)).overlaid(emptyOperator),
+	fires("only like a built-in one", blocker, theOverlay,
+		meshConfig("extensionProviders: [{name: metrics, prometheus: {}}]")).overlaid(emptyOperator),
 )
 
 var _ = cases("overlay-trust-changed",
@@ -73,6 +81,15 @@ var _ = cases("overlay-setting-changed",
 	misses("from compatibilityVersion", istiodEnv("SOME_FLAG", "false"), values(`{"compatibilityVersion": "1.30"}`)).
 		overlaid(`compatibilityVersion: "1.30"`),
 	misses("an addition").overlaid("meshConfig: {accessLogFile: b}"),
+	fires("a customised provider goes back", warning, theOverlay, meshConfig(ownEnvoyProvider)).
+		overlaid(emptyOperator).saying("changes meshConfig.extensionProviders.envoy"),
+	misses("a provider is customised").overlaid("meshConfig: "+ownEnvoyProvider),
+	misses("built-in providers", meshConfig(builtInProviders)).overlaid(emptyOperator),
+	misses("Istio's defaults, spelt out", meshConfig(`{proxyListenPort: 15001, ingressClass: istio, dnsRefreshRate: 60s,
+  defaultServiceExportTo: ["*"], defaultConfig: {drainDuration: 45s, proxyAdminPort: 15000}}`)).
+		overlaid(emptyOperator),
+	fires("not the default", warning, theOverlay, meshConfig("defaultConfig: {drainDuration: 46s}")).
+		overlaid(emptyOperator),
 )
 
 func TestLossBlocksWhereSettingsWereRecovered(t *testing.T) {

@@ -12,7 +12,7 @@ var _ = cases("image-auto-uninjected",
 	fires("serving", blocker, "Deployment shop/edge", func(b builder) {
 		b.InjectedGateway("shop", "edge").Namespace("shop", "istio-injection=disabled")
 	}),
-	fires("already down", warning, "Deployment off/edge", func(b builder) {
+	fires("already down", note, "Deployment off/edge", func(b builder) {
 		b.Namespace("off", "istio-injection=disabled").InjectedGateway("off", "edge", meshtest.NotReady())
 	}),
 	misses("injected", func(b builder) { b.Namespace("edge").InjectedGateway("edge", "edge") }),
@@ -25,7 +25,7 @@ func templatePin(namespace, name string) func(builder) {
 }
 
 var _ = cases("template-pin-ignored",
-	fires("canary", warning, "Deployment shop/app", templatePin("shop", newRev)),
+	fires("canary", note, "Deployment shop/app", templatePin("shop", newRev)),
 	fires("hold-back", warning, "Deployment shop/app", templatePin("shop", oldRev)),
 	misses("same tag", templatePin("shop", "stable")),
 	misses("unlabelled namespace", templatePin("free", oldRev)),

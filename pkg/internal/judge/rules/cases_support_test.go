@@ -42,9 +42,10 @@ var _ = cases("target-gives-up-fix",
 
 var _ = cases("target-in-bulletin",
 	upgradeOn(december, "1.30.7", "1.31.3", warning, "named by ISTIO-SECURITY-2026-009 (CVSS 8.2)."),
-	upgradeOn(december, "1.27.9", "1.28.10", warning, "No patch of 1.28 fixes ISTIO-SECURITY-2026-006"),
+	upgradeOn(december, "1.27.9", "1.28.10", note, "No patch of 1.28 fixes ISTIO-SECURITY-2026-006"),
 	upgradeOn(december, "1.30.8", "1.31.0", "", ""),
 	upgradeOn(december, "1.30.0", "1.31.4", "", ""),
+	upgradeOn(december, "1.27.1", "1.28.0", warning, "Use --to 1.28.10. No patch of 1.28 fixes"),
 )
 
 var _ = cases("catalog-old",

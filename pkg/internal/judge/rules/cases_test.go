@@ -201,6 +201,9 @@ func TestRules(t *testing.T) {
 				report := Run(in)
 				wantSameWhenSaved(t, in, report)
 				found := findingsOf(report, rule.ID)
+				for _, f := range found {
+					wantFollowable(t, report, f.Fix)
+				}
 				if c.want == "" || len(found) == 0 {
 					if c.want != "" || len(found) > 0 {
 						t.Fatalf("want severity %q, got %+v", c.want, found)

@@ -61,11 +61,11 @@ var _ = cases("revision-name",
 
 var _ = cases("proxy-skew",
 	ruleCase{
-		name: "two behind", scenario: given(proxyImage("hub/proxyv2:1.29.2-distroless")), want: warning,
+		name: "two behind", scenario: given(proxyImage("hub/proxyv2:1.29.2-distroless")), want: note,
 		objects: "Deployment shop/web",
 	},
 	ruleCase{
-		name: "ahead", scenario: given(proxyImage("hub/proxyv2:1.32.0")), want: warning, objects: "Deployment shop/web",
+		name: "ahead", scenario: given(proxyImage("hub/proxyv2:1.32.0")), want: note, objects: "Deployment shop/web",
 	},
 	ruleCase{name: "one behind", scenario: given(proxyImage("hub/proxyv2:1.30.0"))},
 )

@@ -22,7 +22,7 @@ var _ = cases("webhook-dead",
 	ruleCase{name: "no Service", scenario: validator("validation.istio.io", "Fail", goneService), want: blocker,
 		objects: "ValidatingWebhookConfiguration leftover", says: "does not exist"},
 	ruleCase{
-		name: "failure ignored", scenario: validator("validation.istio.io", "Ignore", goneService), want: warning,
+		name: "failure ignored", scenario: validator("validation.istio.io", "Ignore", goneService), want: note,
 		objects: "ValidatingWebhookConfiguration leftover",
 	},
 	ruleCase{name: "no ready istiod", want: blocker, says: "no ready pod",

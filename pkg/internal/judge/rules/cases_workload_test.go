@@ -49,19 +49,31 @@ var _ = cases("label-names-nothing",
 		scenario: given(func(b builder) {
 			b.Remove(snapshot.MutatingWebhooks.Resource, "", "istio-revision-tag-default")
 		})},
-	ruleCase{name: "template", want: warning, objects: "CronJob plain/nightly",
+	ruleCase{name: "template", want: note, objects: "CronJob plain/nightly",
 		scenario: given(func(b builder) {
 			b.Namespace("plain").CronJob("plain", "nightly", meshtest.PodLabels("istio.io/rev=gone"))
 		})},
 	ruleCase{
-		name: "gateway", want: warning, objects: "Gateway shop/edge",
+		name: "gateway", want: note, objects: "Gateway shop/edge",
 		scenario: given(func(b builder) { b.KubeGateway("shop", "edge", "istio.io/rev=gone") }),
 	},
 	ruleCase{name: "injection disabled", scenario: namespace("shop", "istio-injection=disabled", "istio.io/rev=gone")},
 	ruleCase{
 		name: "webhooks unseen", scenario: given(func(b builder) { b.Unseen(snapshot.MutatingWebhooks.Resource) }),
 	},
+	fires("no proxy to lose", note, "Namespace empty", namespace("empty", "istio.io/rev=gone").given),
+	fires("the revision to come", warning, "Namespace empty", namespace("empty", "istio.io/rev="+newRev).given).
+		saying("Once it is installed"),
 )
+
+// ownProxy adds a gateway whose template names its proxy's image.
+func ownProxy(namespaceLabel, version string) func(builder) {
+	return func(b builder) {
+		b.Namespace("edge", namespaceLabel).YAML(`{apiVersion: apps/v1, kind: Deployment,
+  metadata: {namespace: edge, name: ingress}, spec: {template: {spec: {containers: [
+    {name: istio-proxy, image: "hub/proxyv2:` + version + `", args: [proxy, router]}]}}}}`)
+	}
+}
 
 var _ = cases("proxy-image-pinned",
 	ruleCase{
@@ -74,6 +86,11 @@ var _ = cases("proxy-image-pinned",
 	},
 	ruleCase{name: "already the target's", scenario: given(proxyImage("hub/proxyv2:1.32.0"))},
 	ruleCase{name: "auto", scenario: given(func(b builder) { b.InjectedGateway("shop", "edge") })},
+	fires("a gateway that no injector serves", warning, "Deployment edge/ingress",
+		ownProxy("istio-injection=disabled", "1.31.0")).saying("raise its tag to 1.32.0"),
+	fires("a gateway that is injected", warning, "Deployment edge/ingress",
+		ownProxy("istio.io/rev=stable", "1.31.0")).saying("istio-proxy to auto"),
+	misses("not injected, and raised", ownProxy("istio-injection=disabled", "1.32.0")),
 )
 
 var _ = cases("workload-not-restartable",

@@ -151,15 +151,16 @@ func TestRulesRunForTheMinorsCrossed(t *testing.T) {
 
 func TestDeletedOptOutRunsTheOlderRuleAgain(t *testing.T) {
 	older := precheck.Rule{
-		ID: "older", Minor: 28, Severity: blocker, OptOut: precheck.OptOut{Flag: spanFlag},
+		ID: "older", Minor: 24, Severity: blocker, OptOut: precheck.OptOut{Flag: statsFlag},
 		Match: func(c *precheck.Check) {
-			if _, optedOut := c.Planned().IstiodEnv(spanFlag); !optedOut {
+			if _, optedOut := c.Planned().IstiodEnv(statsFlag); !optedOut {
 				c.Found()
 			}
 		},
 	}
 	found := findingsOf(append(slices.Clone(all), older).
-		Run(scenario{from: "1.30.0", given: istiodEnv(spanFlag, "false")}.input(t)), "masked-change-surfaces")
+		Run(scenario{from: "1.26.0", to: "1.27.0", given: istiodEnv(statsFlag, "false")}.input(t)),
+		"masked-change-surfaces")
 	if len(found) != 1 || found[0].Severity != blocker {
 		t.Errorf("got %+v", found)
 	}

@@ -10,10 +10,12 @@ var (
 	CompatibilityProfiles = row("1.21", "", "manifests/helm-profiles")
 	// istiod reads DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES.
 	DebugAllowedNamespaces = row("1.27.8 1.28.6 1.29.1", "", "pilot/pkg/features/pilot.go")
+	// The mesh's connectTimeout may be up to an hour, and not only 30s.
+	LongConnectTimeout = row("1.20.6 1.21.2", "", "pkg/config/validation/validation.go")
 	// The charts are known to pull from registry.istio.io by default. Later patches of 1.30 were not read.
 	RetiredHubConfirmed = row("1.30", "1.30.4", "manifests/charts/istio-control/istio-discovery/values.yaml")
 	// Images are signed with istio-key-v2.pub.
-	SecondSigningKey = row("1.31.1", "", "the upgrade notes of 1.31 in istio/istio.io")
+	SecondSigningKey = row("1.31.1", "", "the blog post on the retirement of GCP hosting, in istio/istio.io")
 )
 
 // Traffic.
@@ -32,7 +34,8 @@ var (
 	// A ServiceEntry's workloadSelector without labels picks every workload.
 	EmptySelectorPicksAll = row("1.30", "1.30.5 1.31.1", "pilot/pkg/serviceregistry/serviceentry")
 	// source_app and destination_app prefer the label app.kubernetes.io/name to app.
-	AppNameLabelWins = row("1.29.1", "1.30.8 1.31.4", "issue 62280; the code is in istio/proxy")
+	AppNameLabelWins = row("1.29.1", "1.30.8 1.31.4",
+		"extensions/common/metadata_object.cc in istio/proxy; the end is in the notes on issue 62280")
 )
 
 // Node agents.

@@ -19,6 +19,16 @@ func (v Version) Has(c Capability) bool {
 	return v.reached(c.From) && !v.reached(c.Until)
 }
 
+// EndOf returns the first patch of a version's minor that no longer has a capability. It is unknown if there is none.
+func (v Version) EndOf(c Capability) Version {
+	for _, end := range c.Until {
+		if end.Major == v.Major && end.Minor == v.Minor {
+			return end
+		}
+	}
+	return Version{}
+}
+
 func (v Version) reached(firsts []Version) bool {
 	for i, first := range firsts {
 		if v.Compare(first) >= 0 && (i == len(firsts)-1 || v.Major == first.Major && v.Minor == first.Minor) {

@@ -35,8 +35,12 @@ type Facts struct {
 	// Profiles are the values of compatibilityVersion that its charts accept.
 	Profiles Range  `json:"profiles"`
 	Hub      string `json:"hub"`
-	// DeletedFlags maps each variable that istiod or the agent stops reading to its last default.
+	// DeletedFlags maps each variable that istiod or the agent stops reading to the value that it then acts on.
 	DeletedFlags map[string]string `json:"deletedFlags"`
+	// IdleFlags are those of them whose value makes no difference of its own.
+	IdleFlags []string `json:"idleFlags"`
+	// Successors are the variables that take the place of some.
+	Successors map[string]string `json:"successors"`
 	// Unverified names, as the data does, the fields that no primary source confirmed.
 	Unverified []string `json:"unverified"`
 }

@@ -102,7 +102,7 @@ func flatten(s precheck.Settings) flatSettings {
 	if s.Revision != nil && (meshConfig.Root == nil || values.Root == nil) {
 		return nil
 	}
-	flat := flatSettings{}
+	flat := maps.Clone(builtInProviders)
 	for key, node := range readAs(meshSchema, meshConfig).known {
 		if key != "extensionProviders" {
 			flat.add(inMesh+key, node)

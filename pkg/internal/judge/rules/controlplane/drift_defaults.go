@@ -37,6 +37,16 @@ var chartDefaults = map[string][]string{
 	inMesh + "connectTimeout":                     {"10s"},
 	inMesh + "outboundTrafficPolicy.mode":         {"ALLOW_ANY"},
 	inMesh + "defaultProviders.metrics":           {`"prometheus"`},
+	inMesh + "dnsRefreshRate":                     {"1m0s"},
+	inMesh + "proxyListenPort":                    {"15001"},
+	inMesh + "proxyInboundListenPort":             {"15006"},
+	inMesh + "ingressClass":                       {"istio"},
+	inMesh + "ingressService":                     {"istio-ingressgateway"},
+	inMesh + "ingressControllerMode":              {"STRICT"},
+	inMesh + "inboundTrafficPolicy.mode":          {"PASSTHROUGH"},
+	inMesh + "defaultServiceExportTo":             {`"*"`},
+	inMesh + "defaultVirtualServiceExportTo":      {`"*"`},
+	inMesh + "defaultDestinationRuleExportTo":     {`"*"`},
 	inValues + "global.pilotCertProvider":         {"istiod"},
 	inValues + "global.sds.token.aud":             {"istio-ca"},
 	inValues + "global.proxy.autoInject":          {"enabled"},
@@ -49,6 +59,16 @@ var chartDefaults = map[string][]string{
 	inValues + "global.proxy.includeInboundPorts": {"*"},
 	inValues + "global.proxy.statusPort":          {"15020"},
 	inValues + "global.proxy.tracer":              {"none", "zipkin"},
+
+	inMesh + "defaultConfig.drainDuration":            {"45s"},
+	inMesh + "defaultConfig.terminationDrainDuration": {"5s"},
+	inMesh + "defaultConfig.proxyAdminPort":           {"15000"},
+	inMesh + "defaultConfig.statusPort":               {"15020"},
+	inMesh + "defaultConfig.statNameLength":           {"189"},
+	inMesh + "defaultConfig.controlPlaneAuthPolicy":   {"MUTUAL_TLS"},
+	inMesh + "defaultConfig.serviceCluster":           {"istio-proxy"},
+	inMesh + "defaultConfig.configPath":               {"./etc/istio/proxy"},
+	inMesh + "defaultConfig.binaryPath":               {"/usr/local/bin/envoy"},
 
 	inValues + "global.proxy.readinessFailureThreshold":     {"4", "30"},
 	inValues + "global.proxy.readinessInitialDelaySeconds":  {"0", "1"},
@@ -69,6 +89,13 @@ var chartDefaults = map[string][]string{
 	inEnv + "PILOT_CERT_PROVIDER":                         {"istiod"},
 	inEnv + "CLUSTER_ID":                                  {"Kubernetes"},
 	inEnv + "ENABLE_CA_SERVER":                            {"true"},
+}
+
+// builtInProviders are in every mesh config, unless it gives one of that name.
+var builtInProviders = flatSettings{
+	inProvider + "prometheus":  `{"name":"prometheus","prometheus":{}}`,
+	inProvider + "stackdriver": `{"name":"stackdriver","stackdriver":{}}`,
+	inProvider + "envoy":       `{"envoyFileAccessLog":{"path":"/dev/stdout"},"name":"envoy"}`,
 }
 
 // defaultResources are the same for proxies, their init containers and waypoints.
@@ -162,5 +189,5 @@ func isChartDefault(key, value, istioNamespace string) bool {
 	case inEnv + "CA_TRUSTED_NODE_ACCOUNTS":
 		return value == istioNamespace+"/ztunnel"
 	}
-	return slices.Contains(chartDefaults[key], value)
+	return slices.Contains(chartDefaults[key], value) || builtInProviders[key] == value
 }

@@ -22,7 +22,7 @@ var meshConfigRules = []precheck.Rule{
 	{
 		ID: "mesh-field-unknown", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: meshConfigReference,
 		Summary: "The mesh, proxy or network config has a key that Istio does not know, and skips without a word.",
-		Fix:     "Correct the key, or remove it.",
+		Fix:     "Remove the key. Correcting it instead puts the setting into effect.",
 		Match:   meshFieldUnknown,
 	},
 	{
@@ -44,9 +44,9 @@ var meshConfigRules = []precheck.Rule{
 	{
 		ID: "mesh-networks-overlap", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
 		Source: meshConfigReference + "#MeshNetworks",
-		Summary: "The address ranges of two networks overlap, or one is malformed, so endpoints can land in the " +
-			"wrong network.",
-		Fix:   "Give each network ranges of its own, written like 10.1.0.0/16.",
+		Summary: "Two networks claim one address range or registry, or a range is malformed, so endpoints can land " +
+			"in the wrong network.",
+		Fix:   "Give each network registries and ranges of its own, the ranges written like 10.1.0.0/16.",
 		Match: meshNetworksOverlap,
 	},
 }
@@ -58,10 +58,29 @@ type configSource struct {
 	what string
 	// fatal is the hit for a fault that makes Istio refuse the document.
 	fatal precheck.Hit
+	// today is set for what the mesh runs with already.
+	today bool
 }
 
 func (s configSource) hit(summary string) precheck.Hit {
 	return precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{s.ref}, Summary: summary}
+}
+
+// reportFaults lowers to a note each warning that holds for today's config too, as the upgrade does not bring it.
+func reportFaults(c *precheck.Check, sources []configSource, faults func(configSource) []precheck.Hit) {
+	var hits []precheck.Hit
+	standing := map[string]bool{}
+	for _, source := range sources {
+		for _, hit := range faults(source) {
+			hits, standing[hit.Summary] = append(hits, hit), standing[hit.Summary] || source.today
+		}
+	}
+	for _, hit := range hits {
+		if hit.Severity == api.SeverityWarning && standing[hit.Summary] {
+			hit.Severity = api.SeverityNote
+		}
+		c.Report(hit)
+	}
 }
 
 func (s configSource) refused(summary string) precheck.Hit {
@@ -73,24 +92,30 @@ func (s configSource) refused(summary string) precheck.Hit {
 // controlPlaneConfigs returns the mesh and network config of the overlay and of both revisions.
 func controlPlaneConfigs(c *precheck.Check) []configSource {
 	var sources []configSource
-	add := func(s precheck.Settings, fatal precheck.Hit) {
+	running := c.Running().MeshConfig().Ref
+	add := func(s precheck.Settings, v release.Version, fatal precheck.Hit) {
 		config := s.MeshConfig()
-		if !slices.ContainsFunc(sources, func(seen configSource) bool { return seen.ref == config.Ref }) {
-			sources = append(sources, configSource{readAs(meshSchema, config), "mesh", fatal},
-				configSource{readAs(networksSchema, s.MeshNetworks()), "network", fatal})
-		}
+		sources = append(sources, configSource{readMesh(config, v), "mesh", fatal, config.Ref == running},
+			configSource{readNetworks(s.MeshNetworks()), "network", fatal, config.Ref == running})
 	}
 	const effect = "The new istiod refuses the whole document and falls back to its defaults."
 	// A fault in what is installed must not stop the install that would mend it.
 	if installed := c.Revision(c.ToRevision); installed != nil {
-		add(c.SettingsOf(installed), precheck.Hit{Blocks: api.BlocksMove, Summary: effect})
+		add(c.SettingsOf(installed), c.To, precheck.Hit{Blocks: api.BlocksMove, Summary: effect})
 	}
-	add(c.Planned(), precheck.Hit{Summary: effect})
-	add(c.Running(), precheck.Hit{
-		Severity: api.SeverityWarning,
-		Summary: "The running istiod refuses the whole document, so settings that are not in effect today may " +
-			"arrive with the upgrade.",
-	})
+	if len(sources) == 0 || sources[0].ref != c.Planned().MeshConfig().Ref {
+		add(c.Planned(), c.To, precheck.Hit{Summary: effect})
+	}
+	// One document for both revisions is read twice only where the old one refuses what the new one takes.
+	same := slices.IndexFunc(sources, func(s configSource) bool { return s.ref == running })
+	if same < 0 || len(sources[same].invalid) == 0 &&
+		len(readMesh(c.Running().MeshConfig(), c.FromVersion).invalid) > 0 {
+		add(c.Running(), c.FromVersion, precheck.Hit{
+			Severity: api.SeverityWarning,
+			Summary: "The running istiod refuses the whole document, so settings that are not in effect today may " +
+				"arrive with the upgrade.",
+		})
+	}
 	return sources
 }
 
@@ -105,7 +130,8 @@ func allConfigs(c *precheck.Check) []configSource {
 			err := yaml.Unmarshal([]byte(text), &root)
 			annotation := readAs(proxySchema, precheck.Document{Ref: w.Ref, Root: root})
 			annotation.expect(err == nil, "the annotation "+proxyConfigAnnotation, "valid YAML")
-			sources = append(sources, configSource{annotation, "proxy", fatal})
+			annotation.within(proxyLimits, annotation.known, "")
+			sources = append(sources, configSource{annotation, "proxy", fatal, true})
 		}
 	}
 	return sources
@@ -114,7 +140,7 @@ func allConfigs(c *precheck.Check) []configSource {
 func meshFieldUnknown(c *precheck.Check) {
 	facts, known := c.Catalog.FactsOf(c.To)
 	strict := known && facts.IstioctlRejectsUnknownMeshKeys() && c.InstalledByIstioctl()
-	for _, source := range allConfigs(c) {
+	reportFaults(c, allConfigs(c), func(source configSource) (hits []precheck.Hit) {
 		for _, unknown := range source.unknown {
 			path := joinPath(unknown.parent, unknown.key)
 			if hasHistory(c, source.what, path) {
@@ -132,9 +158,10 @@ func meshFieldUnknown(c *precheck.Check) {
 				hit.Severity = api.SeverityBlocker
 				hit.Summary += " istioctl refuses to install with it."
 			}
-			c.Report(hit)
+			hits = append(hits, hit)
 		}
-	}
+		return hits
+	})
 }
 
 // hasHistory reports whether a key once existed, which makes it a matter for mesh-field-dead.
@@ -148,17 +175,18 @@ func hasHistory(c *precheck.Check, what, path string) bool {
 }
 
 func meshValueInvalid(c *precheck.Check) {
-	for _, source := range allConfigs(c) {
+	reportFaults(c, allConfigs(c), func(source configSource) (hits []precheck.Hit) {
 		for _, invalid := range source.invalid {
 			summary := fmt.Sprintf("In the %s config, %s must be %s.", source.what, invalid.path, invalid.want)
 			// istiod only logs a provider that parses but fails validation.
 			if invalid.want == wantPort && strings.HasPrefix(invalid.path, "extensionProviders.") {
-				c.Report(source.hit(summary + " The provider cannot work."))
+				hits = append(hits, source.hit(summary+" The provider cannot work."))
 			} else {
 				c.Report(source.refused(summary))
 			}
 		}
-	}
+		return hits
+	})
 }
 
 func localityWeights(c *precheck.Check) {
@@ -181,7 +209,7 @@ func localityWeights(c *precheck.Check) {
 			for _, balancer := range balancers {
 				if fault := localityFault(balancer.GetLocalityLbSetting()); fault != "" {
 					c.Report(precheck.Hit{
-						Severity: api.SeverityWarning, Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
+						Severity: api.SeverityNote, Objects: []api.Object{snapshot.DestinationRules.Ref(rule)},
 						Summary: "In localityLbSetting, " + fault + ". Traffic is not spread as written, " +
 							"and Istio's validator rejects the rule when it is next applied.",
 					})
@@ -223,10 +251,22 @@ func meshNetworksOverlap(c *precheck.Check) {
 	for _, source := range controlPlaneConfigs(c) {
 		networks, _ := source.known["networks"].(map[string]any)
 		var ranges []addressRange
+		claimedBy := map[string]string{}
 		for _, name := range slices.Sorted(maps.Keys(networks)) {
+			for _, found := range precheck.Find(networks[name], []string{"endpoints", "fromRegistry"}) {
+				registry := fmt.Sprint(found)
+				if claimedBy[registry] = cmp.Or(claimedBy[registry], name); claimedBy[registry] != name {
+					c.Report(source.hit(fmt.Sprintf("Networks %q and %q both claim registry %q. Each istiod keeps "+
+						"one of them by chance, so the new one may put those endpoints in the other.",
+						claimedBy[registry], name, registry)))
+				}
+			}
 			for _, cidr := range precheck.Find(networks[name], []string{"endpoints", "fromCidr"}) {
 				if prefix, err := netip.ParsePrefix(fmt.Sprint(cidr)); err == nil {
 					ranges = append(ranges, addressRange{prefix.Masked(), name})
+				} else if _, err := netip.ParseAddr(fmt.Sprint(cidr)); err == nil {
+					c.Report(source.hit(fmt.Sprintf("Network %q has fromCidr %q, which istiod skips for want of a "+
+						"prefix length.", name, fmt.Sprint(cidr))))
 				} else {
 					c.Report(source.refused(fmt.Sprintf("Network %q has fromCidr %q, which is no address range.", name,
 						fmt.Sprint(cidr))))

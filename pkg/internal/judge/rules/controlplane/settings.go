@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -24,22 +25,23 @@ var settingsRules = []precheck.Rule{
 	},
 	{
 		ID: "masked-change-surfaces", Severity: api.SeverityBlocker,
-		Source: "https://istio.io/latest/docs/reference/commands/pilot-discovery/#envvars",
-		Summary: "The target no longer reads a variable that is set here, so the behaviour that it held " +
-			"back arrives now.",
-		Fix:   "Make the mesh work with the default behaviour, then remove the variable.",
+		Source:  "https://istio.io/latest/docs/reference/commands/pilot-discovery/#envvars",
+		Summary: "The target no longer reads a variable that is set here, so what that turned on or off changes.",
+		Fix: "Try the workloads that rely on it in the first wave. Leave the variable out of the new revision's " +
+			"settings.",
 		Match: maskedChangeSurfaces,
 	},
 	{
 		ID: "mesh-field-dead", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: meshConfigReference,
-		Summary: "The mesh or proxy config has a key that the target has removed, ignores or has deprecated.",
-		Fix:     "Remove the key.",
-		Match:   meshFieldDead,
+		Summary: "The mesh or proxy config has a key that the target has removed, ignores or has deprecated. " +
+			"It is a note unless the key works today and stops.",
+		Fix:   "Remove the key.",
+		Match: meshFieldDead,
 	},
 	{
-		ID: "protocol-detection-timeout", Severity: api.SeverityWarning, Source: meshConfigReference,
+		ID: "protocol-detection-timeout", Severity: api.SeverityNote, Source: meshConfigReference,
 		Summary: "With protocolDetectionTimeout set, a connection whose first bytes come late is treated as plain TCP.",
-		Fix:     "Remove the setting, and declare as TCP the ports on which the server speaks first.",
+		Fix:     "Declare as TCP the ports on which the server speaks first, and only then remove the setting.",
 		Match:   protocolDetectionTimeout,
 	},
 }
@@ -84,7 +86,7 @@ func maskedChangeSurfaces(c *precheck.Check) {
 		}
 		running, planned := c.Running(), c.Planned()
 		runningEnv, plannedEnv := running.ProxyEnv(), planned.ProxyEnv()
-		for flag, lastDefault := range facts.DeletedFlags {
+		for flag := range facts.DeletedFlags {
 			// What runs today matters even if the overlay has dropped it: the behaviour changes all the same.
 			settings := slices.Concat(runningEnv[flag], plannedEnv[flag])
 			for _, side := range []precheck.Settings{running, planned} {
@@ -92,29 +94,62 @@ func maskedChangeSurfaces(c *precheck.Check) {
 					settings = append(settings, setting)
 				}
 			}
-			changed := precheck.Hit{Severity: api.SeverityWarning,
-				Summary: fmt.Sprintf("Istio 1.%d no longer reads %s, so the behaviour that it held back arrives now.",
-					facts.Minor, flag)}
+			// What the rules say of a variable is worked out once, however many workloads set it.
+			var changing []precheck.Hit
 			for _, setting := range settings {
-				if !sameValue(setting.Value, lastDefault) {
-					changed.Objects = append(changed.Objects, setting.Ref)
-					continue
+				if hit := flagDeleted(facts, flag, setting, planned, plannedEnv); hit.Severity == api.SeverityNote {
+					c.Report(hit)
+				} else {
+					changing = append(changing, hit)
 				}
-				c.Report(precheck.Hit{
-					Severity: api.SeverityNote, Objects: []api.Object{setting.Ref}, Fix: "Remove the variable.",
-					Summary: fmt.Sprintf("Istio 1.%d no longer reads %s. It is set to its default, so nothing changes.",
-						facts.Minor, flag),
-				})
 			}
-			if len(changed.Objects) > 0 && !c.Explained(flag) {
-				if c.BlocksWithout(flag) {
-					changed.Severity = api.SeverityBlocker
+			if len(changing) == 0 || c.Explained(flag) {
+				continue
+			}
+			blocks := c.BlocksWithout(flag)
+			for _, hit := range changing {
+				if blocks {
+					hit.Severity = api.SeverityBlocker
 				}
-				c.Report(changed)
+				c.Report(hit)
 			}
 		}
 	}
 }
+
+// flagDeleted says what becomes of one setting of a variable. It never repeats the value, which could be a credential.
+func flagDeleted(
+	facts release.Facts, flag string, setting precheck.Setting, planned precheck.Settings,
+	plannedEnv map[string][]precheck.Setting,
+) precheck.Hit {
+	hit := precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{setting.Ref}}
+	actsAs, successor := facts.DeletedFlags[flag], facts.Successors[flag]
+	succeeded := func() bool {
+		_, on := planned.IstiodFlag(successor, true)
+		return on || under(inEnv+successor, supplied(planned)...) ||
+			slices.ContainsFunc(plannedEnv[successor], func(s precheck.Setting) bool { return s.Is(true) })
+	}
+	var effect string
+	switch {
+	case sameValue(setting.Value, actsAs) || slices.Contains(facts.IdleFlags, flag):
+		hit.Severity, hit.Fix, effect = api.SeverityNote, afterUpgrade, "but with this value nothing changes"
+	case successor != "" && succeeded():
+		hit.Severity, hit.Fix, effect = api.SeverityNote, afterUpgrade, "but "+successor+" takes its place"
+	case successor != "":
+		hit.Fix = "Set " + successor + " to the same value for the new revision."
+		fallthrough
+	case actsAs == "false":
+		effect = "so what it has turned on ends"
+	case actsAs == "true":
+		effect = "so what it has turned off comes on"
+	default:
+		effect = "and behaves as if it were " + cmp.Or(actsAs, "unset")
+	}
+	hit.Summary = fmt.Sprintf("Istio 1.%d no longer reads %s, %s.", facts.Minor, flag, effect)
+	return hit
+}
+
+const afterUpgrade = "Remove it once the upgrade is final."
 
 // sameValue compares as Istio parses: True is true, and 60s is 1m.
 func sameValue(value, want string) bool {
@@ -149,18 +184,40 @@ func meshFieldDead(c *precheck.Check) {
 			if len(document.Find(path)) == 0 {
 				continue
 			}
-			hit := precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{document.Ref},
-				Summary: fmt.Sprintf("The %s config sets %s, which is %s as of Istio 1.%d.", what, path, state, since)}
-			if field.Replacement != "" {
-				hit.Fix = "Remove the key, and use " + field.Replacement + "."
-			}
-			if strict && state == release.FieldRemoved && document.Ref == meshConfigs[1].Ref {
+			hit := fieldDead(c, field)
+			hit.Objects = []api.Object{document.Ref}
+			hit.Summary = fmt.Sprintf("The %s config sets %s, which is %s as of Istio 1.%d.", what, path, state, since)
+			switch {
+			case strict && state == release.FieldRemoved && document.Ref == meshConfigs[1].Ref:
 				hit.Severity = api.SeverityBlocker
 				hit.Summary += " istioctl refuses to install with it."
+			case hit.Severity == api.SeverityWarning && c.Explained(field.Path):
+				continue
 			}
 			c.Report(hit)
 		}
 	}
+}
+
+// fieldDead warns only of a key that works today and stops.
+func fieldDead(c *precheck.Check, field release.MeshField) precheck.Hit {
+	works := func(v release.Version) bool {
+		state, _ := field.At(v)
+		return state != release.FieldInert && state != release.FieldRemoved
+	}
+	instead := ""
+	if field.Replacement != "" {
+		instead = " Its replacement is " + field.Replacement + "."
+	}
+	switch {
+	case works(c.To):
+		return precheck.Hit{Severity: api.SeverityNote, Fix: "It still works, so change it apart from the upgrade." +
+			instead}
+	case works(c.FromVersion):
+		return precheck.Hit{Severity: api.SeverityWarning,
+			Fix: "The running revision still reads the key, so remove it only for the new one." + instead}
+	}
+	return precheck.Hit{Severity: api.SeverityNote, Fix: "It does nothing today, so remove the key." + instead}
 }
 
 func protocolDetectionTimeout(c *precheck.Check) {

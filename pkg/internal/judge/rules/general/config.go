@@ -29,7 +29,7 @@ var configRules = []precheck.Rule{
 		ID: "envoyfilter-version-pinned", Severity: api.SeverityBlocker,
 		Source:  "https://istio.io/latest/docs/reference/config/networking/envoy-filter/",
 		Summary: "A patch is limited to today's proxy version, so it stops applying on the new one without any error.",
-		Fix:     "Add a patch for the target version, or drop proxyVersion.",
+		Fix:     "Add a copy of the patch for the target version, keep the old one, and check it with proxy-diff.",
 		Match:   envoyFilterVersionPinned,
 	},
 }
@@ -49,10 +49,10 @@ func configPinnedToRevision(c *precheck.Check) {
 						"workloads lose them when they move.", label, c.ToRevision),
 					Fix: fmt.Sprintf("Remove the label, or add copies labelled istio.io/rev=%s.", c.ToRevision)})
 			} else if c.Revision(label) == nil {
-				c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: objects,
+				c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: objects,
 					Summary: fmt.Sprintf("These are labelled istio.io/rev=%s, which is no revision's own name. "+
 						"Tags do not count for config, so no istiod reads them, now or after the upgrade.", label),
-					Fix: "Remove the label to put them into effect, or delete them."})
+					Fix: "Delete them. Removing the label instead puts them into effect at once."})
 			}
 		}
 	}
@@ -87,7 +87,8 @@ func envoyFilterVersionPinned(c *precheck.Check) {
 					Summary: fmt.Sprintf("Patch %d applies to proxies matching %s, so it stops applying on %s "+
 						"without any error.",
 						i+1, p.GetMatch().GetProxy().GetProxyVersion(), c.To),
-					Fix: fmt.Sprintf("Add a patch for %d.%d, or drop proxyVersion.", c.To.Major, c.To.Minor)})
+					Fix: fmt.Sprintf("Add a copy of the patch for %d.%d, keep the old one, and check it with "+
+						"proxy-diff.", c.To.Major, c.To.Minor)})
 			}
 		}
 	}

@@ -19,7 +19,7 @@ var filterAnchorRules = []precheck.Rule{
 		Source: "https://istio.io/latest/docs/reference/config/analysis/ist0155/",
 		Summary: "A patch is placed relative to a filter that another EnvoyFilter adds for one proxy version. " +
 			"Its replacement is newer and so applies later, and the patch is dropped.",
-		Fix:   "Give this EnvoyFilter a higher priority than the one that adds the filter, or use INSERT_FIRST.",
+		Fix:   "Give this EnvoyFilter a higher priority than the one that adds the filter.",
 		Match: envoyFilterAnchorVersioned,
 	},
 }
@@ -30,7 +30,8 @@ func envoyFilterAnchorVersioned(c *precheck.Check) {
 		for _, p := range filter.Spec.GetConfigPatches() {
 			name, operation := p.GetPatch().GetValue().GetFields()["name"].GetStringValue(), p.GetPatch().GetOperation()
 			if name != "" && operation != networking.EnvoyFilter_Patch_MERGE &&
-				!envoypatch.MatchesVersion(p, c.To.String()) {
+				!envoypatch.MatchesVersion(p, c.To.String()) && c.KnowsFromVersion() &&
+				envoypatch.MatchesVersion(p, c.FromVersion.String()) {
 				addedBy[name] = append(addedBy[name], filter)
 			}
 		}

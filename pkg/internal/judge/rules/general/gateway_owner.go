@@ -34,8 +34,8 @@ var gatewayOwnerRules = []precheck.Rule{
 		Source: "https://istio.io/latest/news/releases/1.29.x/announcing-1.29.5/",
 		Summary: "The running istiod empties a gateway's config the moment it loses that gateway, " +
 			"so requests fail until the new pods are ready.",
-		Fix: "First patch the running revision to 1.29.5, 1.30.2 or later. Otherwise waive this, " +
-			"and move the gateways when a short outage is acceptable.",
+		Fix: "Where the running minor has a patch with the fix, first upgrade to that in place. Otherwise waive " +
+			"this, and move the gateways when a short outage is acceptable.",
 		Match: gatewayEmptyConfig,
 	},
 	{
@@ -93,14 +93,18 @@ func gatewayEmptyConfig(c *precheck.Check) {
 		v, hit := c.FromVersion, precheck.Hit{Objects: []api.Object{g.Ref()}}
 		switch {
 		case v.Has(release.GatewayConfigOnlyFromOwner):
+			hit.Fix = patchOrWait(v, "First patch the running revision in place, to %s or later.") +
+				" waive this, and move the gateways when a short outage is acceptable."
 			hit.Candidate = v.AnyPatch && slices.ContainsFunc(release.GatewayConfigOnlyFromOwner.Until, v.Admits)
 		case !v.Has(release.GatewayFollowsTag) && movesByLabel(c, g):
 			hit.Fix = "Have a tag or revision on their namespace choose for them, and remove their own label " +
 				"istio.io/rev. Otherwise waive this, and move them when a short outage is acceptable."
 		case v.AnyPatch && slices.ContainsFunc(release.GatewayFollowsTag.From, v.Admits):
-			hit.Candidate = true
+			hit.Candidate, hit.Fix = true, "Give the running patch with --from."
 		case c.To.Has(release.GatewayConfigOnlyFromOwner):
-			hit.Severity, hit.Fix = api.SeverityWarning, "Upgrade to 1.29.5, 1.30.2 or later if you can."
+			hit.Severity = api.SeverityWarning
+			hit.Fix = patchOrWait(c.To, "Go to %s or later instead.") +
+				" allow for a short outage if you roll back."
 			hit.Summary = "The new istiod empties a gateway's config the moment it loses that gateway, so a rollback " +
 				"of these makes requests fail until the old pods are ready."
 		default:
@@ -108,6 +112,14 @@ func gatewayEmptyConfig(c *precheck.Check) {
 		}
 		c.Report(hit)
 	}
+}
+
+// patchOrWait offers the patch of a version's own minor that ends the empty config, or says that there is none.
+func patchOrWait(v release.Version, offer string) string {
+	if fixed := v.EndOf(release.GatewayConfigOnlyFromOwner); fixed.Known() {
+		return fmt.Sprintf(offer, fixed) + " Otherwise"
+	}
+	return fmt.Sprintf("No patch of 1.%d has the fix, so", v.Minor)
 }
 
 // movesByLabel reports whether a Gateway cannot be handed over while it has no revision label of its own.

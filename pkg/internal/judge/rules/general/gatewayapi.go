@@ -151,7 +151,7 @@ func tooOldFor(c *precheck.Check, definition *snapshot.CRD, how release.GatewayK
 	case working && today.Version != how.Version:
 		hit.Fix += fmt.Sprintf(" Keep %s served too: the running istiod reads it.", today.Version)
 	case !working && how.Enforced:
-		hit.Severity = api.SeverityWarning
+		hit.Severity = api.SeverityNote
 		hit.Summary = fmt.Sprintf("Istio ignores these objects today, and still will: the %s CRD is too old for "+
 			"the new istiod.", how.Kind)
 	case !working:
@@ -171,10 +171,17 @@ func kindGraduates(c *precheck.Check, kind string) {
 	if definition := gatewayDefinition(c, kind); definition != nil && !crdSuits(definition, how) {
 		c.Report(tooOldFor(c, definition, how, users))
 	} else if _, read := readsGatewayKind(c, c.Running(), c.FromVersion, kind); !read {
-		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: users,
-			Summary: fmt.Sprintf("The running istiod ignores %s. The new one applies these objects.", kind),
-			Fix:     "Review them, and delete those that should have no effect."})
+		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: users, Candidate: flagsUnseen(c),
+			Summary: fmt.Sprintf("Without %s, the running istiod ignores %s. The new one applies these objects.",
+				precheck.AlphaGatewayAPI, kind),
+			Fix: "Review them, and delete those that should have no effect."})
 	}
+}
+
+// flagsUnseen holds for files without a control plane, whose alpha flag may well be on.
+func flagsUnseen(c *precheck.Check) bool {
+	running := c.Running()
+	return running.Revision == nil && running.Overlay == nil
 }
 
 func bundleBefore15(c *precheck.Check) {
@@ -202,13 +209,13 @@ func dormantTLSListeners(c *precheck.Check) {
 	for _, g := range c.KubeGateways() {
 		isTLS := func(l gatewayv1.Listener) bool { return l.Protocol == gatewayv1.TLSProtocolType }
 		if slices.ContainsFunc(g.Spec.Listeners, isTLS) {
-			c.Found(g.Ref())
+			c.Report(precheck.Hit{Objects: []api.Object{g.Ref()}, Candidate: flagsUnseen(c)})
 		}
 	}
 	if routes := gatewayKindUsers(c, kind); len(routes) > 0 {
 		how, _ := c.Catalog.GatewayKindAt(c.To, kind)
 		if definition := gatewayDefinition(c, kind); definition == nil || crdSuits(definition, how) {
-			c.Found(routes...)
+			c.Report(precheck.Hit{Objects: routes, Candidate: flagsUnseen(c)})
 		}
 	}
 }

@@ -29,8 +29,21 @@ var restartRules = []precheck.Rule{
 		ID: "template-pin-ignored", Severity: api.SeverityWarning, Source: injectionGuide,
 		Summary: "The istio.io/rev label of these pod templates has no effect, because their namespace's label " +
 			"outranks it. They move with the namespace.",
-		Fix:   "Remove the label from the template. To choose per workload, remove the namespace's label instead.",
-		Match: precheck.EachMeshed(templatePinIgnored),
+		Fix: "Remove the label from the template. To choose per workload, label every template in the namespace, " +
+			"and only then remove the namespace's label.",
+		Match: func(c *precheck.Check) {
+			for _, w := range c.Meshed() {
+				if !templatePinIgnored(c, w) {
+					continue
+				}
+				// Only a pin that seems to hold today is undone by the upgrade.
+				hit := precheck.Hit{Objects: []api.Object{w.Ref}}
+				if w.Template.Labels[mesh.RevisionLabel] != w.Injection.Revision {
+					hit.Severity = api.SeverityNote
+				}
+				c.Report(hit)
+			}
+		},
 	},
 	{
 		ID: "foreign-injector", Severity: api.SeverityBlocker, Source: injectionGuide,
@@ -69,7 +82,7 @@ func imageAutoUninjected(c *precheck.Check) {
 		hit := precheck.Hit{Objects: []api.Object{w.Ref}}
 		// With no pod that serves, a restart has nothing to break.
 		if w.ReadyPods() == 0 {
-			hit.Severity = api.SeverityWarning
+			hit.Severity = api.SeverityNote
 		}
 		c.Report(hit)
 	}

@@ -3,6 +3,7 @@ package general
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
@@ -96,23 +97,36 @@ func targetInBulletin(c *precheck.Check) {
 	reopened := support.IDs(c.Support.Reopened(c.FromVersion, c.To))
 	open := slices.DeleteFunc(c.Support.Naming(c.To),
 		func(b support.Bulletin) bool { return slices.Contains(reopened, b.ID) })
-	if len(open) > 0 {
-		c.Report(precheck.Hit{
-			Summary: fmt.Sprintf("Istio %s is named by %s. Each bulletin says which meshes are at risk.",
-				c.To, support.List(open)),
-			Fix: closeBulletins(c, open),
-		})
+	if len(open) == 0 {
+		return
 	}
+	hit := precheck.Hit{
+		Summary: fmt.Sprintf("Istio %s is named by %s. Each bulletin says which meshes are at risk.",
+			c.To, support.List(open)),
+		Fix: closeBulletins(c, open),
+	}
+	// What is open today, and in every patch of the target, is no matter of this upgrade.
+	today := support.IDs(c.Support.Naming(c.FromVersion))
+	if !slices.ContainsFunc(open, func(b support.Bulletin) bool {
+		return b.FixFor(c.To).Known() || !slices.Contains(today, b.ID)
+	}) {
+		hit.Severity = api.SeverityNote
+	}
+	c.Report(hit)
 }
 
 func closeBulletins(c *precheck.Check, bulletins []support.Bulletin) string {
 	unfixed := slices.DeleteFunc(slices.Clone(bulletins),
 		func(b support.Bulletin) bool { return b.FixFor(c.To).Known() })
-	if len(unfixed) > 0 {
-		return fmt.Sprintf("No patch of 1.%d fixes %s, so go on to a supported minor soon.", c.To.Minor,
-			precheck.Enumerate(support.IDs(unfixed)))
+	var steps []string
+	if len(unfixed) < len(bulletins) {
+		steps = append(steps, goTo(c, c.Support.Latest(c.To)))
 	}
-	return goTo(c, c.Support.Latest(c.To))
+	if len(unfixed) > 0 {
+		steps = append(steps, fmt.Sprintf("No patch of 1.%d fixes %s, so go on to a supported minor soon.", c.To.Minor,
+			precheck.Enumerate(support.IDs(unfixed))))
+	}
+	return strings.Join(steps, " ")
 }
 
 // goTo minds that an upgrade under way cannot change its target.

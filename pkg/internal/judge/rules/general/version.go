@@ -40,7 +40,7 @@ var versionRules = []precheck.Rule{
 		Match:   revisionName,
 	},
 	{
-		ID: "proxy-skew", Severity: api.SeverityWarning, Source: supportedReleases,
+		ID: "proxy-skew", Severity: api.SeverityNote, Source: supportedReleases,
 		Summary: "A proxy may be one minor older than its istiod, and never newer.",
 		Fix:     "Restart these workloads, or upgrade them with the tool that installed them, before the next hop.",
 		Match:   proxySkew,

@@ -61,7 +61,7 @@ func webhookDead(c *precheck.Check) {
 			}
 			severity, effect := api.SeverityBlocker, "the Istio config that it matches cannot be written"
 			if ignoresFailure(entry.FailurePolicy) {
-				severity, effect = api.SeverityWarning, "the Istio config that it matches goes unchecked"
+				severity, effect = api.SeverityNote, "the Istio config that it matches goes unchecked"
 			}
 			report(snapshot.ValidatingWebhooks.Ref(webhook), severity, entry.ClientConfig, effect)
 		}

@@ -42,9 +42,8 @@ var workloadRules = []precheck.Rule{
 	{
 		ID: "proxy-image-pinned", Severity: api.SeverityWarning, Source: injectionGuide,
 		Summary: "These pod templates fix the proxy's image, so they keep that proxy on the new revision.",
-		Fix: "Remove the annotation sidecar.istio.io/proxyImage, or set the image of container " +
-			"istio-proxy to auto.",
-		Match: proxyImagePinned,
+		Fix:     "As they move, remove the pin where an injector serves them, and elsewhere raise the image's tag.",
+		Match:   proxyImagePinned,
 	},
 	{
 		ID: "workload-not-restartable", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
@@ -109,10 +108,21 @@ func labelNamesNothing(c *precheck.Check) {
 	if !c.Sees(snapshot.Namespaces.Resource, snapshot.MutatingWebhooks.Resource) {
 		return
 	}
-	report := func(object api.Object, label, effect string) {
-		c.Report(precheck.Hit{
+	// The upgrade matters to these only if it installs that revision, or takes a proxy away that they still have.
+	report := func(object api.Object, label, effect string, hasProxy bool) {
+		hit := precheck.Hit{
 			Objects: []api.Object{object}, Summary: fmt.Sprintf("No revision answers to %s, so %s.", label, effect),
-		})
+		}
+		if label == mesh.RevisionLabel+"="+c.ToRevision {
+			hit.Summary += " Once it is installed, it serves them outside any wave."
+		} else if !hasProxy {
+			hit.Severity = api.SeverityNote
+		}
+		c.Report(hit)
+	}
+	proxied := map[string]bool{}
+	for _, w := range c.Workloads() {
+		proxied[w.Ref.Namespace] = proxied[w.Ref.Namespace] || len(w.Proxies()) > 0
 	}
 	const uninjected = "new pods start without a proxy"
 	for _, namespace := range snapshot.Namespaces.In(c.Snapshot) {
@@ -123,19 +133,19 @@ func labelNamesNothing(c *precheck.Check) {
 		}
 		// An injector with narrower selectors than usual still answers to its name.
 		if name != "" && routing.NamespaceInjector(namespace.Name).Webhook == "" && !hasInjector(c, name) {
-			report(snapshot.Namespaces.Ref(namespace), labels.Pairs()[0], uninjected)
+			report(snapshot.Namespaces.Ref(namespace), labels.Pairs()[0], uninjected, proxied[namespace.Name])
 		}
 	}
 	for _, w := range c.Workloads() {
 		name := w.Template.Labels[mesh.RevisionLabel]
 		if name != "" && w.Injected() && podLabelCounts(c, w) && len(w.Injection.Called) == 0 && !hasInjector(c, name) {
-			report(w.Ref, mesh.RevisionLabel+"="+name, uninjected)
+			report(w.Ref, mesh.RevisionLabel+"="+name, uninjected, len(w.Proxies()) > 0)
 		}
 	}
 	for _, gateway := range c.KubeGateways() {
 		name := gateway.Labels[mesh.RevisionLabel]
 		if name != "" && gateway.Owner == "" && c.Tag(name) == nil && c.Sees(snapshot.Deployments.Resource) {
-			report(gateway.Ref(), mesh.RevisionLabel+"="+name, "nothing programs these gateways")
+			report(gateway.Ref(), mesh.RevisionLabel+"="+name, "nothing programs these gateways", false)
 		}
 	}
 }
@@ -152,7 +162,7 @@ func proxyImagePinned(c *precheck.Check) {
 	stale := func(image string) bool { return image != "" && !c.To.Admits(release.OfImage(image)) }
 	for _, w := range c.Meshed() {
 		if stale(w.PinnedImage()) {
-			c.Found(w.Ref)
+			c.Report(precheck.Hit{Objects: []api.Object{w.Ref}, Fix: unpin(c, w)})
 		}
 	}
 	// Without a slash the value is only the last part of the name, and the tag follows the release.
@@ -162,6 +172,19 @@ func proxyImagePinned(c *precheck.Check) {
 				"proxy everywhere.",
 			Fix: "Point it at the target's image, or set only the hub."})
 	}
+}
+
+// unpin minds that only an injector replaces the image auto.
+func unpin(c *precheck.Check, w *mesh.Workload) string {
+	switch proxy := mesh.Proxy(&w.Template.Spec); {
+	case proxy == nil || proxy.Image != w.PinnedImage():
+		return fmt.Sprintf("Remove the annotation sidecar.istio.io/proxyImage. If they need a build of your own, "+
+			"point it at one of %s as they move.", c.To)
+	case w.Injection.Revision == "":
+		return fmt.Sprintf("No injector is seen to serve these. Once the new revision runs, point istio-proxy at it "+
+			"and raise its tag to %s, or else turn injection on first.", c.To)
+	}
+	return "Set the image of container istio-proxy to auto."
 }
 
 func workloadNotRestartable(c *precheck.Check) {

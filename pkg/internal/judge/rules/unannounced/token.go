@@ -29,8 +29,7 @@ var tokenRules = []precheck.Rule{
 		Source: "https://github.com/istio/istio/issues/54019",
 		Summary: "Every claim used to be split at its spaces, and now only scope and permission are. " +
 			"These policies stop matching a token that has several words in another claim.",
-		Fix: "Have the issuer send the claim as a list. From 1.28, the RequestAuthentication can name it in " +
-			"spaceDelimitedClaims instead.",
+		Fix:   "Have the issuer send the claim as a list.",
 		Match: claimNotSplit,
 	},
 }

@@ -24,7 +24,7 @@ const (
 var rules116 = []precheck.Rule{
 	{
 		ID: "gwapi-v1beta1", Minor: 16, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
-		Source:  news116 + "upgrade-notes/",
+		Source: news116 + "upgrade-notes/", Backports: []string{"1.14.5", "1.15.2"},
 		Summary: "The new istiod asks for these Gateway API kinds as v1beta1, which their CRDs do not serve.",
 		Fix: "First install Gateway API 0.5.0 or later. Choose a release that still serves v1alpha2, " +
 			"which the running istiod reads.",
@@ -59,7 +59,7 @@ var rules116 = []precheck.Rule{
 	{
 		ID: "experimental-features-1-16", Minor: 16, Severity: api.SeverityNote, Source: news116,
 		Summary: "Gateway API routes for traffic inside the mesh are experimental in this release.",
-		Fix:     "Check them again when you upgrade to 1.19.",
+		Fix:     "Check them again at each upgrade until 1.19.",
 		Match:   experimentalIn116,
 	},
 	{

@@ -73,8 +73,9 @@ var rules118 = []precheck.Rule{
 	},
 	{
 		ID: "mesh-certificates", Minor: 18, Severity: api.SeverityBlocker, Source: news118 + "change-notes/",
-		Summary: "The new istiod neither issues nor renews what the mesh config lists under certificates.",
-		Fix:     "Get those certificates from another issuer, such as cert-manager, and remove the key.",
+		Explains: []string{"certificates"},
+		Summary:  "The new istiod neither issues nor renews what the mesh config lists under certificates.",
+		Fix:      "Get those certificates from another issuer, such as cert-manager, and only then remove the key.",
 		Match: func(c *precheck.Check) {
 			for _, config := range []precheck.Document{c.Running().MeshConfig(), c.Planned().MeshConfig()} {
 				if len(config.Find("certificates")) > 0 {

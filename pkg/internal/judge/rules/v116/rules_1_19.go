@@ -76,6 +76,7 @@ var rules119 = []precheck.Rule{
 	},
 	{
 		ID: "default-request-timeout", Minor: 19, Severity: api.SeverityWarning, Source: news119 + "change-notes/",
+		Explains: []string{"ISTIO_DEFAULT_REQUEST_TIMEOUT"},
 		Summary: "The new istiod ignores ISTIO_DEFAULT_REQUEST_TIMEOUT, so requests on routes without their own " +
 			"timeout can wait forever.",
 		Fix: "Set timeout on the VirtualService routes that need one.",
@@ -88,7 +89,8 @@ var rules119 = []precheck.Rule{
 	},
 	{
 		ID: "spiffe-bundle-endpoints", Minor: 19, Severity: api.SeverityBlocker, Source: news119 + "change-notes/",
-		Summary: "The new istiod ignores SPIFFE_BUNDLE_ENDPOINTS, so it stops trusting the domains listed there.",
+		Explains: []string{"SPIFFE_BUNDLE_ENDPOINTS"},
+		Summary:  "The new istiod ignores SPIFFE_BUNDLE_ENDPOINTS, so it stops trusting the domains listed there.",
 		Fix: "List each endpoint as a spiffeBundleUrl under caCertificates in the mesh config, " +
 			"and unset the variable.",
 		Match: func(c *precheck.Check) {

@@ -53,6 +53,7 @@ var rules120 = []precheck.Rule{
 	},
 	{
 		ID: "destinationrule-inheritance", Minor: 20, Severity: api.SeverityBlocker, Source: news120 + "change-notes/",
+		Explains: []string{"PILOT_ENABLE_DESTINATION_RULE_INHERITANCE"},
 		Summary: "These have no host and only pass their settings, TLS included, on to other DestinationRules. " +
 			"The new istiod does not do that.",
 		Fix: "Copy the settings into each rule that needs them, then delete these.",

@@ -35,7 +35,7 @@ var rules121 = []precheck.Rule{
 		ID: "auto-sni", Minor: 21, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(21),
 		OptOut: precheck.OptOut{Flag: autoSNIFlag, Compat: 20},
 		Summary: "These originate TLS without an sni. Proxies start to send the request's host as SNI, " +
-			"which the server may answer differently.",
+			"which the server may answer differently. Without subjectAltNames, its certificate must name that host.",
 		Fix: "Set sni to the name that the server expects.",
 		Match: precheck.Each(snapshot.DestinationRules, func(_ *precheck.Check, rule *snapshot.DestinationRule) bool {
 			return slices.ContainsFunc(originatedTLS(rule), func(tls *networking.ClientTLSSettings) bool {
@@ -48,8 +48,8 @@ var rules121 = []precheck.Rule{
 		Source:    precheck.ReleaseNote("45415-overlapping-wildcards"),
 		OptOut:    precheck.OptOut{Flag: oldestFirstFlag, Value: true, Compat: 20},
 		Backports: []string{"1.18.7", "1.19.6", "1.20.2"},
-		Summary: "These VirtualServices have overlapping hosts. The narrower host takes over from the older, " +
-			"broader one.",
+		Summary: "These VirtualServices have overlapping hosts. In sidecars, the narrower host takes over from the " +
+			"older, broader one.",
 		Fix:   "Check that the narrower VirtualService routes as you want, or remove the overlap.",
 		Match: wildcardHostPrecedence,
 	},
@@ -64,7 +64,7 @@ var rules121 = []precheck.Rule{
 	{
 		ID: "jwt-metadata-key", Minor: 21, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("extended-jwt"),
 		Summary: "These refer to istio_authn, whose dynamic metadata no longer holds the JWT claims.",
-		Fix:     "Read claims from the metadata of envoy.filters.http.jwt_authn.",
+		Fix:     "Read claims from the metadata of envoy.filters.http.jwt_authn, and from both until all have moved.",
 		Match:   jwtMetadataKey,
 	},
 	{
@@ -143,32 +143,30 @@ func verifyCertAtClient(c *precheck.Check) {
 	}
 }
 
+// wildcardHostPrecedence follows istiod, which went by age only for sidecars.
 func wildcardHostPrecedence(c *precheck.Check) {
-	type binding struct{ gateway, suffix string }
-	all := snapshot.VirtualServices.In(c.Snapshot)
-	wildcards := map[binding][]*snapshot.VirtualService{}
+	all := slices.DeleteFunc(snapshot.VirtualServices.In(c.Snapshot), func(vs *snapshot.VirtualService) bool {
+		return !slices.Contains(precheck.BoundGateways(vs), precheck.SidecarsGateway)
+	})
+	wildcards := map[string][]*snapshot.VirtualService{}
 	for _, vs := range all {
-		for _, gateway := range precheck.BoundGateways(vs) {
-			for _, host := range vs.Spec.GetHosts() {
-				if suffix, ok := strings.CutPrefix(precheck.PlainHost(host), "*"); ok {
-					wildcards[binding{gateway, suffix}] = append(wildcards[binding{gateway, suffix}], vs)
-				}
+		for _, host := range vs.Spec.GetHosts() {
+			if suffix, ok := strings.CutPrefix(precheck.PlainHost(host), "*"); ok {
+				wildcards[suffix] = append(wildcards[suffix], vs)
 			}
 		}
 	}
 	for _, narrow := range all {
-		for _, gateway := range precheck.BoundGateways(narrow) {
-			for _, suffix := range broaderSuffixes(narrow) {
-				for _, broad := range wildcards[binding{gateway, suffix}] {
-					// Manifests have no age, so there either could be the older.
-					if broad != narrow && !narrow.CreationTimestamp.Before(&broad.CreationTimestamp) {
-						c.Report(precheck.Hit{
-							Objects: []api.Object{
-								snapshot.VirtualServices.Ref(broad), snapshot.VirtualServices.Ref(narrow),
-							},
-							Candidate: !broad.CreationTimestamp.Before(&narrow.CreationTimestamp),
-						})
-					}
+		for _, suffix := range broaderSuffixes(narrow) {
+			for _, broad := range wildcards[suffix] {
+				// Manifests have no age, so there either could be the older.
+				if broad != narrow && !narrow.CreationTimestamp.Before(&broad.CreationTimestamp) {
+					c.Report(precheck.Hit{
+						Objects: []api.Object{
+							snapshot.VirtualServices.Ref(broad), snapshot.VirtualServices.Ref(narrow),
+						},
+						Candidate: !broad.CreationTimestamp.Before(&narrow.CreationTimestamp),
+					})
 				}
 			}
 		}

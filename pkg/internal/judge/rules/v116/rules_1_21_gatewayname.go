@@ -19,18 +19,15 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-const (
-	legacyGatewayNameLabel = "istio.io/gateway-name"
-	gatewayNameFix         = "Select on gateway.networking.k8s.io/gateway-name instead, or attach policies " +
-		"with targetRefs."
-)
+const legacyGatewayNameLabel = "istio.io/gateway-name"
 
 var rules121GatewayName = []precheck.Rule{
 	{
 		ID: "gateway-name-label", Minor: 21, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(21),
 		Reads:   []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
 		Summary: "These select gateway pods by istio.io/gateway-name, a label that Istio 1.24 stops setting.",
-		Fix:     gatewayNameFix,
+		Fix: "Once the gateways have moved, select on gateway.networking.k8s.io/gateway-name instead. " +
+			"Today's pods lack that label.",
 		Match: func(c *precheck.Check) {
 			if c.To.Has(release.LegacyGatewayNameLabel) {
 				eachGatewayNameUser(c, func(_ *mesh.KubeGateway, user api.Object) { c.Found(user) })
@@ -41,7 +38,7 @@ var rules121GatewayName = []precheck.Rule{
 		ID: "gateway-name-label-removed", Minor: 24, Severity: api.SeverityBlocker,
 		Source: precheck.ReleaseNote("52049"), Reads: []*snapshot.Resource{snapshot.DisruptionBudgets.Resource},
 		Summary: "Gateway pods lose the label istio.io/gateway-name, so these no longer select the same pods.",
-		Fix:     gatewayNameFix,
+		Fix:     "Select on gateway.networking.k8s.io/gateway-name instead, or attach policies with targetRefs.",
 		Match:   gatewayNameLabelRemoved,
 	},
 }

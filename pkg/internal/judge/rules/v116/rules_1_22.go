@@ -55,8 +55,8 @@ var rules122 = []precheck.Rule{
 	{
 		ID: "waypoint-attachment", Minor: 22, Severity: api.SeverityBlocker, Source: precheck.UpgradeNotes(22),
 		Summary: "A waypoint now serves only what names it in a label, so traffic skips these and their policies.",
-		Fix: "Label the namespaces, Services or pods istio.io/use-waypoint=NAME, and drop the annotation " +
-			"istio.io/for-service-account.",
+		Fix: "Label the namespaces, Services or pods istio.io/use-waypoint=NAME. Drop the annotation " +
+			"istio.io/for-service-account only as the waypoint moves.",
 		Match: waypointAttachment,
 	},
 	{

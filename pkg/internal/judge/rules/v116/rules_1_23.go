@@ -45,16 +45,18 @@ var rules123 = []precheck.Rule{
 	},
 	{
 		ID: "stackdriver-removed", Minor: 23, Severity: api.SeverityWarning, Source: precheck.ReleaseNote("51044"),
-		Reads:   []*snapshot.Resource{snapshot.IstioOperators.Resource},
-		Summary: "These send telemetry to Stackdriver, which the target's proxies cannot do.",
-		Fix:     "Collect metrics with Prometheus, and logs and traces with OpenTelemetry.",
-		Match:   stackdriverRemoved,
+		Reads:    []*snapshot.Resource{snapshot.IstioOperators.Resource},
+		Explains: []string{"extensionProviders.stackdriver", "defaultConfig.tracing.stackdriver"},
+		Summary:  "These send telemetry to Stackdriver, which the target's proxies cannot do.",
+		Fix:      "Collect metrics with Prometheus, and logs and traces with OpenTelemetry.",
+		Match:    stackdriverRemoved,
 	},
 	{
 		ID: "opencensus-provider-removed", Minor: 23, Severity: api.SeverityWarning,
-		Source:  precheck.ReleaseNote("51078"),
-		Summary: "The mesh config has an opencensus extension provider, which yields no traces on the target.",
-		Fix:     "Replace it with an opentelemetry provider.",
+		Source:   precheck.ReleaseNote("51078"),
+		Explains: []string{"extensionProviders.opencensus"},
+		Summary:  "The mesh config has an opencensus extension provider, which yields no traces on the target.",
+		Fix:      "Replace it with an opentelemetry provider.",
 		Match: func(c *precheck.Check) {
 			if config := c.Planned().MeshConfig(); len(config.Find("extensionProviders.opencensus")) > 0 {
 				c.Found(config.Ref)

@@ -40,10 +40,10 @@ var rules124 = []precheck.Rule{
 		ID: "no-default-503-retry", Minor: 24, Severity: api.SeverityWarning, Candidate: true,
 		Source: precheck.UpgradeNotes(24),
 		OptOut: precheck.OptOut{Flag: "EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", Compat: 23},
-		Summary: "These routes use the default retry conditions, which no longer cover a 503 response, " +
+		Summary: "These routes ask for retries on the default conditions, which no longer cover a 503 response, " +
 			"so callers may see more errors.",
-		Fix: "Where a request is safe to repeat, add 503 to retryOn in the route or in " +
-			"meshConfig.defaultHttpRetryPolicy.",
+		Fix: "Where a request is safe to repeat, set retryOn to " +
+			"connect-failure,refused-stream,unavailable,cancelled,503, which keeps today's conditions.",
 		Match: noDefault503Retry,
 	},
 	{
@@ -76,8 +76,7 @@ var rules124 = []precheck.Rule{
 		OptOut: precheck.OptOut{Flag: "ENABLE_INBOUND_RETRY_POLICY", Compat: 23},
 		Summary: "A sidecar tries an inbound request again if the connection to the application was reset before the " +
 			"request went out.",
-		Fix: "To turn it off, set ENABLE_INBOUND_RETRY_POLICY=false on istiod up to 1.26, or an empty " +
-			"meshConfig.defaultInboundHttpRetryPolicy from 1.32.",
+		Fix: "To turn it off, set ENABLE_INBOUND_RETRY_POLICY=false on istiod. That works up to 1.26.",
 	},
 	{
 		ID: "envoy-bootstrap-defaults", Minor: 24, Severity: api.SeverityNote, Advisory: true,
@@ -162,16 +161,24 @@ func noDefault503Retry(c *precheck.Check) {
 	attempts, _ := config.Text("defaultHttpRetryPolicy.attempts")
 	retryOn, _ := config.Text("defaultHttpRetryPolicy.retryOn")
 	builtIn := len(config.Find("defaultHttpRetryPolicy")) == 0 || attempts != "" && attempts != "0" && retryOn == ""
-	precheck.Each(snapshot.VirtualServices, func(_ *precheck.Check, service *snapshot.VirtualService) bool {
-		return slices.ContainsFunc(service.Spec.GetHttp(), func(route *networking.HTTPRoute) bool {
-			retries := route.GetRetries()
-			return len(route.GetRoute()) > 0 &&
-				(retries == nil && builtIn || retries.GetAttempts() > 0 && retries.GetRetryOn() == "")
-		})
-	})(c)
-	if builtIn && config.Root != nil {
-		c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{config.Ref},
+	// A route that asks for no retries fares like all other traffic, which one note covers.
+	meshWide := func(object api.Object) {
+		c.Report(precheck.Hit{Severity: api.SeverityNote, Objects: []api.Object{object},
 			Summary: "The mesh uses the default retry conditions, which no longer cover a 503 response."})
+	}
+	for _, service := range snapshot.VirtualServices.In(c.Snapshot) {
+		for _, route := range service.Spec.GetHttp() {
+			switch retries := route.GetRetries(); {
+			case len(route.GetRoute()) == 0:
+			case retries.GetAttempts() > 0 && retries.GetRetryOn() == "":
+				c.Found(snapshot.VirtualServices.Ref(service))
+			case retries == nil && builtIn:
+				meshWide(snapshot.VirtualServices.Ref(service))
+			}
+		}
+	}
+	if builtIn && config.Root != nil {
+		meshWide(config.Ref)
 	}
 }
 

@@ -44,16 +44,17 @@ var rules125 = []precheck.Rule{
 	},
 	{
 		ID: "opencensus-removed", Minor: 25, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(25),
-		Summary: "Proxies no longer have the OpenCensus tracer, so these traces stop.",
-		Fix:     "Send traces through an opentelemetry extension provider.",
-		Match:   openCensusTracerRemoved,
+		Explains: []string{"defaultConfig.tracing.openCensusAgent"},
+		Summary:  "Proxies no longer have the OpenCensus tracer, so these traces stop.",
+		Fix:      "Send traces through an opentelemetry extension provider.",
+		Match:    openCensusTracerRemoved,
 	},
 	{
 		ID: "ztunnel-named-after-release", Minor: 25, Severity: api.SeverityBlocker, Candidate: true,
 		Source: precheck.UpgradeNotes(25),
 		Summary: "The 1.25 chart names ztunnel after its Helm release, so the upgrade replaces the DaemonSet and " +
 			"interrupts ambient traffic.",
-		Fix: "Set resourceName=ztunnel in the ztunnel release, or go straight to 1.26.",
+		Fix: "Set resourceName=ztunnel in the ztunnel release.",
 		Match: func(c *precheck.Check) {
 			if c.To.Has(release.ZtunnelNamedAfterRelease) {
 				ztunnelRenamed(c, func(name, release string) bool { return name != release })
@@ -209,6 +210,9 @@ func internalAddressesEmpty(c *precheck.Check) {
 func ipAutoallocateV2(c *precheck.Check) {
 	env := c.Planned().ProxyEnv()
 	for _, setting := range env["ISTIO_META_DNS_AUTO_ALLOCATE"] {
+		if !setting.Is(true) {
+			continue
+		}
 		c.Report(precheck.Hit{Objects: []api.Object{setting.Ref},
 			Summary: "ISTIO_META_DNS_AUTO_ALLOCATE is deprecated. istiod now allocates addresses for the whole mesh, " +
 				"and they can differ from today's.",

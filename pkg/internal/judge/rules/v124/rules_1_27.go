@@ -1,6 +1,7 @@
 package v124
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,9 +17,9 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-const (
-	nativeSidecarsFlag = "ENABLE_NATIVE_SIDECARS"
-)
+const nativeSidecarsFlag = "ENABLE_NATIVE_SIDECARS"
+
+var retryFlags = []string{"EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", "ENABLE_INBOUND_RETRY_POLICY"}
 
 var rules127 = []precheck.Rule{
 	{
@@ -33,8 +34,9 @@ var rules127 = []precheck.Rule{
 	},
 	{
 		ID: "lightstep-removed", Minor: 27, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(27),
-		Summary: "Spans stop reaching the Lightstep extension provider.",
-		Fix:     "Replace it with an opentelemetry provider.",
+		Explains: []string{"extensionProviders.lightstep"},
+		Summary:  "Spans stop reaching the Lightstep extension provider.",
+		Fix:      "Replace it with an opentelemetry provider.",
 		Match: func(c *precheck.Check) {
 			if config := c.Planned().MeshConfig(); len(config.Find("extensionProviders.lightstep")) > 0 {
 				c.Found(config.Ref)
@@ -62,15 +64,14 @@ var rules127 = []precheck.Rule{
 	},
 	{
 		ID: "retry-flags-removed", Minor: 27, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(27),
+		Explains: retryFlags,
 		Summary: "istiod ignores EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY and ENABLE_INBOUND_RETRY_POLICY, " +
 			"so the retry defaults of 1.24 take effect.",
-		Fix: "Drop the variable. If you rely on retries after a 503, list 503 in the mesh config's " +
-			"defaultHttpRetryPolicy.retryOn.",
+		Fix: "Leave the variable out of the new revision's settings. Where requests are safe to repeat, add 503 to " +
+			"the conditions in retryOn.",
 		Match: func(c *precheck.Check) {
-			for _, name := range []string{"EXCLUDE_UNSAFE_503_FROM_DEFAULT_RETRY", "ENABLE_INBOUND_RETRY_POLICY"} {
-				if setting, off := c.Running().IstiodFlag(name, false); off {
-					c.Found(setting.Ref)
-				}
+			for _, name := range retryFlags {
+				precheck.EachFlagSetter(name, false)(c)
 			}
 		},
 	},
@@ -111,11 +112,20 @@ func nativeSidecars(c *precheck.Check) {
 	}
 	// As the injector does, go by the node that a pod names, and otherwise by all of them.
 	capable, allCapable := map[string]bool{}, true
+	report := c.Report
 	if _, forced := c.Planned().IstiodFlag(nativeSidecarsFlag, true); !forced {
-		if !c.Sees(snapshot.Nodes.Resource) {
-			return
+		nodes := snapshot.Nodes.In(c.MeshAsRead().Snapshot)
+		if len(nodes) == 0 {
+			if !kubeletsMayBeNative(c) {
+				return
+			}
+			report = func(hit precheck.Hit) {
+				hit.Candidate, hit.Summary = true, cmp.Or(hit.Summary, c.Rule.Summary)+
+					" The nodes were not seen. If every node runs Kubernetes 1.33 or later, this applies."
+				c.Report(hit)
+			}
 		}
-		for _, node := range snapshot.Nodes.In(c.Snapshot) {
+		for _, node := range nodes {
 			kubelet, err := release.Parse(node.Status.NodeInfo.KubeletVersion)
 			capable[node.Name] = err == nil && kubelet.Has(release.KubeletNativeSidecars)
 			allCapable = allCapable && capable[node.Name]
@@ -126,11 +136,11 @@ func nativeSidecars(c *precheck.Check) {
 		switch {
 		case !native && (named || !allCapable):
 		case podSpecSays(&w.Template.Spec, "quitquitquit"):
-			c.Report(precheck.Hit{Objects: []api.Object{w.Ref},
+			report(precheck.Hit{Objects: []api.Object{w.Ref},
 				Summary: "These workloads stop their own proxy through quitquitquit. It becomes a native sidecar, " +
 					"which Kubernetes restarts until the application has exited."})
 		default:
-			c.Found(w.Ref)
+			report(precheck.Hit{Objects: []api.Object{w.Ref}})
 		}
 	}
 	if !c.HasHits() {
@@ -143,6 +153,15 @@ func nativeSidecars(c *precheck.Check) {
 					"containers, or strip its restartPolicy so that the pod never starts."})
 		}
 	}
+}
+
+// kubeletsMayBeNative goes by the API server, than which no kubelet is newer.
+func kubeletsMayBeNative(c *precheck.Check) bool {
+	server, err := release.Parse(c.Snapshot.KubeVersion)
+	if err != nil {
+		c.Sees(snapshot.Nodes.Resource)
+	}
+	return err == nil && server.Has(release.KubeletNativeSidecars)
 }
 
 func mutatesPods(webhook admissionv1.MutatingWebhook) bool {

@@ -3,6 +3,7 @@ package v124
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	networking "istio.io/api/networking/v1alpha3"
 	"k8s.io/utils/ptr"
@@ -39,17 +40,17 @@ var rules128 = []precheck.Rule{
 	},
 	{
 		ID: "metric-rotation-removed", Minor: 28, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(28),
+		Explains: []string{"METRIC_ROTATION_INTERVAL"},
 		Summary: "METRIC_ROTATION_INTERVAL and METRIC_GRACEFUL_DELETION_INTERVAL no longer expire idle series, " +
 			"so proxies may grow in memory.",
 		Fix: "Annotate pods with sidecar.istio.io/statsEvictionInterval instead. On 1.28 keep it under 60s, " +
 			"or the proxy may not start.",
 		Match: func(c *precheck.Check) {
-			proxies := c.Running().ProxyEnv()
-			for _, name := range []string{"METRIC_ROTATION_INTERVAL", "METRIC_GRACEFUL_DELETION_INTERVAL"} {
-				if setting, set := c.Running().IstiodEnv(name); set {
-					c.Found(setting.Ref)
-				}
-				for _, setting := range proxies[name] {
+			// The other variable does nothing unless this one is above zero.
+			const name = "METRIC_ROTATION_INTERVAL"
+			istiod, _ := c.Running().IstiodEnv(name)
+			for _, setting := range append(c.Running().ProxyEnv()[name], istiod) {
+				if interval, err := time.ParseDuration(setting.Value); err == nil && interval > 0 {
 					c.Found(setting.Ref)
 				}
 			}

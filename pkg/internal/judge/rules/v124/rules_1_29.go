@@ -22,8 +22,8 @@ var rules129 = []precheck.Rule{
 		Source: precheck.UpgradeNotes(29),
 		Summary: "These workloads seem to use istiod's debug pages on port 15014, most of which are now closed to " +
 			"callers outside Istio's namespace.",
-		Fix: "Move them to Istio's namespace, list theirs in istiod's DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES " +
-			"(from 1.30), or set ENABLE_DEBUG_ENDPOINT_AUTH=false.",
+		Fix: "Move them to Istio's namespace. ENABLE_DEBUG_ENDPOINT_AUTH=false on istiod also works, but opens " +
+			"the pages to all again.",
 		OptOut: precheck.OptOut{Flag: "ENABLE_DEBUG_ENDPOINT_AUTH"}, Backports: []string{"1.27.6", "1.28.4"},
 		Match: debugPageCallers,
 	},
@@ -76,36 +76,49 @@ var rules129 = []precheck.Rule{
 	{
 		ID: "app-label-regression", Severity: api.SeverityWarning,
 		Source: "https://github.com/istio/istio/issues/62280",
-		Summary: "From 1.29.1 until 1.30.8 and 1.31.4, source_app and destination_app come from " +
-			"app.kubernetes.io/name. On these workloads it differs from app, so their series are renamed.",
-		Fix: "Give both labels the same value, or adjust the queries that use them.",
-		Match: func(c *precheck.Check) {
-			to := c.To
-			if to.AnyPatch {
-				to.Patch = math.MaxInt // A bare minor stands for its newest patch.
-			}
-			if !to.Has(release.AppNameLabelWins) || !c.KnowsFromVersion() ||
-				c.FromVersion.Has(release.AppNameLabelWins) {
-				return
-			}
-			precheck.EachMeshed(func(_ *precheck.Check, w *mesh.Workload) bool {
-				app, name := w.Template.Labels["app"], w.Template.Labels["app.kubernetes.io/name"]
-				return app != "" && name != "" && app != name
-			})(c)
-		},
+		Summary: "From 1.29.1 until 1.30.8 and 1.31.4, metrics name a peer by app.kubernetes.io/name and " +
+			"app.kubernetes.io/version. On these workloads they differ from app or version, so their series " +
+			"are renamed.",
+		Fix:   "Make dashboards and alerts accept both values. Leave the labels alone, as selectors rest on them.",
+		Match: appLabelRegression,
 	},
 }
 
+func appLabelRegression(c *precheck.Check) {
+	to := c.To
+	if to.AnyPatch {
+		to.Patch = math.MaxInt // A bare minor stands for its newest patch.
+	}
+	if !to.Has(release.AppNameLabelWins) || !c.KnowsFromVersion() || c.FromVersion.Has(release.AppNameLabelWins) {
+		return
+	}
+	for _, w := range c.Meshed() {
+		differ := func(plain, qualified string) bool {
+			a, b := w.Template.Labels[plain], w.Template.Labels["app.kubernetes.io/"+qualified]
+			return a != "" && b != "" && a != b
+		}
+		// The notes of the patches that end it speak only of the name.
+		switch end := to.EndOf(release.AppNameLabelWins); {
+		case differ("app", "name") && end.Known():
+			c.Report(precheck.Hit{Objects: []api.Object{w.Ref},
+				Fix: fmt.Sprintf("Go to %s or later, or make dashboards and alerts accept both values.", end)})
+		case differ("app", "name"), differ("version", "version"):
+			c.Found(w.Ref)
+		}
+	}
+}
+
 func debugPageCallers(c *precheck.Check) {
-	allowed := []string{c.IstioNamespace}
+	allowed, fix := []string{c.IstioNamespace}, ""
 	if c.To.Has(release.DebugAllowedNamespaces) {
+		fix = "List their namespace in istiod's DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES, or move them to Istio's."
 		setting, _ := c.Planned().IstiodEnv("DEBUG_ENDPOINT_AUTH_ALLOWED_NAMESPACES")
 		allowed = append(allowed, precheck.CommaSeparated(setting.Value)...)
 	}
 	for _, w := range c.Workloads() {
 		kiali := w.Template.Labels["app"] == "kiali" || w.Template.Labels["app.kubernetes.io/name"] == "kiali"
 		if !slices.Contains(allowed, w.Ref.Namespace) && (kiali || podSpecSays(&w.Template.Spec, ":15014/debug")) {
-			c.Found(w.Ref)
+			c.Report(precheck.Hit{Objects: []api.Object{w.Ref}, Fix: fix})
 		}
 	}
 }

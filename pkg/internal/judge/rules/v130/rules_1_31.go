@@ -31,7 +31,7 @@ var rules131 = []precheck.Rule{
 		Match: sendUnhealthyEndpoints,
 	},
 	{
-		ID: "workloadentry-hbone-label", Minor: 31, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(31),
+		ID: "workloadentry-hbone-label", Minor: 31, Severity: api.SeverityNote, Source: precheck.UpgradeNotes(31),
 		Backports: []string{"1.29.6", "1.30.3"},
 		Summary: "These entries registered themselves before Istio marked them as speaking HBONE, " +
 			"so ambient clients keep reaching them in plain text.",
@@ -40,9 +40,10 @@ var rules131 = []precheck.Rule{
 	},
 	{
 		ID: "upstream-span-flag-removed", Minor: 31, Severity: api.SeverityWarning, Source: precheck.UpgradeNotes(31),
+		Explains: []string{"PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY"},
 		Summary: "PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY=false stops working, so gateways emit one more span for each " +
 			"traced request.",
-		Fix: "Remove the variable, and allow for more trace data.",
+		Fix: "Allow for more trace data, and leave the variable out of the new revision's settings.",
 		Match: func(c *precheck.Check) {
 			for _, side := range []precheck.Settings{c.Running(), c.Planned()} {
 				if setting, off := side.IstiodFlag("PILOT_SPAWN_UPSTREAM_SPAN_FOR_GATEWAY", false); off {

@@ -32,7 +32,7 @@ var rules132Gateway = []precheck.Rule{
 		Match: gatewayRBACFilterRenamed,
 	},
 	{
-		ID: "httproute-authz-semantics", Minor: 32, Severity: api.SeverityWarning, Source: precheck.ChangeNotes(32),
+		ID: "httproute-authz-semantics", Minor: 32, Severity: api.SeverityNote, Source: precheck.ChangeNotes(32),
 		Summary: "An AuthorizationPolicy targets an HTTPRoute in a way that is not enforced.",
 		Fix: "Target the gateway instead. On a route, restrict with DENY: an ALLOW there only adds to what the " +
 			"gateway allows.",

@@ -1,6 +1,7 @@
 # One entry for each Istio minor. A bare number is a minor: 33 means 1.33.
 # Sources: istio.io's support table and announcements, and istio/istio at each .0 tag.
-# deletedFlags gives the last default of each variable that istiod or the agent stops reading.
+# deletedFlags has each variable that istiod or the agent stops reading, with the value that the minor behaves as.
+# That need not be its last default. idleFlags were unread already, or only tuned what another variable turned on.
 - minor: 16
   kubernetes: {first: 22, last: 25}
   kubernetesTested: {first: 16, last: 21}
@@ -10,7 +11,7 @@
   kubernetesTested: {first: 16, last: 22}
   hub: docker.io/istio
   deletedFlags:
-    TELEMETRY_USE_NATIVE_STATS: "false"
+    TELEMETRY_USE_NATIVE_STATS: "true"
 - minor: 18
   kubernetes: {first: 24, last: 27}
   kubernetesTested: {first: 20, last: 23}
@@ -35,14 +36,15 @@
     PILOT_ENABLE_LEGACY_ISTIO_MUTUAL_CREDENTIAL_NAME: "false"
     PILOT_ENABLE_PROTOCOL_SNIFFING_FOR_INBOUND: "true"
     PILOT_ENABLE_PROTOCOL_SNIFFING_FOR_OUTBOUND: "true"
-    PILOT_INBOUND_PROTOCOL_DETECTION_TIMEOUT: "1s"
+    PILOT_INBOUND_PROTOCOL_DETECTION_TIMEOUT: "0s"
     PILOT_LEGACY_INGRESS_BEHAVIOR: "false"
     PILOT_PARTIAL_FULL_PUSHES: "true"
-    PILOT_USE_ENDPOINT_SLICE: "false"
+    PILOT_USE_ENDPOINT_SLICE: "true"
     PRIORITIZED_LEADER_ELECTION: "true"
     REWRITE_TCP_PROBES: "true"
     SIDECAR_IGNORE_PORT_IN_HOST_MATCH: "true"
     SPIFFE_BUNDLE_ENDPOINTS: ""
+  successors: {ISTIO_AGENT_DUAL_STACK: ISTIO_DUAL_STACK}
 - minor: 20
   kubernetes: {first: 25, last: 29}
   kubernetesTested: {first: 23, last: 24}
@@ -69,6 +71,7 @@
     PILOT_ENABLE_HEADLESS_SERVICE_POD_LISTENERS: "true"
     PILOT_XDS_SEND_TIMEOUT: "0s"
     VERIFY_SDS_CERTIFICATE: "true"
+  successors: {PILOT_ENABLE_AMBIENT_CONTROLLERS: PILOT_ENABLE_AMBIENT, PILOT_ENABLE_HBONE: PILOT_ENABLE_AMBIENT}
 - minor: 23
   kubernetes: {first: 27, last: 30}
   kubernetesTested: {first: 23, last: 26}
@@ -84,6 +87,7 @@
     PILOT_ENABLE_CONFIG_DISTRIBUTION_TRACKING: "false"
     STACKDRIVER_AUDIT_LOG: "false"
     USE_EXTERNAL_WORKLOAD_SDS: "false"
+  idleFlags: [PILOT_DISTRIBUTION_HISTORY_RETENTION]
 - minor: 24
   kubernetes: {first: 28, last: 31}
   kubernetesTested: {first: 23, last: 27}
@@ -95,6 +99,7 @@
     PILOT_ENABLE_STATUS: "false"
     REQUIRE_3P_TOKEN: "false"
     VERIFY_CERTIFICATE_AT_CLIENT: "true"
+  idleFlags: [REQUIRE_3P_TOKEN]
 - minor: 25
   kubernetes: {first: 29, last: 32}
   kubernetesTested: {first: 24, last: 28}
@@ -103,8 +108,9 @@
   deletedFlags:
     ENABLE_ENHANCED_RESOURCE_SCOPING: "true"
     ENABLE_RESOLUTION_NONE_TARGET_PORT: "true"
-    PROXY_XDS_DEBUG_VIA_AGENT: "true"
+    PROXY_XDS_DEBUG_VIA_AGENT: "false"
     PROXY_XDS_DEBUG_VIA_AGENT_PORT: "15004"
+  idleFlags: [PROXY_XDS_DEBUG_VIA_AGENT_PORT]
 - minor: 26
   kubernetes: {first: 29, last: 33}
   kubernetesTested: {first: 24, last: 28}
@@ -127,6 +133,7 @@
     PILOT_STATUS_BURST: "500"
     PILOT_STATUS_QPS: "100"
     PILOT_STATUS_UPDATE_INTERVAL: "500ms"
+  idleFlags: [PILOT_STATUS_BURST, PILOT_STATUS_QPS, PILOT_STATUS_UPDATE_INTERVAL]
 - minor: 28
   kubernetes: {first: 30, last: 34}
   kubernetesTested: {first: 25, last: 29}
@@ -135,6 +142,7 @@
   deletedFlags:
     METRIC_GRACEFUL_DELETION_INTERVAL: "5m"
     METRIC_ROTATION_INTERVAL: "0s"
+  idleFlags: [METRIC_GRACEFUL_DELETION_INTERVAL]
 - minor: 29
   kubernetes: {first: 31, last: 35}
   kubernetesTested: {first: 26, last: 30}
