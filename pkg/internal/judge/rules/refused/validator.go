@@ -35,8 +35,8 @@ var byValidator = []refusal{
 	{
 		in:   release.Between("1.20", ""),
 		what: "have a port with a targetPort", fix: "Remove it; it has no effect.",
+		//nolint:staticcheck // The deprecated field is what is looked for.
 		find: either(
-			//nolint:staticcheck // The deprecated field is what is looked for.
 			within(func(p *networking.Port) bool { return p.GetTargetPort() > 0 }, gateways),
 			within(func(p *networking.SidecarPort) bool { return p.GetTargetPort() > 0 }, sidecars)),
 	},
