@@ -222,6 +222,9 @@ func TestKustomize(t *testing.T) {
 	runAll(t, []repositoryCase{
 		{name: "a patch adds a blocker", files: base(freeFilter, pin), args: from, exit: 3,
 			found: []string{pinned + "(base/f.yaml:2 via prod)"}},
+		{name: "two overlays of one base", args: from, exit: 3, found: []string{pinned + "(base/f.yaml:2 via a)"},
+			files: tree{"base/kustomization.yaml": "resources: [f.yaml]", "base/f.yaml": freeFilter,
+				"a/kustomization.yaml": pin, "b/kustomization.yaml": pin}},
 		{name: "a patch removes one", args: from, files: base(pinnedFilter, "resources: [../base]\npatches:\n"+
 			"- {target: {kind: EnvoyFilter}, patch: '- {op: remove, path: /spec/configPatches/0/match/proxy}'}")},
 		{name: "a patch of what is remote", args: from, exit: 3, skipped: []string{"prod/kustomization.yaml left-out"},

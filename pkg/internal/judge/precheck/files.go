@@ -135,6 +135,11 @@ func Join(reports []*api.PrecheckReport, files *api.Files, waivers Waivers, extr
 		}
 	}
 	for i, f := range joined.Findings {
+		// A base with many overlays is still one place to edit.
+		joined.Findings[i].Objects = slices.CompactFunc(f.Objects, func(a, b api.Object) bool {
+			a.BuiltBy = b.BuiltBy
+			return a == b
+		})
 		if f.Rule == filesOnlyRule.ID && len(unrendered) > 0 {
 			joined.Findings[i].Summary += fmt.Sprintf(" Templates, patches or Kustomize folders that were not "+
 				"rendered in full may hide more: %d in all.", len(unrendered))

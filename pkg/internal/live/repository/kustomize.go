@@ -37,6 +37,7 @@ func (f *folder) buildAll() error {
 			f.root, maxKustomizations)
 	}
 	includers, components, visited := map[string][]string{}, map[string]bool{}, map[string]bool{}
+	var sources []string
 	for _, name := range names {
 		var k types.Kustomization
 		text, err := readGuarded(name)
@@ -46,10 +47,21 @@ func (f *folder) buildAll() error {
 		} else if err == nil && k.Unmarshal(text) == nil {
 			k.FixKustomization()
 			components[name] = k.Kind == types.ComponentKind
-			for _, entry := range slices.Concat(k.Resources, k.Components) {
+			entries := slices.Concat(k.Resources, k.Components)
+			if len(k.HelmCharts)+len(k.Generators) > 0 || slices.ContainsFunc(entries, remote.MatchString) {
+				sources = append(sources, name)
+			}
+			for _, entry := range entries {
 				dir := realPath(path.Join(path.Dir(name), entry))
 				includers[dir] = append(includers[dir], name)
 			}
+		}
+	}
+	// A build is partial if it, or one that it includes, draws on what is no local file.
+	partial := map[string]bool{}
+	for i := 0; i < len(sources); i++ {
+		if name := sources[i]; !partial[name] {
+			partial[name], sources = true, append(sources, includers[realPath(path.Dir(name))]...)
 		}
 	}
 	var visit func(name string)
@@ -66,7 +78,7 @@ func (f *folder) buildAll() error {
 		case components[name]:
 			f.skip(name, api.SkipPatch, "a component that no build uses")
 		default:
-			f.build(name)
+			f.build(name, partial[name])
 		}
 	}
 	for _, name := range names {
@@ -75,14 +87,10 @@ func (f *folder) buildAll() error {
 	return nil
 }
 
-func (f *folder) build(name string) {
+func (f *folder) build(name string, partial bool) {
 	dir := path.Dir(name)
-	disk := newLocalFS(false)
+	disk := newLocalFS(partial)
 	built, err := run(disk, dir)
-	if err != nil && len(disk.leftOut) > 0 && lostTarget.MatchString(err.Error()) {
-		disk = newLocalFS(true)
-		built, err = run(disk, dir)
-	}
 	// shown gives a real path as the user would write it.
 	shown := func(file string) string {
 		relative, _ := filepath.Rel(realPath(dir), file) // Both are absolute.
@@ -129,9 +137,6 @@ var harmless = regexp.MustCompile(`no matches for Id [^\s;]+|no resource matches
 	`already registered id: \S+|cycle detected|kind should be \w+ or \w+|` +
 	`unknown field "\w+"|kustomization.yaml is empty|` +
 	`(add|remove|replace) operation does not apply|does not exist; cannot merge or replace`)
-
-// lostTarget is how a build fails if it patches what was left out.
-var lostTarget = regexp.MustCompile(`no matches for Id|no resource matches strategic merge patch`)
 
 func (f *folder) skipUnbuilt(name string, disk *localFS, err error) {
 	why := cmp.Or(disk.fault, harmless.FindString(err.Error()))

@@ -58,9 +58,6 @@ func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
 	g.patches(r.Patches)
 	g.problems("Not compared, so not known to be safe:", r.Unknown)
 	g.gap()
-	if len(r.LeftOut) > 0 {
-		g.paragraph("", "Not compared, as only one file holds that kind of config: "+strings.Join(r.LeftOut, ", ")+".")
-	}
 	g.paragraph("", changeTally(r))
 }
 
@@ -195,11 +192,12 @@ func changeTally(r *api.ProxyDiffReport) string {
 	if len(r.Unknown) > 0 {
 		unknown = " " + plural(len(r.Unknown), "workload") + " unknown."
 	}
+	unknown += labelled(" Not compared, as only one file holds that kind: ", strings.Join(r.LeftOut, ", "), ".")
 	switch {
 	case len(r.Changes) > 0:
 	case r.Compared == 0:
 		return "Nothing was compared." + unknown
-	case unknown != "" || len(r.LeftOut) > 0:
+	case unknown != "":
 		return "No changes in what was compared." + unknown
 	default:
 		return "No changes."
