@@ -46,7 +46,7 @@ func OptOutsEnd(flags ...string) func(*Check) {
 	}
 }
 
-// Explained reports whether a rule of its own has something to say about a deleted variable or mesh key.
+// Explained reports whether a rule of its own has something to say about a variable, a mesh key or a value.
 func (c *Check) Explained(flag string) bool {
 	return slices.ContainsFunc(c.rules, func(rule Rule) bool {
 		if !slices.Contains(rule.Explains, flag) || !rule.Crossed(c.FromVersion, c.To) {

@@ -34,8 +34,8 @@ type Rule struct {
 	// Broken makes the rule a regression, which has no Minor. It runs when the target is in one of these spans, oldest
 	// first, and the running version is not. Fix is then what to do short of taking a good patch.
 	Broken []Span
-	// Explains lists deleted variables and mesh keys. While this rule has a hit, masked-change-surfaces and
-	// mesh-field-dead leave them to it.
+	// Explains lists variables, mesh keys and values. While this rule has a hit, broader rules such as
+	// masked-change-surfaces leave them to it.
 	Explains []string
 	// Reads lists the on-demand kinds that Match looks at.
 	Reads []*snapshot.Resource

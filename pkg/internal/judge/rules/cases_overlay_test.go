@@ -179,7 +179,7 @@ var mirrored = injectorValues(`{"global": {"hub": "example.com/istio", "variant"
 
 var _ = cases("overlay-hub-changed",
 	fires("mirror lost", warning, theOverlay, mirrored).overlaid(emptyOperator),
-	fires("closing", warning, theOverlay).overlaid("spec: {hub: gcr.io/istio-release}").saying("closing"),
+	misses("closing, which another rule blocks").overlaid("spec: {hub: gcr.io/istio-release}"),
 	misses("mirror kept", mirrored).overlaid("spec: {hub: example.com/istio}"),
 	misses("the default moves", injectorValues(`{"global": {"hub": "registry.istio.io/release"}}`)).
 		overlaid(emptyOperator),

@@ -27,7 +27,7 @@ var overlayImageRules = []precheck.Rule{
 	},
 	{
 		ID: "overlay-hub-changed", Severity: api.SeverityWarning, Source: precheck.CanaryGuide,
-		Summary: "The new revision takes its images from another registry, or from one that is closing.",
+		Summary: "The new revision takes its images from another registry.",
 		Fix:     "Set global.hub to a registry that has the target's images and that every node can pull from.",
 		Match:   overlayHubChanged,
 	},
@@ -110,18 +110,12 @@ func overlayHubChanged(c *precheck.Check) {
 	}
 	facts, _ := c.Catalog.FactsOf(c.To)
 	was, will := chartText(before, "global.hub"), cmp.Or(chartText(after, "global.hub"), facts.Hub)
-	hit := precheck.Hit{Objects: []api.Object{next.Ref()}}
-	switch {
-	case release.RetiredHub(will) && will != facts.Hub:
-		hit.Summary = fmt.Sprintf("The new revision is pinned to hub %s, which Istio is closing, "+
-			"so its images may not be there.", will)
-	case was != will && (!isIstiosHub(was) || !isIstiosHub(will)):
-		hit.Summary = fmt.Sprintf("The new revision pulls from %s instead of %s. Where nodes cannot, "+
-			"moved pods do not start.", cmp.Or(will, "Istio's own hub"), was)
-	default:
-		return
+	// Istio's own hubs, those that close among them, are gcp-hosting-retired's matter.
+	if was != will && (!isIstiosHub(was) || !isIstiosHub(will)) {
+		c.Report(precheck.Hit{Objects: []api.Object{next.Ref()},
+			Summary: fmt.Sprintf("The new revision pulls from %s instead of %s. Where nodes cannot, "+
+				"moved pods do not start.", cmp.Or(will, "Istio's own hub"), was)})
 	}
-	c.Report(hit)
 }
 
 // variants returns the image variant that the values ask for, and the one that their tag ends in.

@@ -56,7 +56,8 @@ var rules130 = []precheck.Rule{
 	},
 	{
 		ID: "default-hub-moved", Minor: 30, Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
-		Source: precheck.ChangeNotes(30),
+		Source:   precheck.ChangeNotes(30),
+		Explains: []string{"global.hub"},
 		Summary: "Unless told otherwise, 1.30 pulls its images from registry.istio.io/release, " +
 			"which is retired as of December 2026.",
 		Fix:   "Set global.hub in the overlay to docker.io/istio, or to your mirror.",

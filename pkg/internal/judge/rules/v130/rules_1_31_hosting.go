@@ -73,7 +73,7 @@ func plannedHubRetired(c *precheck.Check) {
 	switch target, _ := c.Catalog.FactsOf(c.To); {
 	case pinned && release.RetiredHub(hub.Value):
 		c.Found(hub.Ref)
-	case !pinned && release.RetiredHub(target.Hub) && hub.Ref.Kind != "":
+	case !pinned && release.RetiredHub(target.Hub) && hub.Ref.Kind != "" && !c.Explained("global.hub"):
 		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: []api.Object{hub.Ref},
 			Summary: fmt.Sprintf("Istio 1.%d takes its images from %s by default, which closes in December 2026.",
 				c.To.Minor, target.Hub),
