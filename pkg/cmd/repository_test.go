@@ -73,6 +73,8 @@ spec:
     chart: istiod
     targetRevision: 1.31.4
 `
+	scalePatch = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}"
+
 	badMesh, goodMesh = "{meshConfig: {connectTimeout: soon}}", "{meshConfig: {connectTimeout: 5s}}"
 
 	pinned = "envoyfilter-version-pinned EnvoyFilter shop/buffers "
@@ -170,7 +172,7 @@ func TestWhatIsNoManifest(t *testing.T) {
 			"ci/build.yml":             "steps:\n- run: make\n",
 			"mesh/buffers.yaml":        filter,
 			"mesh/kustomization.yaml":  "resources: [buffers.yaml]\n",
-			"mesh/scale.yaml":          "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}",
+			"mesh/scale.yaml":          scalePatch,
 			"package.json":             `{"name": "web"}`,
 			".hidden/buffers.yaml":     pinnedFilter,
 			"README.md":                "# Shop",
@@ -178,13 +180,15 @@ func TestWhatIsNoManifest(t *testing.T) {
 	}
 	skipped := []string{
 		".hidden not-entered", "chart/Chart.yaml no-manifest", "chart/templates/web.yaml template",
-		"chart/values.yaml no-manifest", "ci/build.yml no-manifest", "mesh/scale.yaml patch", "package.json no-manifest",
+		"chart/values.yaml no-manifest", "ci/build.yml no-manifest", "mesh/scale.yaml patch",
+		"package.json no-manifest",
 	}
 	broken := shop + "  replicas: hunter2: 2\n"
 	runAll(t, []repositoryCase{
 		{name: "beside a blocker", files: litter(pinnedFilter), args: from, exit: 3, skipped: skipped,
 			found: []string{pinned + "(mesh/buffers.yaml:2)"}},
-		{name: "beside nothing", files: litter(freeFilter), args: from, skipped: skipped, says: "may hide more: 2 in all"},
+		{name: "beside nothing", files: litter(freeFilter), args: from, skipped: skipped,
+			says: "may hide more: 2 in all"},
 		{name: "named by itself", files: litter(freeFilter), args: from + "--snapshot chart/values.yaml", exit: 1,
 			says: "chart/values.yaml: line 1"},
 		{name: "only templates", files: litter(freeFilter), args: from + "--snapshot chart", exit: 1,
@@ -228,7 +232,8 @@ func TestKustomize(t *testing.T) {
 		{name: "a patch removes one", args: from, files: base(pinnedFilter, "resources: [../base]\npatches:\n"+
 			"- {target: {kind: EnvoyFilter}, patch: '- {op: remove, path: /spec/configPatches/0/match/proxy}'}")},
 		{name: "a patch of what is remote", args: from, exit: 3, skipped: []string{"prod/kustomization.yaml left-out"},
-			files: base(pinnedFilter, "resources: [../base, 'http://127.0.0.1:1/web.yaml']\nnamespace: prod\npatches:\n"+
+			files: base(pinnedFilter, "resources: [../base, 'http://127.0.0.1:1/web.yaml']\n"+
+				"namespace: prod\npatches:\n"+
 				"- patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}'\n"+
 				"- patch: '{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, "+
 				"metadata: {name: buffers, namespace: shop}, spec: {priority: 1}}'"),
@@ -264,7 +269,8 @@ func TestKustomizeFetchesAndRunsNothing(t *testing.T) {
 			exit, out, _ := precheckIn(t, tree{
 				"kustomization.yaml": "resources: [f.yaml]\n" + strings.ReplaceAll(entry, "URL", server.URL),
 				"f.yaml":             pinnedFilter, "plugin.sh": "#!/bin/sh\ntouch ran\n",
-				"fetches.yaml": "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: '" + server.URL + "'}",
+				"fetches.yaml": "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, " +
+					"path: '" + server.URL + "'}",
 				"runs.yaml": "{apiVersion: example.test/v1, kind: G, metadata: {name: g, annotations: " +
 					"{config.kubernetes.io/function: 'exec: {path: ./plugin.sh}'}}}",
 			}, from+"-o json")
@@ -291,7 +297,9 @@ func TestSettingsInTheFiles(t *testing.T) {
 			return tree{"istio.yaml": operatorHead + "spec: {tag: 1.31.4, " + values[1:]}
 		},
 		"HelmRelease istio-system/istiod": func(values string) tree {
-			return tree{"istio.yaml": helmRelease + "  values: " + values, "kustomization.yaml": "resources: [istio.yaml]"}
+			return tree{
+				"istio.yaml": helmRelease + "  values: " + values, "kustomization.yaml": "resources: [istio.yaml]",
+			}
 		},
 		"Application istiod": func(values string) tree {
 			return tree{"istio.yaml": application + "    helm: {values: '" + values + "'}"}
@@ -331,8 +339,8 @@ func TestOverlayWithManifests(t *testing.T) {
 	runAll(t, []repositoryCase{
 		{name: "bad", files: with(operatorHead + "spec: " + badMesh), args: args, exit: 3, found: invalid},
 		{name: "good", files: with(operatorHead + "spec: " + goodMesh), args: args},
-		{name: "only --set", files: tree{"shop.yaml": shop}, args: from + "--set meshConfig.connectTimeout=soon", exit: 3,
-			found: []string{"mesh-value-invalid Overlay 1-32-0"}},
+		{name: "only --set", files: tree{"shop.yaml": shop}, args: from + "--set meshConfig.connectTimeout=soon",
+			exit: 3, found: []string{"mesh-value-invalid Overlay 1-32-0"}},
 		{name: "beside a Namespace", files: with(namespace + operatorHead + "spec: " + badMesh), args: args, exit: 3,
 			found: invalid, says: "leaving out: Namespace on line 1"},
 		{name: "two operators", files: with(operatorHead + "---\n" + operatorHead), args: args, exit: 1,
@@ -358,7 +366,9 @@ func TestManifestsProveNoAbsence(t *testing.T) {
 }
 
 func TestSARIF(t *testing.T) {
-	files := tree{"my mesh/f#1.yaml": pinnedFilter, "b/f.yaml": strings.Replace(pinnedFilter, "name: buffers", "name: b", 1)}
+	files := tree{
+		"my mesh/f#1.yaml": pinnedFilter, "b/f.yaml": strings.Replace(pinnedFilter, "name: buffers", "name: b", 1),
+	}
 	exit, out, _ := precheckIn(t, files, from+"-o sarif --waive envoyfilter-version-pinned:EnvoyFilter/shop/b")
 	var log struct {
 		Version string

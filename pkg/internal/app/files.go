@@ -94,7 +94,7 @@ type variant struct {
 	arrived      bool
 }
 
-// withVersions puts the oldest first. A variant that tells no version is taken to run the oldest that is to be upgraded.
+// withVersions puts the oldest first. A variant that tells no version is taken to run the oldest of the others.
 func withVersions(given []repository.Variant, target upgrade.Target) (all []variant) {
 	var known []release.Version
 	for _, v := range given {

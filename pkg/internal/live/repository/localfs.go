@@ -73,6 +73,8 @@ func (l *localFS) ReadFile(name string) ([]byte, error) {
 }
 
 // confine also rewrites the deprecated fields, about which Kustomize would print warnings.
+//
+//nolint:staticcheck // Repositories still use those fields.
 func (l *localFS) confine(k *types.Kustomization, name string) {
 	dir := filepath.Dir(name)
 	var left []string

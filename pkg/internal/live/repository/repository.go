@@ -147,8 +147,9 @@ func (r *reader) summary(variants int) *api.Files {
 			}
 		}
 	}
+	holdsAny := func(u *unit) bool { return len(u.content.Objects) > 0 || u.content.HoldsSnapshot() }
 	if report.Objects+len(report.Installs)+len(report.Skipped) == 0 && variants == 1 &&
-		slices.ContainsFunc(r.units, func(u *unit) bool { return len(u.content.Objects) > 0 || u.content.HoldsSnapshot() }) {
+		slices.ContainsFunc(r.units, holdsAny) {
 		return nil
 	}
 	slices.SortStableFunc(report.Skipped, func(a, b api.SkippedFile) int { return cmp.Compare(a.Path, b.Path) })
