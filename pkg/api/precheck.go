@@ -87,5 +87,7 @@ type PrecheckReport struct {
 	// Advisories are changes that no object reveals.
 	Advisories  []Advisory `json:"advisories,omitempty"`
 	RulesPassed int        `json:"rulesPassed"`
-	Next        string     `json:"next,omitempty"`
+	// Preview is the command that tries the upgrade on a twin, where nothing is installed yet.
+	Preview string `json:"preview,omitempty"`
+	Next    string `json:"next,omitempty"`
 }

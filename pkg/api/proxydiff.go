@@ -17,6 +17,8 @@ type ProxyDiffReport struct {
 	// From and To name the two sides: revisions, pods or files.
 	From string `json:"from"`
 	To   string `json:"to"`
+	// Twin is set where both sides ran on the user's machine.
+	Twin *Twin `json:"twin,omitempty"`
 	// Compared counts the workloads whose two sides were both seen.
 	Compared int           `json:"compared"`
 	Verdict  Verdict       `json:"verdict"`
@@ -25,9 +27,18 @@ type ProxyDiffReport struct {
 	LeftOut []string `json:"leftOut,omitempty"`
 	// Patches says, for each EnvoyFilter patch that concerns a compared workload, where it applies.
 	Patches []PatchCheck `json:"patches,omitempty"`
-	// Unknown lists the workloads that could not be previewed.
+	// Unknown lists the workloads that could not be previewed, and what a twin could not model.
 	Unknown []Problem `json:"unknown,omitempty"`
 	Next    string    `json:"next,omitempty"`
+}
+
+// Twin describes a comparison of two istiods that were never in a cluster.
+type Twin struct {
+	// From and To are their versions.
+	From string `json:"from"`
+	To   string `json:"to"`
+	// StandIns says, in a sentence each, what was made up for both.
+	StandIns []string `json:"standIns"`
 }
 
 // ProxyChange is one change, however many resources and workloads it is repeated on.
@@ -35,7 +46,7 @@ type ProxyChange struct {
 	// ID stays the same from run to run, and is waived as proxy-diff:ID.
 	ID   string `json:"id"`
 	Risk Risk   `json:"risk"`
-	// Area is listener, route, cluster, extension, endpoints or pod.
+	// Area is listener, route, cluster, extension, endpoints, pod or config.
 	Area    string `json:"area"`
 	Summary string `json:"summary"`
 	// Cause is the object behind the change, and Why says how, or that this is not known.

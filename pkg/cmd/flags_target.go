@@ -26,13 +26,17 @@ type targetFlags struct {
 func (f *targetFlags) bind(flags *pflag.FlagSet) {
 	f.waiverFlags.bind(flags)
 	flags.StringVar(&f.to, "to", "", "Istio version to upgrade to; after canary, the journal supplies it")
-	flags.StringVar(&f.from, "from", "", "Istio version to upgrade from; defaults to what the cluster runs")
+	f.bindSettings(flags)
 	flags.StringVar(&f.revision, "revision", "", "Name of the new revision; defaults to the version with dashes")
 	flags.StringVar(&f.fromRevision, "from-revision", "", "Revision to upgrade from, where several run")
+	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck and validation")
+}
+
+func (f *targetFlags) bindSettings(flags *pflag.FlagSet) {
+	flags.StringVar(&f.from, "from", "", "Istio version to upgrade from; defaults to what the cluster runs")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
 		"Install overlay: an IstioOperator, or the istiod chart's values; repeatable, and later files win")
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
-	flags.BoolVar(&f.skipIstioctl, "skip-istioctl", false, "Do not run istioctl's own precheck and validation")
 }
 
 func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {

@@ -56,6 +56,10 @@ func checkCheckout(cmd *cobra.Command, dir string) error {
 
 func bindIstioctl(flags *pflag.FlagSet, source *live.IstioctlSource) {
 	flags.StringVar(&source.Path, "istioctl", "", "Path of the target version's istioctl; found when absent")
+	bindIstioctlDownload(flags, source)
+}
+
+func bindIstioctlDownload(flags *pflag.FlagSet, source *live.IstioctlSource) {
 	flags.BoolVar(&source.Download, "download-istioctl", false, "Download istioctl without asking, if it is not found")
 	flags.StringVar(&source.Mirror, "istioctl-mirror", "",
 		"Address to download istioctl from, in place of Istio's releases")

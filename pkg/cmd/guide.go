@@ -6,11 +6,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
 
 func (a *cli) guideCommand() *cobra.Command {
 	var flags moveFlags
+	var istiods istiodFlags
 	cmd := &cobra.Command{
 		Use:   "guide",
 		Short: "Walk through an upgrade step by step, at a terminal",
@@ -32,21 +34,36 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 			case !options.Whole():
 				return errors.New("guide asks which namespace to try; to move only some namespaces or tags, use canary")
 			}
+			tools, err := istiods.into(live.TwinTools{
+				Istioctls: listOf(options.IO.Istioctl.Path), Charts: listOf(options.Charts),
+			})
+			if err != nil {
+				return err
+			}
 			session, err := a.session()
 			if err != nil {
 				return err
 			}
 			g := &guide.Guide{
 				Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd),
+				Twin: tools,
 			}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
 		},
 	}
 	flags.bind(cmd.Flags(), upgrade.Promote)
+	istiods.bind(cmd.Flags())
 	bindNodeAgents(cmd.Flags(), &flags)
 	for _, name := range []string{"namespaces", "tags", "yes"} {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	return cmd
+}
+
+func listOf(given string) []string {
+	if given == "" {
+		return nil
+	}
+	return []string{given}
 }

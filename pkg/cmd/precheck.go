@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
@@ -53,6 +55,10 @@ Without --to, and with no upgrade under way, say how the running version stands 
 				return a.printer.Advice(open.Report)
 			} else if err != nil {
 				return err
+			}
+			if strings.Contains(result.Next, " "+string(upgrade.Canary)+" --to ") {
+				line := "proxy-diff -A --to " + result.To
+				result.Preview = upgrade.Plugin + " " + line + sharedFlags(cmd)(line)
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
 			app.NarrowPrecheck(result, a.part())

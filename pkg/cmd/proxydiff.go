@@ -15,11 +15,12 @@ import (
 )
 
 type proxyDiffFlags struct {
-	waiverFlags
-	target  app.PreviewTarget
-	preview xds.Options
-	files   bool
-	failOn  string
+	target    targetFlags
+	twin      twinFlags
+	workloads app.PreviewTarget
+	preview   xds.Options
+	files     bool
+	failOn    string
 }
 
 func (a *cli) proxyDiffCommand() *cobra.Command {
@@ -29,8 +30,15 @@ func (a *cli) proxyDiffCommand() *cobra.Command {
 		Short: "Show what each proxy would lose on the new revision, before any pod moves",
 		Long: `Ask the old and the new control plane what they would send to each workload, and compare.
 It changes nothing. Without a name it previews the whole namespace. With two pods or two files it compares
-their config dumps. -o wide adds field paths, -o diff a unified diff, and -o markdown suits a pull request.`,
-		Example: `  # Every workload of the mesh
+their config dumps. -o wide adds field paths, -o diff a unified diff, and -o markdown suits a pull request.
+
+With --to nothing need be installed: both versions of istiod run on this machine, as twins (Linux only).`,
+		Example: `  # Before any install: from the cluster, from a snapshot, or from manifests
+  kubectl meshupgrade proxy-diff -A --to 1.32.0 -f istio.yaml
+  kubectl meshupgrade proxy-diff -A --to 1.32.0 --snapshot prod.json.gz
+  kubectl meshupgrade proxy-diff -A --from 1.31.4 --to 1.32.0 --snapshot manifests/
+
+  # After canary: every workload of the mesh
   kubectl meshupgrade proxy-diff -A
 
   # One workload, line by line
@@ -53,12 +61,13 @@ their config dumps. -o wide adds field paths, -o diff a unified diff, and -o mar
 		},
 	}
 	flags := cmd.Flags()
-	f.bind(flags)
+	f.target.waiverFlags.bind(flags)
+	f.twin.bind(flags, &f.target)
 	bindUseTokens(flags, &f.preview)
-	flags.BoolVarP(&f.target.AllNamespaces, "all-namespaces", "A", false, "Preview the workloads of every namespace")
-	flags.StringVar(&f.target.Revision, "revision", "",
+	flags.BoolVarP(&f.workloads.AllNamespaces, "all-namespaces", "A", false, "Preview the workloads of every namespace")
+	flags.StringVar(&f.target.revision, "revision", "",
 		"The new side; defaults to the upgrade under way, or else the only other revision")
-	flags.StringVar(&f.target.FromRevision, "from-revision", "",
+	flags.StringVar(&f.target.fromRevision, "from-revision", "",
 		"The old side; defaults to the revision that the workloads use")
 	flags.BoolVar(&f.files, "files", false, "Compare two saved config dumps, JSON or YAML; - is standard input")
 	flags.BoolVar(&f.preview.Endpoints, "endpoints", false, "Compare endpoints too")
@@ -90,7 +99,7 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 			"use -n alone", len(args))
 	case slices.Contains(args, ""):
 		return errors.New("a name is empty; name a pod or a workload, or leave it out")
-	case len(args) > 0 && f.target.AllNamespaces:
+	case len(args) > 0 && f.workloads.AllNamespaces:
 		return errors.New("-A previews every workload, so it takes no name; leave out one of the two")
 	}
 	for _, name := range []string{"revision", "from-revision", "use-tokens", "exhaustive", "max-concurrent"} {
@@ -98,16 +107,16 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 			return fmt.Errorf("--%s is for previews, not for two pods or files; leave it out", name)
 		}
 	}
-	return nil
+	return f.twin.check(flags, &f.target, len(args) == 2)
 }
 
 func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (app.Diff, error) {
-	waivers, err := f.waivers(a.In)
+	target, err := f.target.target(a)
 	if err != nil {
 		return app.Diff{}, err
 	}
 	options := app.DiffOptions{
-		Options: f.preview, Waivers: waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
+		Options: f.preview, Waivers: target.Waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
 	}
 	if f.files {
 		var dumps [2]app.Dump
@@ -119,15 +128,19 @@ func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (a
 		}
 		return app.DiffFiles(dumps, options)
 	}
+	if len(args) == 1 {
+		f.workloads.Name = args[0]
+	}
+	if target.To.Known() {
+		return a.runTwin(cmd.Context(), f, target, options)
+	}
 	session, err := a.session()
 	if err != nil {
 		return app.Diff{}, err
 	}
-	switch len(args) {
-	case 2:
+	if len(args) == 2 {
 		return session.DiffPods(cmd.Context(), [2]string(args), options)
-	case 1:
-		f.target.Name = args[0]
 	}
-	return session.ProxyDiff(cmd.Context(), f.target, options)
+	f.workloads.Revision, f.workloads.FromRevision = target.Revision, target.FromRevision
+	return session.ProxyDiff(cmd.Context(), f.workloads, options)
 }

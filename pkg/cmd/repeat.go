@@ -16,14 +16,19 @@ var privateFlags = []string{
 	"set", "prometheus", "prometheus-matcher", "prometheus-query", "gate-command", "istioctl-mirror",
 }
 
-// sharedFlags returns a function that repeats the flags of one command which a sibling takes too.
-func sharedFlags(cmd *cobra.Command) func(sibling string) string {
-	return func(sibling string) string {
+// sharedFlags returns a function that repeats the flags of one command which a line of a sibling takes too.
+func sharedFlags(cmd *cobra.Command) func(line string) string {
+	return func(line string) string {
+		sibling, _, _ := strings.Cut(line, " ")
 		other, _, _ := cmd.Root().Find([]string{sibling}) // The root stands in for an unknown one.
 		var names []string
 		other.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
-			// The guide writes --to itself, and moves its one namespace in one wave.
-			if flag.Name != "to" && (flag.Name != "waves" || sibling != "canary") {
+			onTwin := strings.Contains(line, " --to ")
+			switch {
+			case flag.Name == "to", flag.Name == "fail-on": // The line has the one, and the other's words differ.
+			case sibling == "canary" && flag.Name == "waves": // The guide moves its one namespace in one wave.
+			case sibling == "proxy-diff" && (onTwin && flag.Name == "use-tokens" || !onTwin && onlyForTwin(flag)):
+			default:
 				names = append(names, flag.Name)
 			}
 		})

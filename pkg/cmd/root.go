@@ -123,12 +123,17 @@ func (a *cli) session() (*app.Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.sessionOn(client), nil
+}
+
+// sessionOn takes nil for a command that reads files.
+func (a *cli) sessionOn(client *kube.Client) *app.Session {
 	session := &app.Session{Cluster: client, IstioNamespace: a.istioNamespace, Support: a.catalog}
 	session.Report, session.ShowPlan = a.printer.Event, a.printer.Plan
 	if isTerminal(a.In) {
 		session.AgreeToDownload = a.confirm
 	}
-	return session, nil
+	return session
 }
 
 // part is the namespace that -n narrows a report to. The kubeconfig's own never does.

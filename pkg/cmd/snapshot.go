@@ -1,19 +1,15 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -21,8 +17,8 @@ import (
 func (a *cli) snapshotCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "snapshot [FILE]",
-		Short: "Save what precheck reads, to check it without the cluster",
-		Long: `Save what precheck reads, to check it without the cluster. It changes nothing.
+		Short: "Save what precheck and a twin read, to run them without the cluster",
+		Long: `Save what precheck and proxy-diff --to read, to run them without the cluster. It changes nothing.
 
 Secret data, the variables and command lines of applications, and credentials in Istio's config are left out.
 Without FILE the snapshot goes to standard output. A name that ends in .gz is compressed.`,
@@ -55,28 +51,12 @@ Without FILE the snapshot goes to standard output. A name that ends in .gz is co
 	}
 }
 
-// offlineFlags make precheck read files in place of a cluster.
-type offlineFlags struct {
-	paths       []string
-	kubeVersion string
-}
-
-func (f *offlineFlags) bind(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&f.paths, "snapshot", nil,
-		"Judge a snapshot or manifests, not the cluster: a file, a folder or -; repeatable")
-	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes version to assume with --snapshot")
-}
-
 // runPrecheck judges the files if there are any, and otherwise the cluster.
 func (a *cli) runPrecheck(
 	cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, programs live.Options,
 ) (*api.PrecheckReport, error) {
-	inputs := slices.Concat(offline.paths, flags.files, flags.waiveFiles)
-	switch {
-	case len(offline.paths) == 0 && offline.kubeVersion != "":
-		return nil, errors.New("--kube-version goes with --snapshot; a cluster tells its own version")
-	case len(slices.DeleteFunc(inputs, func(name string) bool { return name != "-" })) > 1:
-		return nil, errors.New("standard input can be read only once; give - to one flag, and files to the others")
+	if err := offline.check(flags.files, flags.waiveFiles); err != nil {
+		return nil, err
 	}
 	target, err := flags.target(a)
 	if err != nil {
@@ -95,19 +75,13 @@ func (a *cli) runPrecheck(
 		}
 		return session.Precheck(cmd.Context(), target, programs)
 	}
-	kube, err := optionalVersion("--kube-version", offline.kubeVersion)
-	if err != nil {
-		return nil, err
-	}
-	contents, err := repository.Read(offline.paths, a.In)
+	contents, err := offline.read(a.In)
 	if err != nil {
 		return nil, err
 	}
 	var seen []*snapshot.Snapshot
 	for _, v := range contents.Variants {
-		if seen = append(seen, v.Snapshot); kube.Known() {
-			v.Snapshot.KubeVersion = "v" + kube.String()
-		}
+		seen = append(seen, v.Snapshot)
 	}
 	if err := app.RequireNamespaceIn(a.part(), seen...); err != nil {
 		return nil, err

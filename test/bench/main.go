@@ -42,6 +42,7 @@ var suites = []suite{
 	{"startup", (*bench).startup},
 	{"read", (*bench).read},
 	{"proxy-diff", (*bench).proxyDiff},
+	{"twin", (*bench).twin},
 	{"promote", (*bench).promote},
 }
 

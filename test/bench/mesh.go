@@ -51,14 +51,19 @@ func (b *bench) startUpgrade(ctx context.Context) (*largeMesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = m.grow(ctx, b.deployments, 1); err == nil {
-		_, err = m.timed(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay,
-			"--istioctl", m.Programs.IstioctlNew, "--yes")()
-	}
-	if err != nil {
+	if err = m.growAndInstall(ctx, b.deployments); err != nil {
 		m.Stop()
 	}
 	return m, err
+}
+
+func (m *largeMesh) growAndInstall(ctx context.Context, deployments int) error {
+	if err := m.grow(ctx, deployments, 1); err != nil {
+		return err
+	}
+	_, err := m.timed(ctx, m.plugin, "canary", "--to", m.Programs.VersionNew, "-f", shop.Overlay,
+		"--istioctl", m.Programs.IstioctlNew, "--yes")()
+	return err
 }
 
 func workloadName(i int) (namespace, name string) {

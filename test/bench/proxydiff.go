@@ -86,8 +86,10 @@ func (m *largeMesh) istiodSeconds(ctx context.Context) (total float64, err error
 	return total, nil
 }
 
-func (m *largeMesh) previewAll(ctx context.Context) (cost, error) {
-	spent, output, err := measure(m.Command(ctx, m.plugin, "proxy-diff", "-A", "-o", "json"))
+func (m *largeMesh) previewAll(ctx context.Context, flags ...string) (cost, error) {
+	spent, output, err := measure(
+		m.Command(ctx, m.plugin, append([]string{"proxy-diff", "-A", "-o", "json"}, flags...)...),
+	)
 	var report api.ProxyDiffReport
 	if err == nil {
 		err = json.Unmarshal(output, &report)

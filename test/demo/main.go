@@ -47,6 +47,8 @@ func run(args []string) error {
 		cluster.Programs.Kubectl, "kubectl",
 		cluster.Programs.IstioctlOld, "$ISTIOCTL_OLD",
 		cluster.Programs.IstioctlNew, "$ISTIOCTL_NEW",
+		cluster.Programs.IstiodOld, "$ISTIOD_OLD",
+		cluster.Programs.IstiodNew, "$ISTIOD_NEW",
 	)
 	for _, act := range script(plugin, cluster.Programs) {
 		fmt.Printf("\n# %s", act.title)
@@ -80,6 +82,10 @@ func script(plugin string, p *lab.Programs) []act {
 		{"Ask what the upgrade would break", [][]string{
 			{plugin, "precheck", "--to", p.VersionNew, "-f", shop.Overlay, "--istioctl", p.IstioctlNew},
 		}},
+		{"See what it would send to each proxy, with nothing installed yet", [][]string{{
+			plugin, "proxy-diff", "-A", "--to", p.VersionNew, "-f", shop.Overlay, "--istioctl", p.IstioctlNew,
+			"--istiod", p.VersionOld + "=" + p.IstiodOld, "--istiod", p.VersionNew + "=" + p.IstiodNew,
+		}}},
 		{"Install the new control plane and move one namespace to it", [][]string{
 			write("canary", "--to", p.VersionNew, "-f", shop.Overlay, "--namespaces", shop.ByTag),
 		}},

@@ -177,6 +177,8 @@ func (l *Lab) Env() []string {
 		"KUBECONFIG=" + l.Kubeconfig,
 		"KUBECACHEDIR=" + l.path("clients", "cache"),
 		"PATH=" + l.path("clients") + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"ISTIOD_OLD=" + l.Programs.IstiodOld,
+		"ISTIOD_NEW=" + l.Programs.IstiodNew,
 		"ISTIOCTL_OLD=" + l.Programs.IstioctlOld,
 		"ISTIOCTL_NEW=" + l.Programs.IstioctlNew,
 		"CHARTS_OLD=" + l.Programs.ChartsOld,

@@ -17,6 +17,7 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.driver(live.Options{}).AddSharedConfig(ctx, seen)
 	for _, r := range snapshot.Resources() {
 		if reason := seen.Unseen(r); reason != "" {
 			s.info("recorded as unseen: %s", reason)

@@ -42,8 +42,11 @@ func (d *Driver) findIstioctl(ctx context.Context, version release.Version, requ
 	}
 	if !source.Download {
 		d.Info("istioctl %s is not at hand; it can be fetched from %s", version, download.Source())
-		agreed, err := d.AgreeToDownload(ctx,
-			fmt.Sprintf("Download istioctl %s, to upgrade %s?", version, d.Cluster.Name))
+		question := fmt.Sprintf("Download istioctl %s?", version)
+		if d.Holder != "" {
+			question = fmt.Sprintf("Download istioctl %s, to upgrade %s?", version, d.Cluster.Name)
+		}
+		agreed, err := d.AgreeToDownload(ctx, question)
 		if err != nil || !agreed {
 			return cmp.Or(err, missing)
 		}

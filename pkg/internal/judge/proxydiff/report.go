@@ -39,6 +39,7 @@ func (c *Comparison) Report() *api.ProxyDiffReport {
 	slices.SortFunc(report.Unknown, func(a, b api.Problem) int {
 		return cmp.Or(a.Object.Compare(b.Object), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Fix, b.Fix))
 	})
+	report.Unknown = slices.Compact(report.Unknown)
 	switch {
 	case reaches(report, api.RiskHigh):
 		report.Verdict = api.VerdictBlocked

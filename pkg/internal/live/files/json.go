@@ -221,7 +221,8 @@ func (s *stream) add(r *snapshot.Resource, object metav1.Object, in parent) erro
 		}
 		return fmt.Errorf("this %s has no metadata.name, so it is cut off or incomplete; add the name", r.Kind)
 	}
-	if !listed(r, object) {
+	// A snapshot also holds the ConfigMap that istiod names, whatever its labels.
+	if !listed(r, object) && (!in.saved || r != snapshot.ConfigMaps.Resource) {
 		return nil
 	}
 	if !in.saved {
@@ -269,7 +270,7 @@ func (s *stream) list(start int, in parent) error {
 			err = s.decoder.Decode(new(json.RawMessage))
 		}
 		if head.FormatVersion > formatVersion {
-			return fmt.Errorf("this snapshot has format %d, and this build reads format %d; "+
+			return fmt.Errorf("this snapshot has format %d, and this build reads up to format %d; "+
 				"update the plugin, or take the snapshot again with this build",
 				head.FormatVersion, formatVersion)
 		}

@@ -143,6 +143,7 @@ func Merge(contents ...*Content) (*snapshot.Snapshot, error) {
 		}
 	}
 	s := snapshot.New()
+	s.Format = last.FormatVersion
 	s.Cluster, s.KubeVersion, s.Manifests = last.Cluster, last.Kubernetes, last.FormatVersion == 0 && len(seen) == 0
 	for _, r := range snapshot.Resources() {
 		s.Set(r, slices.Collect(maps.Values(objects[r])))

@@ -124,7 +124,7 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		{"a: &a {<<: *a}", "deeper than"},
 		{strings.Repeat("[", 200) + "{}" + strings.Repeat("]", 200), "deeper than"},
 		{strings.Repeat("#", maxYAMLSize+1), "limit of 64 MiB"},
-		{strings.Replace(saved, `"formatVersion":1`, `"formatVersion":2`, 1), "update the plugin"},
+		{strings.Replace(saved, `"formatVersion":2`, `"formatVersion":3`, 1), "update the plugin"},
 		{strings.Replace(saved, `"objects":0`, `"objects":1`, 1), "should hold 1 objects"},
 	} {
 		_, err := read(c[0])

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -32,20 +31,24 @@ type redactor struct {
 	document   func(text string) string
 	// ownContainer is that of istiod or the CNI agent, while the object is one of theirs.
 	ownContainer string
+	// numbers counts the distinct values that were taken out, in the order in which they were met.
+	numbers map[string]int
 }
 
 func newRedactor() *redactor {
-	r := &redactor{credential: memoized(redact.Name), scrub: memoized(scrub)}
-	r.document = memoized(r.embedded)
+	r := &redactor{credential: memoized(redact.Name), numbers: map[string]int{}}
+	r.scrub, r.document = memoized(r.freeText), memoized(r.embedded)
 	return r
 }
 
 // place is what the keys above a value say about it.
 type place struct {
-	// untyped is set where no schema would refuse text in place of a number.
+	// untyped is set where no schema says that a number is no credential.
 	untyped bool
 	// secret is set below a key that names a credential, and header below one that holds headers.
 	secret, header bool
+	// item is set for a direct item of a list.
+	item bool
 }
 
 func (r *redactor) object(kind string, labels map[string]string, tree map[string]any) {
@@ -62,7 +65,7 @@ func (r *redactor) object(kind string, labels map[string]string, tree map[string
 			fields(tree["data"])[name] = ""
 		}
 	}
-	for name, value := range tree {
+	for name, value := range inOrder(tree) {
 		if data := fields(value); name == "data" && data != nil {
 			r.variables(data)
 		} else {
@@ -79,16 +82,17 @@ func (r *redactor) walk(name string, node any, at place) any {
 		return nil
 	case "pluginConfig", "key_values", "keyValues",
 		"includeAdditionalHeadersInCheck", "include_additional_headers_in_check":
-		return blank(node)
+		return r.blank(node)
 	}
 	switch value := node.(type) {
 	case string:
 		return r.text(name, value, at)
 	case json.Number, float64:
 		if at.untyped && r.credential(name) {
-			return snapshot.Redacted
+			return r.blank(node)
 		}
 	case []any:
+		at.item = true
 		for i, item := range value {
 			if name == "containers" || name == "initContainers" || name == "ephemeralContainers" {
 				r.container(fields(item))
@@ -105,7 +109,7 @@ func (r *redactor) text(name, value string, at place) string {
 	inline := strings.HasPrefix(name, "inline") || name == "value"
 	switch {
 	case (r.credential(name) || at.secret && inline) && !redact.Harmless(value):
-		return snapshot.Redacted
+		return r.standIn(value)
 	case strings.Contains(value, `"kty"`):
 		return r.scrub(value) // The private parts of a JSON Web Key have one-letter names.
 	case strings.HasPrefix(value, "{"), name == "value" && strings.Contains(value, "\n"):
@@ -130,14 +134,15 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 		delete(object, "message") // It may be the end of the container's log.
 	case name == "vmConfig":
 		for _, variable := range items(object["env"]) {
-			blankFields(fields(variable), "value")
+			r.blankFields(fields(variable), "value")
 		}
-	case at.header && (name == "set" || name == "add"):
-		blankHeaders(object)
+	// The Gateway API lists names and values, where Istio has a map.
+	case at.header && !at.item && (name == "set" || name == "add"):
+		r.blankHeaders(object)
 	case name == "headers" || name == "withoutHeaders" || name == "queryParams":
-		for header, match := range object {
+		for header, match := range inOrder(object) {
 			if !redact.RoutingHeader(header) {
-				blankFields(fields(match), "exact", "prefix", "regex")
+				r.blankFields(fields(match), "exact", "prefix", "regex")
 			}
 		}
 	}
@@ -147,21 +152,22 @@ func (r *redactor) mapping(name string, object map[string]any, at place) {
 		switch {
 		case subject == "":
 		case (at.header || strings.HasPrefix(subject, "request.headers[")) && !redact.RoutingHeader(subject):
-			blankFields(object, "value", "values", "notValues", "raw_value",
+			r.blankFields(object, "value", "values", "notValues", "raw_value",
 				"exact_match", "prefix_match", "string_match", "exactMatch", "stringMatch")
 		case r.credential(subject):
 			if value, _ := object["value"].(string); !redact.Harmless(value) {
-				object["value"] = snapshot.Redacted
+				object["value"] = r.standIn(value)
 			}
 		}
 	}
-	for key, value := range object {
+	at.item = false
+	for key, value := range inOrder(object) {
 		object[key] = r.walk(key, value, at)
 	}
 }
 
 func (r *redactor) annotations(annotations map[string]any) {
-	for name, value := range annotations {
+	for name, value := range inOrder(annotations) {
 		text, _ := value.(string)
 		switch {
 		case strings.Contains(name, "last-applied"):
@@ -177,7 +183,7 @@ func (r *redactor) annotations(annotations map[string]any) {
 
 // variables redacts a ConfigMap's data, in which each value may be a document.
 func (r *redactor) variables(data map[string]any) {
-	for name, value := range data {
+	for name, value := range inOrder(data) {
 		if text, ok := value.(string); ok && r.credential(name) {
 			data[name] = r.text(name, text, place{})
 		} else if ok {
@@ -190,12 +196,12 @@ func (r *redactor) variables(data map[string]any) {
 func (r *redactor) embedded(text string) string {
 	var tree map[string]any
 	if !strings.Contains(text, ":") || yaml.Unmarshal([]byte(text), &tree) != nil || tree == nil {
-		return scrub(text)
+		return r.scrub(text)
 	}
 	before := runtime.DeepCopyJSON(tree)
 	r.mapping("", tree, place{untyped: true})
 	// The text goes as well if it holds more than the tree does, such as a comment.
-	if reflect.DeepEqual(before, tree) && scrub(text) == text {
+	if reflect.DeepEqual(before, tree) && r.scrub(text) == text {
 		return text
 	}
 	marshal := yaml.Marshal
@@ -237,7 +243,7 @@ func (r *redactor) ownSettings(container map[string]any) {
 	for _, item := range items(container["env"]) {
 		// Old injectors copy the pod's annotations here.
 		if fields(item)["name"] == "ISTIO_METAJSON_ANNOTATIONS" {
-			blankFields(fields(item), "value")
+			r.blankFields(fields(item), "value")
 		}
 	}
 	for _, line := range [][]any{items(container["command"]), items(container["args"])} {
@@ -272,43 +278,6 @@ func evidenceIn(text string) []string {
 		return found
 	}
 	return []string{snapshot.Redacted}
-}
-
-func blankHeaders(headers map[string]any) {
-	for name := range headers {
-		if !redact.RoutingHeader(name) {
-			blankFields(headers, name)
-		}
-	}
-}
-
-func blankFields(object map[string]any, names ...string) {
-	for _, name := range names {
-		if value, set := object[name]; set {
-			object[name] = blank(value)
-		}
-	}
-}
-
-// blank replaces every text and number. Keys, switches and the matches for nothing and for anything stay.
-func blank(node any) any {
-	switch value := node.(type) {
-	case json.Number, float64:
-		return snapshot.Redacted
-	case string:
-		if value != "" && value != "*" {
-			return cmp.Or(filterName.FindString(value), snapshot.Redacted)
-		}
-	case []any:
-		for i := range value {
-			value[i] = blank(value[i])
-		}
-	case map[string]any:
-		for key := range value {
-			value[key] = blank(value[key])
-		}
-	}
-	return node
 }
 
 func fields(node any) map[string]any {

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	snapshotKind  = "Snapshot"
 )
 
@@ -52,11 +52,11 @@ func Write(to io.Writer, s *snapshot.Snapshot) error {
 	redactor := newRedactor()
 	head := header{
 		TypeMeta: api.Type(snapshotKind), FormatVersion: formatVersion,
-		Cluster: scrub(s.Cluster), Kubernetes: s.KubeVersion, Unseen: map[string]string{},
+		Cluster: redactor.scrub(s.Cluster), Kubernetes: s.KubeVersion, Unseen: map[string]string{},
 	}
 	for _, r := range snapshot.Resources() {
 		if reason := s.Unseen(r); reason != "" {
-			head.Unseen[key(r)] = scrub(reason)
+			head.Unseen[key(r)] = redactor.scrub(reason)
 		} else {
 			head.Seen = append(head.Seen, key(r))
 		}
@@ -94,12 +94,8 @@ func Redacted(r *snapshot.Resource, object metav1.Object) ([]byte, error) {
 
 // encode redacts the JSON and not the Go type, so that a new kind is covered from the start.
 func encode(r *snapshot.Resource, object metav1.Object, redactor *redactor) ([]byte, error) {
-	plain, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
 	var tree map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(plain))
+	decoder := json.NewDecoder(bytes.NewReader(snapshot.AsWritten(object)))
 	decoder.UseNumber()
 	if err := decoder.Decode(&tree); err != nil {
 		return nil, err

@@ -84,6 +84,20 @@ spec:
     - match: [{headers: {x: {exact: LEAK31}}, queryParams: {k: {exact: LEAK32}}}]
       headers: {request: {set: {x: LEAK33, host: KEEP11}}}
 ---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: h}
+spec:
+  rules:
+    - matches: [{path: {value: /KEEP201}, headers: [{name: KEEP202, value: LEAK201}],
+        queryParams: [{name: k, value: LEAK202}]}]
+      filters: [{requestHeaderModifier: {set: [{name: KEEP203, value: LEAK203}], add: [{name: x, value: LEAK204}]}}]
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: i, annotations: {nginx.ingress.kubernetes.io/auth-snippet: LEAK205}}
+spec: {rules: [{host: KEEP204}]}
+---
 apiVersion: security.istio.io/v1
 kind: AuthorizationPolicy
 metadata: {name: p}
@@ -131,6 +145,34 @@ func TestCredentialsGoAndEvidenceStays(t *testing.T) {
 	}
 	if snapshot.Pods.In(s)[0].Spec.Containers[0].Env[0].Value != "LEAK8" {
 		t.Error("Write changed its input")
+	}
+}
+
+func TestStandInsKeepTypesAndDifferences(t *testing.T) {
+	s, err := read(`
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: v}
+spec: {http: [{match: [{headers: {x: {exact: red}}}, {headers: {x: {exact: blue}}}, {headers: {x: {exact: red}}}]}]}
+---
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata: {name: f}
+spec: {configPatches: [{patch: {value: {password: 4711}}}]}
+`)
+	must(t, err)
+	s, err = read(written(t, s))
+	must(t, err)
+	var got []string
+	for _, match := range snapshot.VirtualServices.In(s)[0].Spec.GetHttp()[0].GetMatch() {
+		got = append(got, match.GetHeaders()["x"].GetExact())
+	}
+	if got[0] == "red" || got[0] == got[1] || got[0] != got[2] {
+		t.Errorf("red, blue and red became %q", got)
+	}
+	patch := snapshot.EnvoyFilters.In(s)[0].Spec.GetConfigPatches()[0].GetPatch().GetValue().AsMap()
+	if number, is := patch["password"].(float64); !is || number == 4711 {
+		t.Errorf("the number became %#v", patch["password"])
 	}
 }
 

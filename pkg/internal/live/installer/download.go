@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -46,18 +46,11 @@ type Download struct {
 // NewDownload checks the mirror, which holds VERSION/ASSET as Istio's release page does. It sends no request.
 func NewDownload(mirror string, version release.Version) (*Download, error) {
 	base, err := url.Parse(cmp.Or(mirror, os.Getenv(mirrorVariable), officialReleases))
-	if err != nil || base.Host == "" || !trustworthy(base) {
+	if err != nil || base.Host == "" || !child.Trustworthy(base) {
 		return nil, errors.New("the istioctl mirror must be an https:// address, " +
 			"because what it serves runs with your rights; correct --istioctl-mirror or " + mirrorVariable)
 	}
 	return &Download{Version: version, base: base, os: runtime.GOOS, arch: runtime.GOARCH}, nil
-}
-
-// trustworthy reports whether nobody on the way could swap both an archive and its checksum.
-func trustworthy(address *url.URL) bool {
-	host, _ := netip.ParseAddr(address.Hostname()) // A name gives the zero address, which is not loopback.
-	local := host.IsLoopback() || address.Hostname() == "localhost"
-	return address.Scheme == "https" || address.Scheme == "http" && local
 }
 
 // Source names the server, without any credential.
@@ -115,7 +108,7 @@ func (d *Download) get(ctx context.Context, name string, limit int, report progr
 		return nil, errors.Unwrap(err)
 	}
 	client := http.Client{CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if !trustworthy(next.URL) || len(earlier) == maxRedirects {
+		if !child.Trustworthy(next.URL) || len(earlier) == maxRedirects {
 			return errors.New("the server redirects to plain HTTP, or without end")
 		}
 		return nil
@@ -147,7 +140,6 @@ func (d *Download) get(ctx context.Context, name string, limit int, report progr
 	return nil, errors.New("the answer is far too large")
 }
 
-// store renames the program into place, so that a cut download leaves nothing that could be run.
 func (d *Download) store(asset string, archive []byte) (string, error) {
 	name := "istioctl"
 	if d.os == "windows" {
@@ -158,30 +150,14 @@ func (d *Download) store(asset string, archive []byte) (string, error) {
 		return "", fmt.Errorf("%s from %s: %w; use another --istioctl-mirror, or pass --istioctl PATH",
 			asset, d.Source(), err)
 	}
-	cache, err := cacheFolder()
+	cache, err := child.CacheFolder()
 	path := filepath.Join(cache, "istio-"+d.Version.String(), "bin", name)
 	if err == nil {
-		err = writeProgram(path, program)
+		err = child.Store(path, bytes.NewReader(program))
 	}
 	if err != nil {
 		return "", fmt.Errorf("saving istioctl in the cache: %w; "+
 			"make that folder writable, or pass --istioctl PATH", err)
 	}
 	return path, nil
-}
-
-func writeProgram(path string, program []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".download-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(program)
-	if err := errors.Join(err, file.Chmod(0o700), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

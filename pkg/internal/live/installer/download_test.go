@@ -19,6 +19,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -79,7 +80,7 @@ func emptyMachine(t *testing.T) string {
 	}
 	t.Setenv(istioctlVariable, "")
 	t.Chdir(t.TempDir())
-	cache, err := cacheFolder()
+	cache, err := child.CacheFolder()
 	must(t, err)
 	return cache
 }
@@ -172,7 +173,7 @@ func TestIstioctlIsLookedForInOrder(t *testing.T) {
 	c := &kube.Client{Name: "none", Config: &rest.Config{Host: "https://127.0.0.1:1"}}
 	place := func(dir, version string) string {
 		path := filepath.Join(dir, "istioctl")
-		must(t, writeProgram(path, reportingVersion(version)))
+		must(t, child.Store(path, bytes.NewReader(reportingVersion(version))))
 		return path
 	}
 	finds := func(flag, version string) {

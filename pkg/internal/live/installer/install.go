@@ -104,7 +104,11 @@ func (i *Istioctl) runWith(ctx context.Context, o *overlay.Overlay, args ...stri
 }
 
 func (i *Istioctl) generate(ctx context.Context, o *overlay.Overlay) ([]*unstructured.Unstructured, error) {
-	output, err := i.runWith(ctx, o, "manifest", "generate", "--cluster-specific")
+	args := []string{"manifest", "generate"}
+	if i.cluster != nil {
+		args = append(args, "--cluster-specific")
+	}
+	output, err := i.runWith(ctx, o, args...)
 	if err != nil {
 		return nil, err
 	}

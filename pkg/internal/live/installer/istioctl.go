@@ -4,13 +4,12 @@ package installer
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os/exec"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -33,15 +32,7 @@ func identify(ctx context.Context, path string, want release.Version, c *kube.Cl
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	var versions struct {
-		Client struct {
-			Version string `json:"version"`
-		} `json:"clientVersion"`
-	}
-	if err = decodeFrom(output, "{", &versions); err == nil {
-		i.Version, err = release.Parse(versions.Client.Version)
-	}
-	if err != nil {
+	if i.Version, err = child.ReportedVersion(output); err != nil {
 		return nil, fmt.Errorf("%s does not report an istioctl version", path)
 	}
 	if !want.Admits(i.Version) {
@@ -60,7 +51,7 @@ func (i *Istioctl) Precheck(
 	}
 	output, runErr := i.run(ctx, nil, args...)
 	var messages []precheck.IstioctlMessage
-	err := decodeFrom(output, "[", &messages)
+	err := child.DecodeFrom(output, "[", &messages)
 	switch {
 	case err == nil && len(messages) > 0:
 		// It exits with an error whenever it has a warning.
@@ -68,16 +59,7 @@ func (i *Istioctl) Precheck(
 	case runErr != nil:
 		return nil, runErr
 	case err != nil && len(bytes.TrimSpace(output)) > 0:
-		return nil, fmt.Errorf("cannot read the answer of istioctl x precheck: %s", tail(output))
+		return nil, fmt.Errorf("cannot read the answer of istioctl x precheck: %s", child.Tail(output))
 	}
 	return nil, nil
-}
-
-// decodeFrom decodes the JSON that begins a line with opening, skipping log lines around it.
-func decodeFrom[T any](output []byte, opening string, into *T) error {
-	start := strings.Index("\n"+string(output), "\n"+opening)
-	if start < 0 {
-		return errors.New("no JSON in the output")
-	}
-	return json.NewDecoder(bytes.NewReader(output[start:])).Decode(into)
 }

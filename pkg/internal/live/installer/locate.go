@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -58,7 +59,7 @@ func istioctlFolders(want release.Version) []string {
 	// Like exec.LookPath, never run what merely lies in the working folder.
 	relative := func(dir string) bool { return !filepath.IsAbs(dir) }
 	folders = append(folders, slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), relative)...)
-	if cache, err := cacheFolder(); err == nil {
+	if cache, err := child.CacheFolder(); err == nil {
 		folders = append(folders, unpackedReleases(cache, want)...)
 	}
 	return folders
@@ -78,9 +79,4 @@ func unpackedReleases(dir string, want release.Version) []string {
 	}
 	slices.SortStableFunc(folders, func(a, b string) int { return versions[b].Compare(versions[a]) })
 	return folders
-}
-
-func cacheFolder() (string, error) {
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "kubectl-meshupgrade"), err
 }

@@ -9,25 +9,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
-const (
-	tailLines     = 8
-	tailLineRunes = 500
-	// pipeGrace bounds the wait for a grandchild, such as a credential plugin, that keeps the output open.
-	pipeGrace = 2 * time.Second
-)
-
-var colorCode = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+// pipeGrace bounds the wait for a grandchild, such as a credential plugin, that keeps the output open.
+const pipeGrace = 2 * time.Second
 
 // program is one run of an installer.
 type program struct {
@@ -69,12 +61,12 @@ func runProgram(ctx context.Context, c *kube.Client, p program) ([]byte, error) 
 		command.Dir = dir
 	}
 	command.WaitDelay = pipeGrace
-	err = runTied(command)
+	err = child.RunTied(command)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if err != nil {
-		said := cmp.Or(tail(stderr.Bytes()), tail(stdout.Bytes()), "it printed nothing")
+		said := cmp.Or(child.Tail(stderr.Bytes()), child.Tail(stdout.Bytes()), "it printed nothing")
 		return stdout.Bytes(), fmt.Errorf("%s failed (%w): %s", p.name, err, said)
 	}
 	return stdout.Bytes(), nil
@@ -116,29 +108,4 @@ func (i *Istioctl) impersonation() ([]string, error) {
 func redirects(entry string) bool {
 	key, _, _ := strings.Cut(strings.ToUpper(entry), "=")
 	return strings.HasPrefix(key, "ISTIOCTL_") || strings.HasPrefix(key, "HELM_KUBE") || key == "KUBERNETES_MASTER"
-}
-
-// tail keeps the end of a program's output as plain text without credentials, from its last error on if it names one.
-func tail(output []byte) string {
-	var lines []string
-	for line := range strings.Lines(redact.Text(colorCode.ReplaceAllString(string(output), ""))) {
-		line = strings.TrimSpace(strings.Map(printable, line))
-		if strings.HasPrefix(line, "Error: ") {
-			lines, line = nil, strings.TrimPrefix(line, "Error: ")
-		}
-		if runes := []rune(line); len(runes) > tailLineRunes {
-			line = string(runes[:tailLineRunes]) + "..."
-		}
-		if line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return strings.Join(lines[max(0, len(lines)-tailLines):], "\n")
-}
-
-func printable(r rune) rune {
-	if unicode.IsPrint(r) {
-		return r
-	}
-	return ' '
 }

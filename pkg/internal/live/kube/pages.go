@@ -47,7 +47,7 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 	if whole && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
 		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, builtInItems
 	}
-	if r == snapshot.CRDs.Resource {
+	if r == snapshot.CRDs.Resource || r == snapshot.RemoteSecrets.Resource {
 		accept = metadataOnly
 	}
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

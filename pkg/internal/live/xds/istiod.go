@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -21,6 +22,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/standin"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -40,9 +42,12 @@ const (
 type istiod struct {
 	*mesh.Revision
 	cluster *kube.Client
-	pods    []*corev1.Pod
+	// pods is empty for a twin.
+	pods []*corev1.Pod
 	// tokens is nil where plaintext is served.
 	tokens *tokens
+	// twin is nil for an istiod in the cluster.
+	twin Twin
 
 	injector  *http.Transport
 	injectURL string
@@ -89,17 +94,21 @@ func connect(
 		TLSClientConfig: trust, MaxIdleConnsPerHost: options.Concurrency, MaxConnsPerHost: options.Concurrency,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return d.dial(ctx, webhookPort) },
 	}
-	d.conn, err = grpc.NewClient("passthrough:///"+trust.ServerName,
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return d.dial(ctx, port) }),
-		grpc.WithTransportCredentials(security),
+	dial := func(ctx context.Context, _ string) (net.Conn, error) { return d.dial(ctx, port) }
+	return d, d.open(trust.ServerName, decoder, options,
+		grpc.WithContextDialer(dial), grpc.WithTransportCredentials(security))
+}
+
+func (d *istiod) open(target string, decoder *envoy.Decoder, options Options, way ...grpc.DialOption) (err error) {
+	d.conn, err = grpc.NewClient("passthrough:///"+target, append(way,
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, MaxDelay: readTimeout},
 			MinConnectTimeout: readTimeout,
 		}),
 		grpc.WithInitialWindowSize(window), grpc.WithInitialConnWindowSize(window),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswer)))...)
 	d.reader = reader{conn: d.conn, decoder: decoder, endpoints: options.Endpoints}
-	return d, err
+	return err
 }
 
 func (d *istiod) close() {
@@ -166,6 +175,12 @@ func (d *istiod) ask(request func() error) error {
 	var failure error = &Error{
 		fmt.Sprintf("istiod of revision %s: %v", d.Name, err),
 		"look at the pods and logs of " + d.Ref().String() + ", then try again",
+	}
+	if d.twin != nil {
+		failure = &Error{
+			fmt.Sprintf("the twin of revision %s: %v", d.Name, cmp.Or(d.twin.Ended(), err)),
+			standin.LookLive,
+		}
 	}
 	if errors.Is(err, errLost) {
 		d.lost.Store(&failure)

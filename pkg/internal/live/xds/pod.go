@@ -19,20 +19,6 @@ const (
 	overridesAnnotation = "proxy.istio.io/overrides"
 )
 
-// livePod returns a pod that stands for the workload's next ones, or nil. Given its name, istiod looks up
-// the locality and the named ports that metadata cannot tell it.
-func livePod(w *mesh.Workload) *corev1.Pod {
-	template := labels.SelectorFromValidatedSet(w.Template.Labels)
-	var first *corev1.Pod
-	for _, pod := range w.Pods {
-		if pod.DeletionTimestamp == nil && template.Matches(labels.Set(pod.Labels)) &&
-			(first == nil || pod.Name < first.Name) {
-			first = pod
-		}
-	}
-	return first
-}
-
 // throughInjector also holds for the gateways of istioctl or istiod that leave their proxy to the injector.
 func throughInjector(w *mesh.Workload) bool { return w.Injected() || w.AsksForProxy() }
 

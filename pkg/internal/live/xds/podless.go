@@ -27,7 +27,7 @@ const startAPod = "start one pod of it, and try again"
 func missesServices(
 	m *mesh.Mesh, w *mesh.Workload, podLabels labels.Set, versions [2]release.Version, configs [2]*envoy.Config,
 ) (missed [2]bool) {
-	if livePod(w) != nil {
+	if w.CurrentPod() != nil {
 		return missed
 	}
 	ports := servicePorts(m, w.Ref.Namespace, podLabels)

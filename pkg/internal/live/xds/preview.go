@@ -78,6 +78,10 @@ func Preview(ctx context.Context, c *kube.Client, request Request, comparison *p
 		defer d.close()
 		p.istiods[i] = d
 	}
+	return p.run(ctx, comparison)
+}
+
+func (p *previewer) run(ctx context.Context, comparison *proxydiff.Comparison) error {
 	var mu sync.Mutex
 	count := progress.Event{Kind: progress.Count, Message: "Previewing workloads", Total: len(p.Workloads)}
 	var workers errgroup.Group
@@ -108,12 +112,16 @@ func unseen(comparison *proxydiff.Comparison, workloads []*mesh.Workload, err er
 
 func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, comparison *proxydiff.Comparison) {
 	subject, partly, err := p.preview(ctx, group[0])
+	for _, w := range group {
+		subject.Workloads = append(subject.Workloads, w.Ref)
+	}
+	if refused, alone := errors.AsType[refusedByTarget](err); alone {
+		comparison.RefusedPod(subject.Workloads, refused.problem.Reason)
+		return
+	}
 	if err == nil {
-		for _, w := range group {
-			subject.Workloads = append(subject.Workloads, w.Ref)
-		}
 		comparison.Add(subject)
-		err = cmp.Or(p.blindSpot(group[0]), partly)
+		err = partly
 	}
 	if err != nil {
 		unseen(comparison, group, err)
@@ -124,11 +132,14 @@ func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, co
 func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (_ proxydiff.Subject, partly, err error) {
 	var pods [2]*corev1.Pod
 	var identities [2]*proxyIdentity
-	err = both(func(side int) (err error) {
-		pods[side], identities[side], err = p.identify(ctx, w, p.istiods[side])
-		return err
+	var errs [2]error
+	err = both(func(side int) error {
+		pods[side], identities[side], errs[side] = p.identify(ctx, w, p.istiods[side])
+		return errs[side]
 	})
-	if err != nil {
+	if refused, is := errors.AsType[refusal](errs[1]); is && errs[0] == nil && p.twins() {
+		return proxydiff.Subject{}, nil, refusedByTarget(refused)
+	} else if err != nil {
 		return proxydiff.Subject{}, nil, err
 	}
 	// A change that has reached only one istiod would look like the new revision's doing.
@@ -145,7 +156,9 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (_ proxydiff.
 			break
 		}
 	}
-	if err := p.checkOwnership(w, configs); err != nil {
+	if p.twins() {
+		partly = checkServes(p.Mesh, w, configs)
+	} else if err := p.checkOwnership(w, configs); err != nil {
 		return proxydiff.Subject{}, nil, err
 	}
 	missed := missesServices(p.Mesh, w, pods[0].Labels, [2]release.Version{p.Old.Version, p.New.Version}, configs)
@@ -162,9 +175,12 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (_ proxydiff.
 	subject := proxydiff.Subject{
 		Labels: pods[1].Labels, Role: identities[1].role, OldMetadata: identities[0].metadata,
 		NewMetadata: identities[1].metadata,
-		Old:         p.withoutAddress(configs[0]), New: p.withoutAddress(configs[1]),
+		Old:         p.withoutAddress(w, configs[0]), New: p.withoutAddress(w, configs[1]),
 	}
-	if live := livePod(w); live != nil {
+	if !p.twins() {
+		partly = cmp.Or(p.blindSpot(w), partly)
+	}
+	if live := w.CurrentPod(); live != nil {
 		subject.Labels = live.Labels
 	}
 	if throughInjector(w) {
@@ -198,8 +214,8 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 	if err != nil {
 		return nil, nil, err
 	}
-	at := place{name: previewName, addresses: p.spare.like(d.pods[0])}
-	if live := livePod(w); live != nil {
+	at := place{name: previewName, addresses: p.addresses(w)}
+	if live := w.CurrentPod(); live != nil {
 		at.name, at.node = live.Name, live.Spec.NodeName
 		running := mesh.ProxyVersion(live)
 		if d.Revision == p.Old && mesh.RevisionOf(live) == d.Name && running.Known() {
@@ -219,9 +235,25 @@ func (p *previewer) identify(ctx context.Context, w *mesh.Workload, d *istiod) (
 	return pod, identity, err
 }
 
-func (p *previewer) withoutAddress(config *envoy.Config) *envoy.Config {
-	config.Identity.IPs = p.spare.like(p.istiods[0].pods[0])
+func (p *previewer) withoutAddress(w *mesh.Workload, config *envoy.Config) *envoy.Config {
+	config.Identity.IPs = p.addresses(w)
 	return config.Anonymous()
+}
+
+// addresses are those that a preview poses with. No proxy is connected to a twin, so there a pod's own will do.
+func (p *previewer) addresses(w *mesh.Workload) (own []string) {
+	if !p.twins() {
+		return p.spare.like(p.istiods[0].pods[0])
+	}
+	if pod := w.CurrentPod(); pod != nil {
+		for _, address := range pod.Status.PodIPs {
+			own = append(own, address.IP)
+		}
+	}
+	if own == nil {
+		return []string{p.spare.v4}
+	}
+	return own
 }
 
 // checkOwnership catches the releases that send nothing to a Gateway until they own it.

@@ -40,7 +40,7 @@ func fingerprint(w *mesh.Workload) (key [sha256.Size]byte, shareable bool) {
 	}
 	hash := sha256.New()
 	parts := []any{w.Ref.Namespace, w.Ref.Kind, w.Template.Labels, w.Template.Annotations, w.Sample(w.Template).Spec}
-	if pod := livePod(w); pod != nil {
+	if pod := w.CurrentPod(); pod != nil {
 		parts = append(parts, pod.Labels, pod.Spec.NodeName, len(pod.Status.PodIPs), mesh.RevisionOf(pod),
 			mesh.ProxyVersion(pod).String())
 	}

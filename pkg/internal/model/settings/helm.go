@@ -89,11 +89,12 @@ func (r *Release) Carried(to string) *overlay.Overlay {
 }
 
 // Unpinned returns values without what ties them to version from.
-// A variant or a mirror in a pin is kept, with the version replaced.
-func Unpinned(values *overlay.Overlay, from, to string) *overlay.Overlay {
+// A variant or a mirror in a pin is kept, with the version replaced. Under leads to the values, if they are nested.
+func Unpinned(values *overlay.Overlay, from, to string, under ...string) *overlay.Overlay {
 	// A pin may be to another version than the chart's.
 	version := regexp.MustCompile(regexp.QuoteMeta(from) + `\b|1\.\d\d\.\d+`)
 	for _, path := range tagPaths {
+		path = slices.Concat(under, path)
 		tag, _, _ := strings.Cut(values.Text(path...), "@")
 		if pinned := version.FindString(tag); pinned != "" && pinned != tag {
 			values = values.With(strings.Replace(tag, pinned, to, 1), path...)
@@ -102,6 +103,7 @@ func Unpinned(values *overlay.Overlay, from, to string) *overlay.Overlay {
 		}
 	}
 	for _, path := range imagePaths {
+		path = slices.Concat(under, path)
 		image := values.Text(path...)
 		if pinned := version.FindString(image[strings.LastIndex(image, "/")+1:]); pinned != "" {
 			values = values.With(WithVersion(image, pinned, to), path...)

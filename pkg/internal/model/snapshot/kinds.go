@@ -23,6 +23,8 @@ type Config[Spec any] struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              Spec `json:"spec"`
+
+	source Source
 }
 
 // IstioConfig is an object of any kind in IstioResources.

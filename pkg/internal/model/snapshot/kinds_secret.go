@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// SecretKeys is a Secret of which decoding keeps only the name, the labels and the names of the keys.
+// SecretKeys is a Secret of which decoding keeps only the name, the mark of a remote cluster and the names of the keys.
 type SecretKeys struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -17,7 +17,6 @@ type SecretKeys struct {
 // UnmarshalJSON drops annotations too, since deploy tools keep copies of the whole object there.
 func (s *SecretKeys) UnmarshalJSON(text []byte) error {
 	var secret struct {
-		metav1.TypeMeta
 		Metadata struct {
 			Namespace, Name string
 			Labels          map[string]string
@@ -28,11 +27,11 @@ func (s *SecretKeys) UnmarshalJSON(text []byte) error {
 		return err
 	}
 	*s = SecretKeys{
-		secret.TypeMeta,
-		metav1.ObjectMeta{
-			Namespace: secret.Metadata.Namespace, Name: secret.Metadata.Name, Labels: secret.Metadata.Labels,
-		},
-		map[string]string{},
+		metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		metav1.ObjectMeta{Namespace: secret.Metadata.Namespace, Name: secret.Metadata.Name}, map[string]string{},
+	}
+	if value, set := secret.Metadata.Labels[remoteLabel]; set {
+		s.Labels = map[string]string{remoteLabel: value}
 	}
 	for _, values := range []map[string]json.RawMessage{secret.Data, secret.StringData} {
 		for key := range values {
@@ -47,7 +46,9 @@ var CACerts = define[SecretKeys](Resource{
 	Version: "v1", Kind: "Secret", Plural: "secrets", Name: "cacerts", OnDemand: true,
 })
 
-// RemoteSecrets holds the Secrets through which istiod reaches other clusters.
+const remoteLabel = "istio/multiCluster"
+
+// RemoteSecrets are those through which istiod reads other clusters. Only their names are asked for.
 var RemoteSecrets = define[SecretKeys](Resource{
-	Version: "v1", Kind: "Secret", Plural: "secrets", Selector: "istio/multiCluster=true", OnDemand: true,
+	Version: "v1", Kind: "Secret", Plural: "secrets", Selector: remoteLabel + "=true", OnDemand: true,
 })

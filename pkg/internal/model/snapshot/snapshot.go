@@ -17,6 +17,8 @@ type Snapshot struct {
 	KubeVersion string
 	// Manifests is set where the objects are what a team wrote. No kind is then seen in full.
 	Manifests bool
+	// Format is that of the saved snapshot that was read, or 0.
+	Format int
 
 	objects map[*Resource][]metav1.Object
 	unseen  map[*Resource]string

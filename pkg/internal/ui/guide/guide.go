@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
@@ -19,9 +20,11 @@ type Guide struct {
 	Session *app.Session
 	// Command holds the flags, for every step.
 	Command app.Command
-	// FlagsFor repeats those of the guide's flags that a single command takes too.
+	// FlagsFor repeats those of the guide's flags that a command line takes too.
 	FlagsFor func(command string) string
 	Printer  *report.Printer
+	// Twin holds the programs for a preview before the install.
+	Twin live.TwinTools
 	// Ask returns the next line that the operator types.
 	Ask func(ctx context.Context, question string) (string, error)
 
@@ -30,7 +33,9 @@ type Guide struct {
 	previewed bool
 	// goingBack is set while the question is whether to roll back.
 	goingBack bool
-	exitCode  int
+	// mayTwin is set while the question is whether to install.
+	mayTwin  bool
+	exitCode int
 }
 
 // The operator's answers that end a step.
@@ -117,8 +122,7 @@ func withoutNext(status *api.StatusReport) *api.StatusReport {
 
 // announce says what a step does, and gives the command line that would do the same.
 func (g *Guide) announce(title, text, command string) {
-	name, _, _ := strings.Cut(command, " ")
-	g.Printer.Explain(title, text, command+g.FlagsFor(name))
+	g.Printer.Explain(title, text, command+g.FlagsFor(command))
 }
 
 func (g *Guide) farewell() {
@@ -136,6 +140,9 @@ func (g *Guide) offer(ctx context.Context, action string, details func() error) 
 	if !canRollBack {
 		choices = "[c]ontinue, [d]etails, [q]uit"
 	}
+	if g.mayTwin {
+		choices = "[p]review first, " + choices
+	}
 	for {
 		answer, err := g.ask(ctx, action+" on "+g.status.Cluster+"?\n"+choices+":")
 		switch answer = strings.ToLower(answer); {
@@ -147,6 +154,10 @@ func (g *Guide) offer(ctx context.Context, action string, details func() error) 
 			return errQuit
 		case canRollBack && (answer == "r" || answer == "roll back" || answer == "rollback"):
 			return errRollBack
+		case g.mayTwin && (answer == "p" || answer == "preview"):
+			if details, err = g.previewOnTwins(ctx); err != nil {
+				return err
+			}
 		case answer == "d", answer == "details":
 			if err := details(); err != nil {
 				return err

@@ -61,7 +61,11 @@ func (g *Guide) begin(ctx context.Context) (err error) {
 		return g.offer(ctx, "Check again", details)
 	}
 	g.exitCode = api.ExitOK
-	if err := g.offer(ctx, "Plan the install of Istio "+findings.To, details); err != nil {
+	if g.mayTwin = app.TwinsRunHere(); g.mayTwin {
+		g.Printer.Explain("", "A preview shows what each proxy would get, and installs nothing.", "")
+	}
+	err = g.offer(ctx, "Plan the install of Istio "+findings.To, details)
+	if g.mayTwin = false; err != nil {
 		return err
 	}
 	return g.install(ctx)
@@ -113,28 +117,6 @@ func (g *Guide) install(ctx context.Context) error {
 		"This installs the new control plane beside the old one. No pod, tag or gateway moves.", command)
 	options := g.commandFor(command)
 	return g.write(ctx, "Install it", nil, options)
-}
-
-func (g *Guide) preview(ctx context.Context) error {
-	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, "+
-		"and compares. It changes nothing.", "proxy-diff -A")
-	diff, err := g.Session.ProxyDiff(ctx, app.PreviewTarget{AllNamespaces: true},
-		app.DiffOptions{Options: g.Command.IO.Preview, Waivers: g.Command.Waivers, FailOn: api.RiskHigh})
-	details := func() error { return nil }
-	if err != nil && ctx.Err() == nil {
-		g.Printer.Error(err)
-	} else if err == nil {
-		diff.Report.Next, details = "", func() error { return g.Printer.Wide().ProxyDiff(diff.Report) }
-		if err := g.Printer.ProxyDiff(diff.Report); err != nil {
-			return err
-		}
-	}
-	if diff.ExitCode != api.ExitOK {
-		g.Printer.Explain("", "The workloads named above will not be moved until that is fixed, "+
-			"or accepted with --waive proxy-diff:ID.", "")
-	}
-	g.previewed = true
-	return g.offer(ctx, "Go on to moving workloads", details)
 }
 
 func (g *Guide) tryNamespace(ctx context.Context) error {

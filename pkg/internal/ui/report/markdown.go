@@ -107,6 +107,9 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 		}
 		m.table([]string{"Istio", "Rule", "Change", "What to do"}, rows)
 	}
+	if r.Preview != "" {
+		m.block("**To see what each proxy would get:** %s", code(r.Preview))
+	}
 	if r.Next != "" {
 		m.block("**Next:** %s", plain(r.Next))
 	}

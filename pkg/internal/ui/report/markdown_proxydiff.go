@@ -14,6 +14,7 @@ const (
 	changesShare = 32_000
 	unknownShare = 10_000
 	patchesShare = 6_000
+	standInShare = 6_000
 	longestCode  = 400
 )
 
@@ -27,9 +28,14 @@ func proxyDiffMarkdown(r *api.ProxyDiffReport) string {
 		func(rest []api.ProxyChange) string { return changeTally(&api.ProxyDiffReport{Changes: rest}) })
 	boundedSection(&m, "Not compared, so not known to be safe", unknownShare,
 		groupBy(r.Unknown, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }), unknownItem,
-		func(rest [][]api.Problem) string { return plural(len(slices.Concat(rest...)), "workload") + "." })
+		func(rest [][]api.Problem) string { return plural(len(slices.Concat(rest...)), unknownNoun(r)) + "." })
 	boundedSection(&m, "EnvoyFilter patches", patchesShare, differingFirst(r.Patches), patchItem,
 		func(rest []api.PatchCheck) string { return fmt.Sprintf("%d of %d patches.", len(rest), len(r.Patches)) })
+	if twin := r.Twin; twin != nil {
+		m.block("Both sides are twins, of Istio %s and %s.", code(twin.From), code(twin.To))
+		boundedSection(&m, "Stand-ins", standInShare, twin.StandIns, code,
+			func(rest []string) string { return plural(len(rest), "stand-in") + "." })
+	}
 	if r.Next != "" {
 		m.block("**Next:** %s", code(r.Next))
 	}

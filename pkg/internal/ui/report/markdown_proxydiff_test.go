@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,6 +24,7 @@ func proxyDiffOf(text string, n int) *api.ProxyDiffReport {
 		r.Unknown = append(r.Unknown, api.Problem{Object: object, Reason: strconv.Itoa(i) + text, Fix: text})
 		r.Patches = append(r.Patches, api.PatchCheck{Filter: object, Old: "yes", New: "yes", Why: text})
 	}
+	r.Twin = &api.Twin{From: text, To: text, StandIns: slices.Repeat([]string{text}, n)}
 	r.Changes[n-1].Risk, r.Patches[n-1].New = api.RiskHigh, api.AppliesNo
 	return r
 }
@@ -63,10 +65,11 @@ func TestACommentFitsAndCountsWhatIsLeftOut(t *testing.T) {
 		sections := strings.Split(out, "\n## ")
 		rest := func(section int) int { return n - strings.Count(sections[section], "\n- ") }
 		for section, wants := range [][]string{
-			{"2000 changes: 1 high, 1999 medium. 2000 workloads unknown."},
+			{"2000 changes: 1 high, 1999 medium. 2000 objects unknown."},
 			{"\n\n- **high** `1999`", fmt.Sprintf("comment:** %d changes: %[1]d medium.", rest(1))},
-			{"\n- `", fmt.Sprintf("comment:** %d workloads.", rest(2))},
-			{"on new: `no`", fmt.Sprintf("comment:** %d of 2000 patches.", rest(3)), "**Next:**"},
+			{"\n- `", fmt.Sprintf("comment:** %d objects.", rest(2))},
+			{"on new: `no`", fmt.Sprintf("comment:** %d of 2000 patches.", rest(3))},
+			{"\n- `", fmt.Sprintf("comment:** %d stand-ins.", rest(4)), "**Next:**"},
 		} {
 			for _, want := range wants {
 				if !strings.Contains(sections[section], want) {

@@ -31,6 +31,9 @@ func (p *Printer) Precheck(r *api.PrecheckReport, failOn api.Severity) error {
 	}
 	return p.result(r, func(g *page) {
 		g.precheck(r)
+		if r.Preview != "" {
+			g.line(g.paint(strong, "Next, to see what each proxy would get:") + " " + escape(r.Preview+g.clusterFlags))
+		}
 		g.next(r.Next)
 	})
 }

@@ -38,6 +38,9 @@ func stoppedByProxyDiff(r *api.RunReport) bool {
 func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
 	cluster, compared := labelled(" on ", r.Cluster, ""), plural(r.Compared, "workload")
 	g.heading(fmt.Sprintf("Proxy config %s -> %s%s: %s compared", r.From, r.To, cluster, compared))
+	if r.Twin != nil {
+		g.paragraph("", "Both sides are twins on this machine, of Istio "+r.Twin.From+" and "+r.Twin.To+".")
+	}
 	var own, release []api.ProxyChange
 	for _, c := range riskiestFirst(r.Changes) {
 		if c.ReleaseWide && riskRank(c.Risk) > 0 && !g.wide && !diffs {
@@ -57,8 +60,20 @@ func (g *page) proxyDiff(r *api.ProxyDiffReport, diffs bool) {
 	g.releaseChanges(release)
 	g.patches(r.Patches)
 	g.problems("Not compared, so not known to be safe:", r.Unknown)
+	g.standIns(r.Twin)
 	g.gap()
 	g.paragraph("", changeTally(r))
+}
+
+func (g *page) standIns(twin *api.Twin) {
+	if twin == nil || len(twin.StandIns) == 0 {
+		return
+	}
+	g.gap()
+	g.heading("Stand-ins for what the twins lacked:")
+	for _, standIn := range twin.StandIns {
+		g.paragraph("  - ", standIn)
+	}
 }
 
 // risks is in order, worst first.
@@ -186,11 +201,19 @@ func (g *page) patches(patches []api.PatchCheck) {
 	g.table([]string{"ENVOYFILTER", "PATCH", "ON OLD", "ON NEW", "WHY"}, rows)
 }
 
+// unknownNoun allows for a twin, which also cannot tell about config and files.
+func unknownNoun(r *api.ProxyDiffReport) string {
+	if r.Twin != nil {
+		return "object"
+	}
+	return "workload"
+}
+
 // changeTally gives "3 changes: 1 high, 2 low."
 func changeTally(r *api.ProxyDiffReport) string {
 	unknown := ""
 	if len(r.Unknown) > 0 {
-		unknown = " " + plural(len(r.Unknown), "workload") + " unknown."
+		unknown = " " + plural(len(r.Unknown), unknownNoun(r)) + " unknown."
 	}
 	unknown += labelled(" Not compared, as only one file holds that kind: ", strings.Join(r.LeftOut, ", "), ".")
 	switch {

@@ -18,8 +18,9 @@ var versionRules = []precheck.Rule{
 	{
 		ID: "target-unknown", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: supportedReleases,
 		Summary: "This build has no facts about the target release, so it cannot tell what that changes.",
-		Fix:     "Update the plugin, or read that release's upgrade notes and waive this rule.",
-		Match:   targetUnknown,
+		Fix: "Update the plugin. Or see what each proxy would get with proxy-diff -A --to VERSION, which needs " +
+			"no facts; then read that release's upgrade notes, and waive this rule.",
+		Match: targetUnknown,
 	},
 	{
 		ID: "kubernetes-range", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall, Source: supportedReleases,

@@ -1,4 +1,4 @@
-package installer
+package child
 
 import (
 	"os/exec"
@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// runTied runs a command that dies with the plugin, so that it cannot go on writing without the lock.
-func runTied(command *exec.Cmd) error {
+// RunTied runs a command that dies with the plugin, so that none goes on without it.
+func RunTied(command *exec.Cmd) error {
 	// The signal follows the thread that started the child, not the process.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
