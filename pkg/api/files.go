@@ -39,6 +39,7 @@ const (
 	SkipLeftOut    SkipReason = "left-out"
 	SkipNoManifest SkipReason = "no-manifest"
 	SkipNotEntered SkipReason = "not-entered"
+	SkipOverridden SkipReason = "overridden"
 )
 
 // SkippedFile is a file, a folder, or the part of a file that begins at Line.

@@ -211,7 +211,8 @@ func TestObjectsOfOneName(t *testing.T) {
 			found: []string{pinned + "(a.yaml:2)"}},
 		{name: "equal copies", files: tree{"a/f.yaml": pinnedFilter, "b/f.yaml": pinnedFilter}, args: from, exit: 3,
 			found: []string{pinned + "(a/f.yaml:2)", pinned + "(b/f.yaml:2)"}, says: `"variants": 1`},
-		{name: "a later argument overrides", files: two, args: from + "--snapshot prod --snapshot staging"},
+		{name: "a later argument overrides", files: two, args: from + "--snapshot prod --snapshot staging",
+			skipped: []string{"prod/f.yaml overridden"}},
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 var (
@@ -134,6 +135,7 @@ func Join(reports []*api.PrecheckReport, files *api.Files, waivers Waivers, extr
 			joined.Findings[i].Objects = slices.Compact(objects)
 		}
 	}
+	joined.Findings = worstOnly(joined.Findings)
 	for i, f := range joined.Findings {
 		// A base with many overlays is still one place to edit.
 		joined.Findings[i].Objects = slices.CompactFunc(f.Objects, func(a, b api.Object) bool {
@@ -149,4 +151,30 @@ func Join(reports []*api.PrecheckReport, files *api.Files, waivers Waivers, extr
 	slices.SortStableFunc(joined.Findings, worstFirst)
 	joined.Verdict = verdict(joined.Findings)
 	return &joined
+}
+
+// worstOnly names an object once where variants say the same of it with different severities.
+func worstOnly(findings []api.Finding) []api.Finding {
+	kept := []api.Finding{}
+	for _, f := range findings {
+		named := len(f.Objects)
+		f.Objects = slices.DeleteFunc(slices.Clone(f.Objects), func(object api.Object) bool {
+			return slices.ContainsFunc(findings, func(worse api.Finding) bool {
+				return worse.Rule == f.Rule && rank(worse.Severity) > rank(f.Severity) && worse.Summary == f.Summary &&
+					worse.Waived == f.Waived && slices.ContainsFunc(worse.Objects, func(other api.Object) bool {
+					other.BuiltBy = object.BuiltBy
+					return other == object
+				})
+			})
+		})
+		if named == 0 || len(f.Objects) > 0 {
+			kept = append(kept, f)
+		}
+	}
+	return kept
+}
+
+// Unfilled reports whether a manifest's value holds a variable, so that its spelling says nothing yet.
+func Unfilled(s *snapshot.Snapshot, value string) bool {
+	return s.Manifests && strings.Contains(value, "${")
 }

@@ -203,6 +203,11 @@ func misspelt(t api.TypeMeta) bool {
 		if resembles(kind.Group, kind.Kind) || resembles(kind.Group, kind.Kind+"List") {
 			return true
 		}
+		// Each of Istio's kinds is in one of its groups only.
+		if strings.HasSuffix(kind.Group, ".istio.io") && strings.HasSuffix(groupOf(t), "istio.io") &&
+			strings.EqualFold(kind.Kind, t.Kind) {
+			return true
+		}
 	}
 	// No rule reads a HelmRelease, but Istio's settings are taken from one.
 	if resembles("helm.toolkit.fluxcd.io", "HelmRelease") {

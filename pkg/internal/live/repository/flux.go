@@ -2,19 +2,26 @@ package repository
 
 import (
 	"bytes"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
 )
 
-// fluxVariable is ${name}, or ${name:=default}.
-var fluxVariable = regexp.MustCompile(`\$\{(\w+)(:?[=-][^}\n]*)?\}`)
+// fluxVariable is ${name}, or ${name:=default}. A second $ escapes it.
+var fluxVariable = regexp.MustCompile(`\$?\$\{(\w+)(?::?[=-]([^}\n]*))?\}`)
 
-// fluxObject is a Flux Kustomization, or a ConfigMap that one may take variables from.
+// fluxObject is a Flux Kustomization, a ConfigMap that one may take variables from, or an Argo CD Application.
 type fluxObject struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Data     map[string]string
 	Spec     struct {
+		Path      string
+		Source    struct{ Path string }
+		Sources   []struct{ Path string }
 		PostBuild struct {
 			Substitute     map[string]string
 			SubstituteFrom []struct{ Kind, Name string } `yaml:"substituteFrom"`
@@ -22,23 +29,55 @@ type fluxObject struct {
 	}
 }
 
-// substitute fills in each variable that has one value in the whole folder. Any other depends on the cluster.
+// substitute fills in each variable that has one value in the whole folder, or none but its default.
+// Any other depends on the cluster.
 func (f *folder) substitute(text []byte) []byte {
 	return fluxVariable.ReplaceAllFunc(text, func(variable []byte) []byte {
 		if f.variables == nil {
-			f.variables = variablesOf(f.fluxObjects())
+			f.variables = variablesOf(f.objectsWith("postBuild", "ConfigMap"))
 		}
-		if value := f.variables[string(fluxVariable.FindSubmatch(variable)[1])]; value != "" {
+		parts := fluxVariable.FindSubmatch(variable)
+		switch value, set := f.variables[string(parts[1])]; {
+		case bytes.HasPrefix(variable, []byte("$$")):
+		case value != "":
 			return []byte(value)
+		case !set && len(parts[2]) > 0 && !bytes.ContainsAny(parts[2], "\"'\\${"):
+			return parts[2]
 		}
 		return variable
 	})
 }
 
-func (f *folder) fluxObjects() (objects []fluxObject) {
+// parseFilled takes a text as it is written where its variables do not fit, as a shell script's may not.
+func (f *folder) parseFilled(text []byte) (*files.Content, error) {
+	if filled := f.substitute(text); !bytes.Equal(filled, text) {
+		if content, err := f.parser.Parse(filled); err == nil {
+			return content, nil
+		}
+	}
+	return f.parser.Parse(text)
+}
+
+// isApplied reports whether a Flux Kustomization or an Application names the folder.
+func (f *folder) isApplied(dir string) bool {
+	if f.applied == nil {
+		f.applied = map[string]bool{}
+		for _, o := range f.objectsWith("kustomize.toolkit.fluxcd.io/", "argoproj.io/") {
+			for _, source := range append(o.Spec.Sources, o.Spec.Source, struct{ Path string }{o.Spec.Path}) {
+				if source.Path != "" {
+					f.applied[path.Join(f.root, source.Path)] = true
+				}
+			}
+		}
+	}
+	return f.applied[dir]
+}
+
+// objectsWith returns the objects of the files that hold one of the words.
+func (f *folder) objectsWith(words ...string) (objects []fluxObject) {
 	for _, name := range f.names {
 		text, err := readGuarded(name)
-		if err != nil || !bytes.Contains(text, []byte("postBuild")) && !bytes.Contains(text, []byte("ConfigMap")) {
+		if err != nil || !slices.ContainsFunc(words, func(w string) bool { return bytes.Contains(text, []byte(w)) }) {
 			continue
 		}
 		roots, _ := parseGuarded(text) // A broken file is reported when its own turn comes.

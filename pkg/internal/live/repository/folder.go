@@ -40,8 +40,10 @@ type folder struct {
 	plain map[string]bool
 	// sources are the files that may say which chart a HelmRelease has.
 	sources []string
-	// variables are those that Flux fills in. They are nil until a declaration needs them.
+	// variables are those that Flux fills in. They are nil until a file needs them.
 	variables map[string]string
+	// applied holds the folders that Flux or Argo CD is told to apply. It is nil until it is needed.
+	applied map[string]bool
 }
 
 func (r *reader) addFolder(root string) error {
@@ -161,6 +163,9 @@ func (f *folder) addPlain(name string) {
 	}
 	if len(u.installs) > 0 {
 		skipped = slices.DeleteFunc(skipped, func(s api.SkippedFile) bool { return s.Reason == api.SkipNoManifest })
+	}
+	if content.Others > 0 || content.Documents == 0 {
+		skipped = withUnrendered(skipped, name, text)
 	}
 	f.report.Skipped = append(f.report.Skipped, skipped...)
 }

@@ -29,7 +29,7 @@ func isKustomization(name string) bool {
 	return slices.Contains(konfig.RecognizedKustomizationFileNames(), filepath.Base(name))
 }
 
-// buildAll builds each kustomization that is no part of another's build.
+// buildAll builds each kustomization that is no part of another's build, or is also applied by itself.
 func (f *folder) buildAll() error {
 	names := slices.DeleteFunc(slices.Clone(f.names), func(name string) bool { return !isKustomization(name) })
 	if len(names) > maxKustomizations {
@@ -70,11 +70,13 @@ func (f *folder) buildAll() error {
 			return
 		}
 		visited[name] = true
-		for _, includer := range includers[realPath(path.Dir(name))] {
+		dir := path.Dir(name)
+		for _, includer := range includers[realPath(dir)] {
 			visit(includer)
 		}
 		switch {
-		case f.used[realPath(name)]:
+		case f.used[realPath(name)] &&
+			(components[name] || !isEnvironment(dir, includers[realPath(dir)]) && !f.isApplied(dir)):
 		case components[name]:
 			f.skip(name, api.SkipPatch, "a component that no build uses")
 		default:
@@ -85,6 +87,12 @@ func (f *folder) buildAll() error {
 		visit(name)
 	}
 	return nil
+}
+
+// isEnvironment reports whether a folder is one that its sibling builds on, as staging may on prod.
+func isEnvironment(dir string, includers []string) bool {
+	return slices.Contains(environments, path.Base(path.Dir(dir))) && !isShared(path.Base(dir)) &&
+		slices.ContainsFunc(includers, func(name string) bool { return path.Dir(path.Dir(name)) == path.Dir(dir) })
 }
 
 func (f *folder) build(name string, partial bool) {
@@ -164,7 +172,11 @@ func (f *folder) addBuilt(u *unit, dir string, built []*resource.Resource) {
 		text, err := r.MarshalJSON()
 		var content *files.Content
 		if err == nil {
-			content, err = f.parser.Parse(text)
+			content, err = f.parseFilled(text)
+		}
+		if err != nil && fluxVariable.Match(text) {
+			// Only without JSON's quotes can a variable stand for a number.
+			content, err = f.parseFilled([]byte(r.MustYaml()))
 		}
 		if err != nil {
 			f.skipBuilt(place, dir, r, err)
@@ -172,8 +184,14 @@ func (f *folder) addBuilt(u *unit, dir string, built []*resource.Resource) {
 		}
 		u.content.Append(content, 0)
 		for _, o := range content.Objects {
-			place.Namespace = o.GetNamespace()
+			place.Namespace, place.Name = o.GetNamespace(), o.GetName()
 			u.places = append(u.places, place)
+		}
+		if len(content.Objects) == 0 && r.GetKind() != "CustomResourceDefinition" {
+			for _, file := range withUnrendered(nil, place.File, text) {
+				file.Line = place.Line
+				f.report.Skipped = append(f.report.Skipped, file)
+			}
 		}
 		if slices.Contains(declaringKinds, r.GetKind()) {
 			declarations, places[[2]string{r.GetKind(), r.GetName()}] = append(declarations, text), place

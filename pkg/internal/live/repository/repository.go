@@ -69,6 +69,7 @@ func Read(paths []string, stdin io.Reader) (*Contents, error) {
 		settle(r.units[first:], i)
 		names = append(names, files.Name(path))
 	}
+	r.report.Skipped = append(r.report.Skipped, overridden(r.units)...)
 	variants, err := variantsOf(r.units)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", strings.Join(names, ", "), err)
@@ -94,6 +95,12 @@ func (r *reader) addFile(path string, stdin io.Reader) error {
 		return err
 	}
 	r.report.Read++
+	if !slices.ContainsFunc(content.Objects, func(o files.Object) bool { return o.Listed || o.Saved }) {
+		for _, o := range takeShadowed(content) {
+			r.units = append(r.units, plainUnit(name, &files.Content{Objects: []files.Object{o}}))
+		}
+		r.report.Skipped = append(r.report.Skipped, withUnrendered(nil, name, text)...)
+	}
 	r.units = append(r.units, plainUnit(name, content))
 	r.units[len(r.units)-1].installs = installsIn(name, text, nil)
 	return nil
@@ -152,7 +159,9 @@ func (r *reader) summary(variants int) *api.Files {
 		slices.ContainsFunc(r.units, holdsAny) {
 		return nil
 	}
-	slices.SortStableFunc(report.Skipped, func(a, b api.SkippedFile) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(report.Skipped, func(a, b api.SkippedFile) int {
+		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Line, b.Line))
+	})
 	report.Variants, report.Skipped = variants, slices.Compact(report.Skipped)
 	return &report
 }

@@ -23,10 +23,13 @@ var (
 	ownKey = regexp.MustCompile(
 		`(?m)(?:^|\A\s*(?:\[\s*)?\{\s*|^\s*"|[{,]")["']?(apiVersion|kind|metadata|items)["']?\s*:[ \t]*["']?([\w./-]*)`)
 	clusterGroup = regexp.MustCompile(`^(apps|batch|meshupgrade|.*\.istio\.io|.*\.?networking\.k8s\.io)/`)
-	placeholder  = regexp.MustCompile(
-		`(?m)\{\{|\{%|%\{|<%|(^\s*|[:,\[-] +["']?|\[)(\$[{(]|\$[A-Za-z_]|<[A-Za-z][^>\n]*>|__[A-Z]|@[A-Z]|\.\.\.$)`)
-	patchMark = regexp.MustCompile(`(?m)^\s*(- +|\[?\s*\{\s*)?"?op"?: *"?(add|remove|replace)\b`)
-	linePart  = regexp.MustCompile(`^line (\d+)`)
+	placeholder  = regexp.MustCompile(`(?m)\{\{|\{%|%\{|<%|ENC\[AES256_GCM,|` +
+		`(^\s*|[:,\[-] +["']?|\[)(\$[{(]|\$[A-Za-z_]|<[A-Za-z][^>\n]*>|__[A-Z]|@[A-Z]|\.\.\.$)`)
+	// dollarWord is a variable of Flux, of a shell or of Kubernetes. Alone on a line, it may stand for any YAML.
+	dollarWord = regexp.MustCompile(`\$(\{[^}\n]*\}|\([^)\n]*\)|[A-Za-z_]\w*)`)
+	dollarLine = regexp.MustCompile(`(?m)^\s*(?:` + dollarWord.String() + `)\s*$`)
+	patchMark  = regexp.MustCompile(`(?m)^\s*(- +|\[?\s*\{\s*)?"?op"?: *"?(add|remove|replace)\b`)
+	linePart   = regexp.MustCompile(`^line (\d+)`)
 	// generated declares istiod for each of several clusters, which only Argo CD knows.
 	generated = regexp.MustCompile(`(?s)kind: *ApplicationSet.*\bistiod\b`)
 )
@@ -34,7 +37,7 @@ var (
 // sift returns the whole objects in a file, and says what else it holds.
 func (f *folder) sift(name string, text []byte) (*files.Content, []api.SkippedFile) {
 	var skipped []api.SkippedFile
-	content, err := f.parser.Parse(text)
+	content, err := f.parseFilled(text)
 	if err != nil {
 		content, skipped = f.siftDocuments(name, text)
 	}
@@ -60,7 +63,7 @@ func (f *folder) siftDocuments(name string, text []byte) (all *files.Content, sk
 	start, lines := 0, 0
 	for _, end := range append(separator.FindAllIndex(text, -1), []int{len(text)}) {
 		document := text[start:end[0]]
-		if content, err := f.parser.Parse(document); err == nil {
+		if content, err := f.parseFilled(document); err == nil {
 			all.Append(content, lines)
 		} else if file := explain(name, document, lines, err); !slices.ContainsFunc(skipped,
 			func(earlier api.SkippedFile) bool { return earlier.Reason == file.Reason }) {
@@ -105,7 +108,7 @@ func reasonFor(document []byte, err error) api.SkipReason {
 	manifest := has("apiVersion") && (has("kind") || has("metadata") || has("items")) ||
 		clusterGroup.MatchString(keys["apiVersion"]) || files.ReadsKind(keys["kind"]) && has("metadata")
 	switch {
-	case placeholder.Match(document) && (manifest || header.Match(document)):
+	case placeholder.Match(document) && (manifest || header.Match(document)) && !brokenAnyway(document):
 		return api.SkipTemplate
 	case errors.Is(err, files.ErrNoContainers) || patchMark.Match(document) && !manifest ||
 		bytes.Contains(document, []byte("$patch")):
@@ -114,6 +117,17 @@ func reasonFor(document []byte, err error) api.SkipReason {
 		return api.SkipBroken
 	}
 	return api.SkipNoManifest
+}
+
+// brokenAnyway reports whether a document is no YAML whatever its variables stand for.
+// Many a plain manifest holds a $(NAME) or a line of shell.
+func brokenAnyway(document []byte) bool {
+	filled := dollarWord.ReplaceAll(document, []byte("x"))
+	if dollarLine.Match(document) || placeholder.Match(filled) {
+		return false
+	}
+	_, err := parseGuarded(filled)
+	return err != nil
 }
 
 // isPatch knows one that changes a workload's containers by their lack of an image.

@@ -89,6 +89,28 @@ func takeShadowed(content *files.Content) (shadowed []files.Object) {
 	return shadowed
 }
 
+// overridden names the manifests for which a later argument has another object of that name.
+func overridden(units []*unit) (skipped []api.SkippedFile) {
+	type copyOf struct {
+		argument int
+		object   files.Object
+	}
+	last := map[identity]copyOf{}
+	for _, u := range slices.Backward(units) {
+		for i, o := range u.content.Objects {
+			id := identity{resource: o.Resource, namespace: o.GetNamespace(), name: o.GetName()}
+			switch later, has := last[id]; {
+			case !has:
+				last[id] = copyOf{u.argument, o}
+			case later.argument > u.argument && u.places != nil && digestOf(later.object.Object) != digestOf(o.Object):
+				skipped = append(skipped,
+					api.SkippedFile{Path: u.places[i].File, Line: u.places[i].Line, Reason: api.SkipOverridden})
+			}
+		}
+	}
+	return skipped
+}
+
 // controlPlanes tells units apart by what they install. It is nil for one that installs nothing.
 func (u *unit) controlPlanes() (all []string) {
 	for _, in := range u.installs {

@@ -21,6 +21,7 @@ var skipLabels = []struct {
 	{api.SkipLeftOut, "Built without what is not a local file"},
 	{api.SkipTemplate, "Templates, which need rendering"},
 	{api.SkipPatch, "Patches, which need rendering"},
+	{api.SkipOverridden, "Replaced by an object of that name in a later --snapshot"},
 	{api.SkipNoManifest, "No manifests"},
 	{api.SkipNotEntered, "Hidden or linked, and not read"},
 }

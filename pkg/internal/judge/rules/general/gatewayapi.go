@@ -170,6 +170,11 @@ func kindGraduates(c *precheck.Check, kind string) {
 	how, _ := c.Catalog.GatewayKindAt(c.To, kind)
 	if definition := gatewayDefinition(c, kind); definition != nil && !crdSuits(definition, how) {
 		c.Report(tooOldFor(c, definition, how, users))
+	} else if definition == nil && flagsUnseen(c) {
+		// Objects that a team keeps are likely in use, so the CRD is the greater risk.
+		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: users, Candidate: true,
+			Summary: c.Rule.Summary + " The files show neither the CRD nor that flag.",
+			Fix:     fmt.Sprintf("Check that the cluster has Gateway API %s or later.", how.Bundle)})
 	} else if _, read := readsGatewayKind(c, c.Running(), c.FromVersion, kind); !read {
 		c.Report(precheck.Hit{Severity: api.SeverityWarning, Objects: users, Candidate: flagsUnseen(c),
 			Summary: fmt.Sprintf("Without %s, the running istiod ignores %s. The new one applies these objects.",

@@ -50,7 +50,12 @@ func targetRefuses(c *precheck.Check) {
 			Summary: fmt.Sprintf("Istio %s refuses these, so applying them can fail: %s.", c.To,
 				strings.TrimSuffix(strings.Join(refusal.Reasons, "; "), ".")),
 		}
-		if already[refusal.Object] {
+		ownFault := func(reason string) bool { return !precheck.Unfilled(c.Snapshot, reason) }
+		if !slices.ContainsFunc(refusal.Reasons, ownFault) {
+			hit.Severity, hit.Summary = api.SeverityNote, "The target's validation could not judge these, "+
+				"as they hold variables that the files give no single value."
+			hit.Fix = "Fill the variables in, and add the result with another --snapshot."
+		} else if already[refusal.Object] {
 			hit.Severity, hit.Summary = api.SeverityNote, hit.Summary+" The running version refuses them too."
 		}
 		if !told[refusal.Object] {

@@ -12,6 +12,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -172,9 +173,12 @@ func tooFine(d *durationpb.Duration) bool {
 }
 
 func paths(test func(string) bool) finder {
-	return within(func(op *security.Operation) bool {
-		return slices.ContainsFunc(slices.Concat(op.GetPaths(), op.GetNotPaths()), test)
-	}, policies)
+	return func(s *snapshot.Snapshot) []api.Object {
+		return within(func(op *security.Operation) bool {
+			return slices.ContainsFunc(slices.Concat(op.GetPaths(), op.GetNotPaths()),
+				func(path string) bool { return !precheck.Unfilled(s, path) && test(path) })
+		}, policies)(s)
+	}
 }
 
 func operator(segment string) bool { return segment == anySegment || segment == anySegments }

@@ -24,12 +24,13 @@ var rules132Security = []precheck.Rule{
 			"which changes who is allowed or denied.",
 		Fix: "Write it in capitals if it is meant, so that both revisions agree; otherwise take it out.",
 		Match: precheck.Each(snapshot.AuthorizationPolicies,
-			func(_ *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
+			func(c *precheck.Check, policy *snapshot.AuthorizationPolicy) bool {
 				return slices.ContainsFunc(policy.Spec.GetRules(), func(rule *security.Rule) bool {
 					return slices.ContainsFunc(rule.GetTo(), func(to *security.Rule_To) bool {
 						methods := slices.Concat(to.GetOperation().GetMethods(), to.GetOperation().GetNotMethods())
-						return slices.ContainsFunc(methods,
-							func(method string) bool { return method != strings.ToUpper(method) })
+						return slices.ContainsFunc(methods, func(method string) bool {
+							return method != strings.ToUpper(method) && !precheck.Unfilled(c.Snapshot, method)
+						})
 					})
 				})
 			}),

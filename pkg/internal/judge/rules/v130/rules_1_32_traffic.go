@@ -148,7 +148,7 @@ const istioDNSLabel = "[a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?"
 var wellFormedGateway = regexp.MustCompile("^" + istioDNSLabel + "(/" + istioDNSLabel + "|([.]" + istioDNSLabel +
 	")*[.]?)$")
 
-func failsStricterValidation(_ *precheck.Check, service *snapshot.VirtualService) bool {
+func failsStricterValidation(c *precheck.Check, service *snapshot.VirtualService) bool {
 	const refusedStatus = 600
 	gateways := slices.Clone(service.Spec.GetGateways())
 	for _, route := range service.Spec.GetHttp() {
@@ -170,5 +170,7 @@ func failsStricterValidation(_ *precheck.Check, service *snapshot.VirtualService
 			gateways = append(gateways, match.GetGateways()...)
 		}
 	}
-	return slices.ContainsFunc(gateways, func(name string) bool { return !wellFormedGateway.MatchString(name) })
+	return slices.ContainsFunc(gateways, func(name string) bool {
+		return !wellFormedGateway.MatchString(name) && !precheck.Unfilled(c.Snapshot, name)
+	})
 }
