@@ -47,3 +47,25 @@ func TestTheTargetsValidationOnlyPassesIfItRan(t *testing.T) {
 		t.Errorf("after a failure: %+v", report)
 	}
 }
+
+func TestARefusedVariableIsOnlyANoteInManifests(t *testing.T) {
+	const variable = "${IP} is not a valid IP"
+	for _, c := range []struct {
+		manifests bool
+		reasons   []string
+		want      api.Severity
+	}{
+		{true, []string{variable}, note},
+		{true, []string{variable, "too odd"}, warning},
+		{false, []string{variable}, warning},
+	} {
+		in := scenario{}.input(t)
+		in.Mesh.Snapshot.Manifests = c.manifests
+		in.Validation = &precheck.Validation{Refusals: []precheck.Refusal{
+			{Object: api.Object{Kind: "ServiceEntry", Namespace: "shop", Name: "x"}, Reasons: c.reasons},
+		}}
+		if found := findingsOf(Run(in), "target-refuses"); len(found) != 1 || found[0].Severity != c.want {
+			t.Errorf("%+v: got %+v", c, found)
+		}
+	}
+}
