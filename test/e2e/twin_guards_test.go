@@ -44,6 +44,7 @@ func TestATwinIsNotCalmAboutWhatItCannotSee(t *testing.T) {
 	object := func(kind, spec string) string {
 		return loss{name: "shop", kind: kind, spec: spec, unlabelled: true}.object()
 	}
+	oldOnly := loss{name: "shop", kind: "DestinationRule", spec: "{host: db.bank.svc.cluster.local}"}.object()
 	for _, c := range []struct {
 		name, manifest string
 		code           int
@@ -61,6 +62,16 @@ func TestATwinIsNotCalmAboutWhatItCannotSee(t *testing.T) {
 		{
 			name: "an object that both sides refuse", code: api.ExitNeedsPerson, says: "both sides refuse",
 			manifest: object("DestinationRule", "{host: not a host}"),
+		},
+		{
+			name: "a pinned filter on a missing port", code: api.ExitNeedsPerson, says: "shows what it does",
+			manifest: object("EnvoyFilter",
+				strings.Replace(fmt.Sprintf(luaPatch, `^1\.31.*`), "listener: {", "listener: {portNumber: 1, ", 1)),
+		},
+		{name: "a labelled rule for a missing host", code: api.ExitNeedsPerson, says: "not see it", manifest: oldOnly},
+		{
+			name: "the same with a copy for the new side", code: api.ExitOK,
+			manifest: oldOnly + strings.NewReplacer(oldRevision, "1-32-0", "name: shop", "name: copy").Replace(oldOnly),
 		},
 		{
 			name: "a waypoint without the ambient profile", code: api.ExitNeedsPerson, says: "waypoint",
@@ -81,6 +92,20 @@ func TestWhatTheTargetAloneRefusesIsHigh(t *testing.T) {
 		"metadata: {labels: {app: web}, annotations: {inject.istio.io/templates: 'sidecar,extra'}}", 1)
 	finish(t, twinOnShop(t, running, web)).succeeds()
 	finish(t, twinOnShop(t, running, web, "-f", shop.Overlay)).exits(api.ExitBlocked).says("is no longer injected")
+}
+
+func TestATwinWithoutTheOldIstioctlStillFindsALoss(t *testing.T) {
+	t.Parallel()
+	cmd := twinOnShop(t, shop.Overlay, kubeGateway("shop", "edge", "", "")+`---
+{apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute,
+  metadata: {name: web, namespace: shop, labels: {istio.io/rev: `+oldRevision+`}},
+  spec: {parentRefs: [{name: edge}], rules: [{backendRefs: [{name: web, port: 80}]}]}}
+`+losses[1].workload()+losses[1].object())
+	old := slices.Index(cmd.Args, "--from") + 2
+	cmd.Args = slices.Delete(cmd.Args, old, old+2)
+	report := decode[api.ProxyDiffReport](finish(t, cmd).exits(api.ExitBlocked).says("the target's charts"))
+	check(t, losses[1].reportedIn(report))
+	wantIn(t, "high risks", fmt.Sprint(highRisks(report)), "cause HTTPRoute shop/web")
 }
 
 func TestTwinsEndWithAKilledPlugin(t *testing.T) {

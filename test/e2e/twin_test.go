@@ -15,6 +15,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/shop"
+	"github.com/meshupgrade/kubectl-meshupgrade/test/terminal"
 )
 
 const twinOverlay = `apiVersion: install.istio.io/v1alpha1
@@ -167,6 +168,17 @@ func TestTwin(t *testing.T) {
 			twin(t, "-f", overlay, "--as", "reader", "--as-group", "meshupgrade-readers", "-o", "json"))
 		equal(t, "high risks", highRisks(report), highRisks(twins["cluster"]))
 		equal(t, "unknown", report.Unknown, nil)
+	})
+
+	t.Run("the guide offers them before the install", func(t *testing.T) {
+		flags := slices.Concat([]string{"guide", "-f", overlay, "--waive", "*"}, twinFlags(c.Programs)[2:])
+		c.writesNothing(t, func() {
+			screen := terminal.Start(t, c.Command(t.Context(), plugin, flags...))
+			choose(screen, "Plan the install", "p")
+			screen.Expect("shop.token-check")
+			choose(screen, "Plan the install", "q")
+			screen.Exits(api.ExitOK)
+		})
 	})
 
 	step(t, "they are those of live proxy-diff", func(t *testing.T) {

@@ -37,15 +37,12 @@ func TestNewUser(t *testing.T) {
 
 	step(t, "the guide downloads istioctl, moves a namespace and rolls back", func(t *testing.T) {
 		finish(t, m.kubectl(t, "guide")).exits(api.ExitError).says("at a terminal")
-		guide := m.kubectl(t, "guide", "--soak", "2s",
-			"--istiod", m.Programs.VersionOld+"="+m.Programs.IstiodOld, "--istiod", version+"="+m.Programs.IstiodNew)
+		guide := m.kubectl(t, "guide", "--soak", "2s")
 		guide.Env = append(guide.Env, "MESHUPGRADE_ISTIOCTL_MIRROR="+m.istioctlMirror(t))
 		screen := terminal.Start(t, guide)
 		screen.Answer("Istio version to install on "+labName, version)
-		choose(screen, "Plan the install", "p")
-		screen.Answer("Download istioctl "+version+"? [y/N]", "y")
-		screen.Expect("Both sides are twins")
 		choose(screen, "Plan the install", "c")
+		screen.Answer("to upgrade "+labName+"? [y/N]", "y")
 		choose(screen, "Install it", "d")
 		equal(t, "the mesh before the operator agrees", m.state(t).setup, before.setup)
 		choose(screen, "Install it", "c")

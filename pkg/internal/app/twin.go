@@ -45,6 +45,10 @@ type trial struct {
 
 	programs    [2]string
 	certificate standin.Certificate
+	// borrowed is set where the old side has the target's templates, which only the target's istiod can fill in.
+	borrowed bool
+	// rehearsal then also injects the old side's pods.
+	rehearsal *twin.Twin
 }
 
 // TwinsRunHere reports whether this system can run istiod.
@@ -73,6 +77,7 @@ func (s *Session) Twin(ctx context.Context, request TwinRequest, options DiffOpt
 		return Diff{}, err
 	}
 	unrehearsed := t.rehearse(ctx)
+	defer t.rehearsal.Stop()
 
 	m := t.world.Mesh()
 	sides := t.sides(m)
@@ -111,7 +116,9 @@ func (s *Session) Twin(ctx context.Context, request TwinRequest, options DiffOpt
 		To:       sides[1].Version.String(),
 		StandIns: append([]string{}, t.world.StandIns...),
 	}
-	if diff.ExitCode == api.ExitOK {
+	if diff.ExitCode == api.ExitOK && diff.Report.Compared == 0 {
+		diff.ExitCode, diff.Report.Next = api.ExitNeedsPerson, "nothing was compared, which no waiver covers"
+	} else if diff.ExitCode == api.ExitOK {
 		diff.Report.Next = upgrade.Plugin + " precheck --to " + diff.Report.Twin.To
 	}
 	return diff, nil
@@ -151,14 +158,18 @@ func (t *trial) rehearse(ctx context.Context) error {
 	m := t.world.Mesh()
 	old, undeployed := t.sides(m)[0], t.world.Undeployed(m)
 	var injector xds.Twin
-	if len(undeployed) > 0 || slices.ContainsFunc(t.world.Podless(m), xds.Injected) {
+	if t.borrowed || len(undeployed) > 0 || slices.ContainsFunc(t.world.Podless(m), xds.Injected) {
 		config := t.config(0, old, t.world.Stores(m, t.certificate, old)[0].ForRehearsal())
-		config.Deploys = len(undeployed) > 0
+		if config.Deploys = len(undeployed) > 0; t.borrowed {
+			config.Program = t.programs[1]
+		}
 		running, err := twin.Start(ctx, config)
 		if err != nil {
 			return err
 		}
-		defer running.Stop()
+		if t.rehearsal = running; !t.borrowed {
+			defer running.Stop()
+		}
 		deployed, err := running.Deployed(ctx, len(undeployed))
 		if err != nil {
 			return err
@@ -198,7 +209,14 @@ func (t *trial) compare(ctx context.Context, preview xds.Request, c *proxydiff.C
 	case errs[1] != nil:
 		t.failed(sides[1], errs[1])
 	default:
-		err := xds.PreviewTwins(ctx, [2]xds.Twin{twins[0], twins[1]}, preview, t.inScope(preview), c)
+		pair := [2]xds.Twin{twins[0], twins[1]}
+		if t.borrowed {
+			preview.OldInjector = t.rehearsal
+		}
+		err := xds.PreviewTwins(ctx, pair, preview, t.inScope(preview), c)
+		if t.Workloads.Name == "" {
+			c.AddIdle(func(namespace string) bool { return t.Workloads.AllNamespaces || namespace == t.Namespace })
+		}
 		t.world.CheckRead(twins[0].Asked().Union(twins[1].Asked()))
 		return err
 	}

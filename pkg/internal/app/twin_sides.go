@@ -140,9 +140,13 @@ func (t *trial) addOldSide(ctx context.Context) (*overlay.Overlay, error) {
 		t.world.StandsIn("The settings of -f for the old side too, as the files hold none")
 	}
 	renderer, own, missing := t.driver.Renderer(ctx, t.Tools, o, from)
-	if missing == nil {
+	switch {
+	case missing == nil:
 		from = own
-	} else {
+	case len(t.Tools.Istioctls) > 1 || len(t.Tools.Charts) > 1:
+		return nil, missing
+	default:
+		t.borrowed = true
 		var err error
 		if renderer, own, err = t.driver.Renderer(ctx, t.Tools, o, t.Target.To); err != nil {
 			return nil, err

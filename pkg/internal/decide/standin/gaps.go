@@ -2,7 +2,6 @@ package standin
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,25 +17,22 @@ import (
 // CheckInput looks for config that the twins would hold to no effect, since what it acts on is missing.
 func (w *World) CheckInput(m *mesh.Mesh, old, next *mesh.Revision) {
 	w.checkOtherClusters(old)
+	if slices.ContainsFunc(snapshot.Pods.In(m.Snapshot), w.inAmbient) {
+		w.StandsIn("Nothing for ztunnel, whose config is not compared")
+	}
 	if !w.Manifests {
 		return
 	}
+	w.StandsIn("Nothing for workloads that a chart or an operator would make, or that have no injection label")
 	config, _ := old.Config() // Without one, the root namespace is Istio's.
 	root := config.RootNamespace(w.IstioNamespace)
 	for _, r := range snapshot.IstioResources() {
 		for _, object := range m.Snapshot.Objects(r) {
 			label := object.GetLabels()[mesh.RevisionLabel]
 			if label != "" && m.Revision(label) == nil {
-				w.CannotModel(
-					r.Ref(object),
-					fmt.Sprintf(
-						"it is labelled for revision %s, and the sides are %s and %s",
-						label,
-						old.Name,
-						next.Name,
-					),
-					"name the running revision with --from-revision",
-				)
+				sides := old.Name + " and " + next.Name
+				w.CannotModel(r.Ref(object), "it is labelled for revision "+label+", and the sides are "+sides,
+					"name the running revision with --from-revision")
 			} else if !w.reachesWorkload(m, r, object, root) {
 				w.CannotModel(r.Ref(object), "it selects no workload of the files that has a proxy",
 					"add that workload's manifest, and the labels of its namespace")
@@ -72,9 +68,8 @@ func (w *World) reachesWorkload(m *mesh.Mesh, r *snapshot.Resource, object metav
 	return slices.ContainsFunc(m.Workloads, func(workload *mesh.Workload) bool {
 		pod := workload.CurrentPod()
 		return pod != nil && (everywhere || pod.Namespace == object.GetNamespace()) &&
-			labels.ValidatedSetSelector(set).
-				Matches(labels.Set(pod.Labels)) &&
-			(workload.HasProxy() || w.inAmbient(pod))
+			(workload.HasProxy() || w.inAmbient(pod)) &&
+			labels.ValidatedSetSelector(set).Matches(labels.Set(pod.Labels))
 	})
 }
 

@@ -49,10 +49,21 @@ func (v view) reads(object metav1.Object) bool {
 	return !labelled || revision == v.revision
 }
 
+const byLabel = "label"
+
+// routeKinds are those of the Gateway API that istiod turns into VirtualServices.
+var routeKinds = []*snapshot.Resource{
+	snapshot.HTTPRoutes.Resource,
+	snapshot.GRPCRoutes.Resource,
+	snapshot.TLSRoutes.Resource,
+	snapshot.TCPRoutes.Resource,
+}
+
 // A suspect is an Istio object that only one of the two revisions sees.
 type suspect struct {
 	cause
 	ref      api.Object
+	source   metav1.Object
 	selector map[string]string
 	hosts    []string
 }
@@ -90,7 +101,7 @@ func worldOf(o Options) *world {
 			}
 		}
 	}
-	for _, kind := range snapshot.IstioResources() {
+	for _, kind := range append(snapshot.IstioResources(), routeKinds...) {
 		for _, object := range s.Objects(kind) {
 			c, found := w.namespaces[object.GetNamespace()]
 			if was, is := w.before.reads(object), w.after.reads(object); was != is {
@@ -101,14 +112,17 @@ func worldOf(o Options) *world {
 				why := "it is labelled " + mesh.RevisionLabel + "=" + object.GetLabels()[mesh.RevisionLabel] +
 					", so revision " + blind.revision + " does not see it"
 				c = cause{
-					object: kind.Ref(object), why: why, reason: "label", blind: was, whole: true,
+					object: kind.Ref(object), why: why, reason: byLabel, blind: was, whole: true,
 					total: kind == snapshot.AuthorizationPolicies.Resource,
 				}
 			} else if !found || !was {
 				continue
 			}
 			selector, hosts := scopeOf(object)
-			w.suspects = append(w.suspects, suspect{cause: c, ref: kind.Ref(object), selector: selector, hosts: hosts})
+			w.suspects = append(
+				w.suspects,
+				suspect{cause: c, ref: kind.Ref(object), source: object, selector: selector, hosts: hosts},
+			)
 		}
 	}
 	return w

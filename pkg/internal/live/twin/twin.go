@@ -101,9 +101,14 @@ func (t *Twin) Asked() sets.Set[string] {
 
 // Start returns a twin that is ready, and has taken its mesh config.
 func Start(ctx context.Context, config Config) (*Twin, error) {
+	dir, err := os.MkdirTemp("", "meshupgrade-twin-")
+	if err != nil {
+		return nil, err
+	}
+	// Once it is ready, istiod needs no file. So none is left if the plugin is killed later.
+	defer os.RemoveAll(dir)
 	var listeners [3]net.Listener
 	for i := range listeners {
-		var err error
 		if listeners[i], err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
 			return nil, err
 		}
@@ -123,7 +128,7 @@ func Start(ctx context.Context, config Config) (*Twin, error) {
 		apiServer := &http.Server{Handler: t.server.handler(), ReadHeaderTimeout: readyTimeout}
 		defer apiServer.Close()
 		go func() { _ = apiServer.Serve(listeners[0]) }() // It ends with Close.
-		t.why = t.run(ctx, config, "http://"+listeners[0].Addr().String())
+		t.why = t.run(ctx, config, dir, "http://"+listeners[0].Addr().String())
 	}()
 	if err := t.awaitReady(ctx); err != nil {
 		t.Stop()
@@ -138,12 +143,7 @@ func Start(ctx context.Context, config Config) (*Twin, error) {
 const endedPrefix = "it ended: "
 
 // run gives istiod an empty folder, and none of the user's environment.
-func (t *Twin) run(ctx context.Context, config Config, apiServer string) error {
-	dir, err := os.MkdirTemp("", "meshupgrade-twin-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
+func (t *Twin) run(ctx context.Context, config Config, dir, apiServer string) error {
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	if err := clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"twin": {Server: apiServer}},

@@ -53,6 +53,8 @@ type Request struct {
 	Report    progress.Func
 	// Gate accepts a sidecar without a pod whose inbound ports are unseen, unless some config tells them apart.
 	Gate bool
+	// OldInjector, if set, injects the pods of the old twin.
+	OldInjector Twin
 }
 
 type previewer struct {

@@ -67,6 +67,10 @@ func PreviewTwins(
 		defer d.close()
 		p.istiods[side] = d
 	}
+	if request.OldInjector != nil {
+		web, _ := request.OldInjector.Addresses()
+		p.istiods[0].injectURL = "http://" + web + "/inject"
+	}
 	for _, r := range snapshot.IstioResources() {
 		for _, object := range p.Mesh.Snapshot.Objects(r) {
 			if inScope(object.GetNamespace()) && ctx.Err() == nil {
