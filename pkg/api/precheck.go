@@ -56,6 +56,8 @@ type Hop struct {
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// Rules are those that found something in the minors that the hop crosses.
 	Rules []string `json:"rules,omitempty"`
+	// Findings are those rules' own.
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // Advisory is a change to know about, which cannot be detected.

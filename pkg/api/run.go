@@ -47,8 +47,12 @@ type RunReport struct {
 	// ProxyDiff is the preview of what was about to move.
 	ProxyDiff *ProxyDiffReport `json:"proxyDiff,omitempty"`
 	Plan      *Plan            `json:"plan,omitempty"`
+	// PlanDigest stands for what moves, in which order and under which gates. --expect-plan takes it.
+	PlanDigest string `json:"planDigest,omitempty"`
 	// Gates holds the result of every health gate, in order.
 	Gates []GateCheck `json:"gates,omitempty"`
+	// FailingPod is one pod of a wave that failed, as it was before anything went back.
+	FailingPod *FailingPod `json:"failingPod,omitempty"`
 	// Rollback is the plan that was run after a gate failed.
 	Rollback *Plan `json:"rollback,omitempty"`
 	// Problems are the objects behind an outcome other than done.
@@ -59,10 +63,32 @@ type RunReport struct {
 
 // Plan lists every write of a command, in order.
 type Plan struct {
+	Totals Totals `json:"totals"`
+	// Gates says, in a line each, what every wave must pass, and what follows if it does not.
+	Gates  []string `json:"gates,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
 	Stages []Stage  `json:"stages"`
 	// LeftBehind is what the plan cannot move.
 	LeftBehind []Problem `json:"leftBehind,omitempty"`
+}
+
+// Totals sums up a plan. Gateways are not among its waves and workloads, but their pods are counted.
+type Totals struct {
+	Waves     int `json:"waves"`
+	Workloads int `json:"workloads"`
+	Pods      int `json:"pods"`
+	Gateways  int `json:"gateways"`
+	// LeastSeconds is the soak of all its gates. Restarts come on top.
+	LeastSeconds int `json:"leastSeconds"`
+}
+
+// FailingPod holds a pod's last events and the end of its proxy's log, without credentials.
+type FailingPod struct {
+	Object
+	Events []string `json:"events"`
+	Log    []string `json:"log"`
+	// Unseen says what could not be read.
+	Unseen []string `json:"unseen,omitempty"`
 }
 
 // Stage is a group of steps that ends before the next begins.

@@ -40,10 +40,20 @@ type StatusReport struct {
 	Gateways   []GatewayStatus   `json:"gateways"`
 	NodeAgents []NodeAgentStatus `json:"nodeAgents,omitempty"`
 	// Wave is the one that has begun to move, and has not passed its gates.
-	Wave    *WaveStatus    `json:"wave,omitempty"`
-	Waivers []string       `json:"waivers,omitempty"`
-	History []HistoryEntry `json:"history,omitempty"`
-	Part    *StatusPart    `json:"part,omitempty"`
+	Wave *WaveStatus `json:"wave,omitempty"`
+	// Waves are all that this upgrade has begun, oldest first.
+	Waves []WaveRecord `json:"waves,omitempty"`
+	// Unjudged is what has moved without a verdict of every gate.
+	Unjudged []Problem `json:"unjudged,omitempty"`
+	Waivers  []string  `json:"waivers,omitempty"`
+	// WaiverReasons are those that a config file gave, by waiver.
+	WaiverReasons map[string]string `json:"waiverReasons,omitempty"`
+	// Findings are what is broken in the mesh now, whatever the upgrade.
+	Findings []Finding `json:"findings,omitempty"`
+	// TakeOver is an upgrade that was begun without the plugin, and that canary would go on with.
+	TakeOver *Upgrade       `json:"takeOver,omitempty"`
+	History  []HistoryEntry `json:"history,omitempty"`
+	Part     *StatusPart    `json:"part,omitempty"`
 	// Advice is left out where no istiod tells its version.
 	Advice *Advice `json:"advice,omitempty"`
 	// Unseen lists what could not be read; the tables may lack it.
@@ -121,6 +131,31 @@ type WaveWorkload struct {
 	Replicas int `json:"replicas"`
 	// Failed names the gate that failed its wave.
 	Failed string `json:"failed,omitempty"`
+}
+
+// WaveRecord is one try of one wave. Ended and Result are left out where it was cut short.
+type WaveRecord struct {
+	Title   string      `json:"title"`
+	Began   time.Time   `json:"began"`
+	Ended   time.Time   `json:"ended,omitzero"`
+	Members []Object    `json:"members"`
+	Result  GateResult  `json:"result,omitempty"`
+	Gates   []GateCheck `json:"gates,omitempty"`
+	// Skipped names the gates that --skip-gates turned off.
+	Skipped []string      `json:"skipped,omitempty"`
+	Traffic []WaveTraffic `json:"traffic,omitempty"`
+	// RolledBack is set where the run that it failed in took it back.
+	RolledBack bool `json:"rolledBack,omitempty"`
+}
+
+// WaveTraffic counts a wave's requests, and those that ended in 5xx or a gRPC error, as one end reported them.
+type WaveTraffic struct {
+	// Reporter is source or destination.
+	Reporter       string `json:"reporter"`
+	Requests       int    `json:"requests"`
+	Errors         int    `json:"errors"`
+	RequestsBefore int    `json:"requestsBefore"`
+	ErrorsBefore   int    `json:"errorsBefore"`
 }
 
 // HistoryEntry records who ran what, and when. Outcome is empty if the command did not reach its end.

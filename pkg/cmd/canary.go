@@ -18,7 +18,8 @@ unless --namespaces or --tags names it. Run it again to move more.`,
 
   # Then try it on one namespace
   kubectl meshupgrade canary --namespaces staging`,
-		Args: noArguments,
+		Annotations: map[string]string{extraFormats: "markdown"},
+		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			command, err := flags.command(cmd, a)
 			if err != nil {

@@ -12,7 +12,8 @@ func (a *cli) finalizeCommand() *cobra.Command {
   kubectl meshupgrade finalize --dry-run
 
   kubectl meshupgrade finalize`,
-		Args: noArguments,
+		Annotations: map[string]string{extraFormats: "markdown"},
+		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			command, err := flags.command(cmd)
 			if err != nil {

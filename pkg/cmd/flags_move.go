@@ -42,6 +42,7 @@ func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
 		"Hold the namespaces, and skip the workloads, whose labels match")
 	flags.StringVar(o.Waves, "waves", *o.Waves,
 		"Waves as running shares of the workloads or as namespaces, such as staging,shop+cart,50%,100%")
+	flags.DurationVar(&f.write.StopAfter, "stop-after", 0, "Begin no wave once this long has passed, and exit 0")
 	flags.StringVar(o.Strategy, "strategy", *o.Strategy, "What moves first: relabel (namespaces), tags, or auto")
 	flags.StringVar(o.OnFailure, "on-failure", *o.OnFailure, "After a failed gate: rollback-wave, rollback-all or halt")
 }
@@ -64,6 +65,9 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 			return command, err
 		}
 	}
+	if command.Resume = a.resume(cmd); a.config.took.Has("gate-command") {
+		command.ScriptDir = filepath.Dir(a.config.path)
+	}
 	if command.Target, err = f.target.target(a); err != nil || f.excludeSelector == "" {
 		return command, err
 	}
@@ -71,6 +75,17 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 		return command, fmt.Errorf("--exclude-selector: %w; write it as for kubectl -l, such as tier=database", err)
 	}
 	return command, nil
+}
+
+// resume is the command that goes on after --stop-after. The journal keeps the waves and gates, but no gate command.
+func (a *cli) resume(cmd *cobra.Command) string {
+	line := upgrade.Plugin + " " + cmd.Name() + repeated(cmd.Flags(), a.config.given(
+		"namespaces", "tags", "exclude-selector", "evict", "node-agents", "expect-plan", "stop-after",
+		"istioctl", "checkout", "use-tokens")...)
+	if cmd.Flags().Changed("gate-command") && !a.config.took.Has("gate-command") {
+		line += " --gate-command COMMAND"
+	}
+	return line
 }
 
 func bindNodeAgents(flags *pflag.FlagSet, f *moveFlags) {

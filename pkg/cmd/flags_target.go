@@ -34,8 +34,13 @@ func (f *targetFlags) bind(flags *pflag.FlagSet) {
 
 func (f *targetFlags) bindSettings(flags *pflag.FlagSet) {
 	flags.StringVar(&f.from, "from", "", "Istio version to upgrade from; defaults to what the cluster runs")
-	flags.StringArrayVarP(&f.files, "filename", "f", nil,
-		"Install overlay: an IstioOperator, or the istiod chart's values; repeatable, and later files win")
+	flags.StringArrayVarP(
+		&f.files,
+		"filename",
+		"f",
+		nil,
+		"Install overlay: an IstioOperator, or Helm values for istiod alone; repeatable, and later files win",
+	)
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
 }
 
@@ -46,6 +51,12 @@ func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
 	}
 	if target.From, err = optionalVersion("--from", f.from); err != nil {
 		return target, err
+	}
+	target.Reasons = map[string]string{}
+	for text, reason := range a.config.reasons {
+		if waiver, err := rules.ParseWaivers([]string{text}); err == nil {
+			target.Reasons[waiver.Strings()[0]] = reason
+		}
 	}
 	if target.Waivers, err = f.waivers(a.In); err != nil || len(f.files)+len(f.sets) == 0 {
 		return target, err

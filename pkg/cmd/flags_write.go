@@ -35,6 +35,7 @@ func (f *writeFlags) bind(flags *pflag.FlagSet) {
 		"How long the gates watch each wave; 0s checks once")
 	flags.IntVar(&f.IO.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
+	flags.StringVar(&f.ExpectPlan, "expect-plan", "", "Run only the plan with this digest, as a dry run printed it")
 	bindIstioctl(flags, &f.IO.Istioctl)
 	bindCheckout(flags, &f.Checkout)
 	flags.StringVar(&f.Charts, "charts", "",
@@ -75,6 +76,12 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 		}
 		return f.Command, fmt.Errorf("%s does not take -n: %s; for Istio's own namespace, use --istio-namespace",
 			cmd.Name(), hint)
+	case flags.Changed("expect-plan") && f.ExpectPlan == "":
+		return f.Command, errors.New(
+			"--expect-plan is empty; give the digest that --dry-run printed, or leave the flag out",
+		)
+	case flags.Changed("stop-after") && f.StopAfter <= 0:
+		return f.Command, errors.New("--stop-after must be above zero, as in --stop-after 90m")
 	case f.IO.Timeout <= 0:
 		return f.Command, errors.New("--timeout must be above zero, as in --timeout 10m")
 	case f.soak.Duration < 0:
@@ -111,7 +118,7 @@ func rejectEmptyLists(flags *pflag.FlagSet, names ...string) error {
 // historyFlags say what was moved and how, and can hold no credential.
 var historyFlags = []string{
 	"to", "revision", "namespaces", "tags", "waves", "step", "strategy", "exclude-namespaces", "exclude-selector",
-	"evict", "node-agents", "keep-revision", "waive", "skip-gates",
+	"evict", "node-agents", "keep-revision", "waive", "skip-gates", "expect-plan", "stop-after",
 }
 
 func commandForHistory(cmd *cobra.Command) string {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
 
@@ -31,6 +32,8 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 			case !isTerminal(a.In) || flags.write.yes || a.output == "json" || a.output == "yaml":
 				return errors.New(
 					"guide asks questions at a terminal; in a script, use precheck, canary, promote and finalize")
+			case options.ExpectPlan != "" || options.StopAfter > 0:
+				return errors.New("guide asks before each wave; to run a reviewed plan or keep a window, use promote")
 			case !options.Whole():
 				return errors.New("guide asks which namespace to try; to move only some namespaces or tags, use canary")
 			}
@@ -45,8 +48,12 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 				return err
 			}
 			g := &guide.Guide{
-				Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: sharedFlags(cmd),
+				Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: a.sharedFlags(cmd),
 				Twin: tools,
+				ReadOverlay: func(path string) (*overlay.Overlay, error) {
+					target, err := (&targetFlags{files: []string{path}}).target(a)
+					return target.File, err
+				},
 			}
 			a.exitCode, err = g.Run(cmd.Context())
 			return err
@@ -55,7 +62,7 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 	flags.bind(cmd.Flags(), upgrade.Promote)
 	istiods.bind(cmd.Flags())
 	bindNodeAgents(cmd.Flags(), &flags)
-	for _, name := range []string{"namespaces", "tags", "yes"} {
+	for _, name := range []string{"namespaces", "tags", "yes", "expect-plan", "stop-after"} {
 		cmd.Flags().Lookup(name).Hidden = true
 	}
 	return cmd

@@ -58,7 +58,7 @@ Without --to, and with no upgrade under way, say how the running version stands 
 			}
 			if strings.Contains(result.Next, " "+string(upgrade.Canary)+" --to ") {
 				line := "proxy-diff -A --to " + result.To
-				result.Preview = upgrade.Plugin + " " + line + sharedFlags(cmd)(line)
+				result.Preview = upgrade.Plugin + " " + line + a.sharedFlags(cmd)(line)
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
 			app.NarrowPrecheck(result, a.part())

@@ -16,9 +16,16 @@ The old revision stays installed, so rollback still works.`,
 		Example: `  # See every write first
   kubectl meshupgrade promote --dry-run
 
+  # Before the install, for a change request
+  kubectl meshupgrade promote --dry-run --config upgrade.yaml -o markdown
+
+  # In the window
+  kubectl meshupgrade promote --config upgrade.yaml --expect-plan DIGEST --stop-after 90m
+
   # One wave for each run
   kubectl meshupgrade promote --waves 10%,50%,100% --step`,
-		Args: noArguments,
+		Annotations: map[string]string{extraFormats: "markdown"},
+		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			command, err := flags.command(cmd, a)
 			if err != nil {

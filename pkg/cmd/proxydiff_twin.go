@@ -56,8 +56,6 @@ func (f *twinFlags) check(flags *pflag.FlagSet, target *targetFlags, dumps bool)
 		return errors.New("--to is empty; name a version, or leave the flag out")
 	case dumps:
 		return errors.New("--to is for previews, not for two pods or files; leave it out")
-	case flags.Changed("use-tokens"):
-		return errors.New("a twin needs no token; leave out --use-tokens")
 	}
 	return f.offline.check(target.files, target.waiveFiles)
 }

@@ -17,7 +17,7 @@ var privateFlags = []string{
 }
 
 // sharedFlags returns a function that repeats the flags of one command which a line of a sibling takes too.
-func sharedFlags(cmd *cobra.Command) func(line string) string {
+func (a *cli) sharedFlags(cmd *cobra.Command) func(line string) string {
 	return func(line string) string {
 		sibling, _, _ := strings.Cut(line, " ")
 		other, _, _ := cmd.Root().Find([]string{sibling}) // The root stands in for an unknown one.
@@ -32,7 +32,7 @@ func sharedFlags(cmd *cobra.Command) func(line string) string {
 				names = append(names, flag.Name)
 			}
 		})
-		return repeated(cmd.Flags(), names...)
+		return repeated(cmd.Flags(), a.config.given(names...)...)
 	}
 }
 

@@ -29,7 +29,7 @@ func TestTheGuideRepeatsItsFlagsButNoCredential(t *testing.T) {
 		"promote":    " --evict -f a.yaml -f b.yaml --set ... --soak 5m0s --waves 50%",
 		"proxy-diff": "",
 	} {
-		if got := sharedFlags(guide)(command); got != want {
+		if got := new(cli).sharedFlags(guide)(command); got != want {
 			t.Errorf("%s: got %q, want %q", command, got, want)
 		}
 	}

@@ -14,7 +14,8 @@ It works from any machine, also after a crash, until finalize has run.`,
 
   # Take one namespace back, and hold it there
   kubectl meshupgrade rollback --namespaces shop`,
-		Args: noArguments,
+		Annotations: map[string]string{extraFormats: "markdown"},
+		Args:        noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			command, err := flags.command(cmd)
 			if err != nil {

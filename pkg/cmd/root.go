@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
@@ -39,6 +40,7 @@ type cli struct {
 	kube           *genericclioptions.ConfigFlags
 	istioNamespace string
 	output, color  string
+	config         configFile
 
 	// catalog is only loaded for the commands that take --catalog.
 	catalog support.Catalog
@@ -64,10 +66,15 @@ New to this? Run: kubectl meshupgrade guide
 
 An upgrade is precheck, canary, promote and finalize. Until finalize, rollback undoes it.
 Every command that writes shows its plan first.`,
-		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl meshupgrade"},
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.setUpPrinter(cmd) },
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl meshupgrade"},
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.config.apply(cmd); err != nil {
+				return err
+			}
+			return a.setUpPrinter(cmd)
+		},
 	}
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
@@ -77,6 +84,7 @@ Every command that writes shows its plan first.`,
 	})
 	flags := root.PersistentFlags()
 	a.kube.AddFlags(flags)
+	flags.StringVar(&a.config.path, "config", "", "YAML file of flags, by their long names; flags given here win")
 	flags.StringVar(&a.istioNamespace, "istio-namespace", "", "Namespace of Istio's control plane; found when absent")
 	flags.StringVarP(&a.output, "output", "o", "",
 		"Output format: table, wide, json or yaml; some commands add markdown, junit, sarif or diff")
@@ -86,9 +94,18 @@ Every command that writes shows its plan first.`,
 		a.promoteCommand(),
 		a.rollbackCommand(), a.finalizeCommand(), a.snapshotCommand(), a.rulesCommand(), a.versionCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		cmd.SuggestFor = otherNames[cmd.Name()]
+	}
 	a.bindCatalog(root, "guide", "status", "precheck", "canary", "promote")
 	a.addCompletion(root)
 	return root
+}
+
+// otherNames are what people try for a command.
+var otherNames = map[string][]string{
+	"guide": {"upgrade", "resume"}, "precheck": {"plan", "check"}, "promote": {"plan", "resume"}, "status": {"history"},
+	"rollback": {"abort", "undo"}, "proxy-diff": {"diff"},
 }
 
 // extraFormats is the annotation that lists, with commas, the -o formats that only this command has.
@@ -112,8 +129,8 @@ func (a *cli) setUpPrinter(cmd *cobra.Command) error {
 		return err
 	}
 	a.printer = report.New(a.Out, a.ErrOut, report.Options{
-		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), "kubeconfig", "context", "cluster", "user",
-			"as", "as-group", "istio-namespace"),
+		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), a.config.given(
+			"config", "kubeconfig", "context", "cluster", "user", "as", "as-group", "istio-namespace")...),
 	})
 	return nil
 }
@@ -141,6 +158,9 @@ func (a *cli) part() string { return *a.kube.Namespace }
 
 func noArguments(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
+		if _, err := release.Parse(args[0]); err == nil && cmd.Flags().Lookup("to") != nil {
+			return fmt.Errorf("%s takes no argument; name the version with --to %s", cmd.Name(), args[0])
+		}
 		return fmt.Errorf("%s takes no argument, but got %q; see: %s --help", cmd.Name(), args[0], cmd.CommandPath())
 	}
 	return nil

@@ -188,11 +188,12 @@ func fromPlugin(request *http.Request) bool {
 
 var volatileFields = regexp.MustCompile(`(resourceVersion|restartedAt|uid|time)":"[^"]*"`)
 
-// nameWrite returns "" for reads, dry runs, reviews, port-forwards and renewals of the lock.
+// nameWrite returns "" for reads, dry runs, reviews, Events, port-forwards and renewals of the lock.
 func nameWrite(request *http.Request) (string, error) {
 	path := request.URL.Path
 	switch {
 	case request.Method == http.MethodGet, request.URL.Query().Has("dryRun"), strings.HasSuffix(path, "reviews"),
+		strings.HasSuffix(path, "/events"),
 		strings.HasSuffix(path, "/portforward"), request.Method == http.MethodPut && strings.Contains(path, "/leases/"):
 		return "", nil
 	case !fromPlugin(request):

@@ -41,6 +41,7 @@ func TestNewUser(t *testing.T) {
 		guide.Env = append(guide.Env, "MESHUPGRADE_ISTIOCTL_MIRROR="+m.istioctlMirror(t))
 		screen := terminal.Start(t, guide)
 		screen.Answer("Istio version to install on "+labName, version)
+		screen.Answer("Overlay file to install on "+labName, "")
 		choose(screen, "Plan the install", "c")
 		screen.Answer("to upgrade "+labName+"? [y/N]", "y")
 		choose(screen, "Install it", "d")
@@ -103,7 +104,7 @@ func TestNewUser(t *testing.T) {
 		screen := terminal.Start(t, m.kubectl(t, with(asUpgrader, "guide", "--soak", "0s", "--waves", "100%")...))
 		screen.Expect("upgrader last ran")
 		choose(screen, "Go on to moving workloads", "c")
-		screen.Answer("Namespace to move first on "+labName, "")
+		screen.Answer("Namespace to move first on "+labName, shop.ByInjection)
 		choose(screen, "Move ", "c")
 		for screen.Expect("Move this wave on", "Remove "+oldRevision+" on", "Try again on") == "Move this wave on" {
 			choose(screen, "Move this wave", "c")

@@ -91,6 +91,12 @@ func (s *Session) lines() (lines []string) {
 // Screen returns all that is shown.
 func (s *Session) Screen() string { return strings.Join(s.lines(), "\n") }
 
+// Bottom returns what a terminal of that many rows would still show.
+func (s *Session) Bottom(rows int) string {
+	lines := s.lines()
+	return strings.Join(lines[max(0, len(lines)-rows):], "\n")
+}
+
 // Colored reports whether anything is shown in colour.
 func (s *Session) Colored() bool {
 	for _, row := range s.cells() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
 
@@ -17,6 +18,7 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 	if world.Mesh != nil && apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
+		report.Findings = rules.Broken(world.Mesh)
 		advise(report, s.Support, len(world.Mesh.Revisions) > 1)
 		return report, nil
 	} else if err != nil {
@@ -33,7 +35,7 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 		}
 	}
 	report, need := upgrade.Status(world, withReleases)
-	advise(report, s.Support, current.Active())
+	advise(report, s.Support, current.Active() || report.TakeOver != nil)
 	if folder.Dir != "" {
 		err = folder.edit(&report.Sources, need)
 	}

@@ -67,7 +67,13 @@ func noTarget(m *mesh.Mesh, t upgrade.Target) error {
 		}
 		running = []release.Version{t.From}
 	}
-	return noTargetFor(running, m.Snapshot, t)
+	err := noTargetFor(running, m.Snapshot, t)
+	open, advises := errors.AsType[*NoTarget](err)
+	if begun := upgrade.TakeOver(m, t.FromRevision); advises && begun != nil {
+		open.Report.Next = "revision " + begun.ToRevision + " is installed already; to go on with it, run: " +
+			firstStep(api.Advice{Route: []api.Hop{{To: begun.To}}}, t.FromRevision)
+	}
+	return err
 }
 
 func noTargetFor(running []release.Version, seen *snapshot.Snapshot, t upgrade.Target) error {

@@ -77,6 +77,8 @@ func (d *Driver) do(ctx context.Context, action step.Action, seen *step.Result) 
 		if err = d.watch(ctx); err == nil {
 			seen.Evidence, err = d.gates().Watch(ctx, a)
 		}
+	case step.Inspect:
+		seen.Pod = d.inspect(ctx, a)
 	case step.AwaitDepartures:
 		return d.awaitDepartures(ctx, a.Workloads)
 	default:

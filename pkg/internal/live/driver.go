@@ -52,7 +52,8 @@ type Driver struct {
 	helm     *installer.Helm
 	watcher  *kube.Watcher
 	// stopWatch is nil until the first step that needs the watcher.
-	stopWatch func()
+	stopWatch       func()
+	eventsForbidden bool
 }
 
 // Close ends the watch, and removes a lock that a killed run has left.
@@ -148,9 +149,14 @@ func (d *Driver) Save(ctx context.Context, save upgrade.Save) error {
 			return err
 		}
 	}
+	news := save.Record.News(d.journal.Record)
 	d.journal.Record = save.Record
-	if err := write(ctx, d.journal.Save); err != nil || save.Private == nil {
+	if err := write(ctx, d.journal.Save); err != nil {
 		return err
+	}
+	defer d.announce(ctx, news)
+	if save.Private == nil {
+		return nil
 	}
 	d.private = new(*save.Private)
 	return write(ctx, func(ctx context.Context) error { return d.journal.SavePrivate(ctx, d.private) })

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -23,7 +24,7 @@ import (
 func (d *Driver) preflight(ctx context.Context, check step.Preflight) (problems []api.Problem, err error) {
 	wanted := d.rightsFor(check.Rights)
 	if gates := check.Gates; gates != nil {
-		if err := gate.CheckPrometheus(ctx, *gates); err != nil {
+		if err := cmp.Or(gate.CheckCommand(ctx, *gates), gate.CheckPrometheus(ctx, *gates)); err != nil {
 			return nil, err
 		}
 		if gates.Runs(step.GateConnected) {

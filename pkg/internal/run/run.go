@@ -44,7 +44,7 @@ const lastSave = 10 * time.Second
 
 // Command runs one writing command to its end.
 func Command(ctx context.Context, driver Driver, operator Operator, intent upgrade.Intent) (*api.RunReport, error) {
-	for machine := upgrade.Start(intent); ; {
+	for machine := upgrade.Start(intent, time.Now()); ; {
 		ready := machine.Next()
 		for _, event := range ready.Events {
 			operator.Report(event)

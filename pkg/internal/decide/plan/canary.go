@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -23,6 +24,15 @@ type Install struct {
 
 // Canary plans the install, unless that is nil, and then the move of the scope, unless that is the whole mesh.
 func Canary(in Input, install *Install, options ForwardOptions) (*step.Plan, error) {
+	return installAndMove(in, install, options, !options.Whole())
+}
+
+// Ahead plans a promote that is to follow an install.
+func Ahead(in Input, install *Install, options ForwardOptions) (*step.Plan, error) {
+	return installAndMove(in, install, options, true)
+}
+
+func installAndMove(in Input, install *Install, options ForwardOptions, moves bool) (*step.Plan, error) {
 	if install != nil {
 		var err error
 		if in.Mesh, err = withInstalled(in, install.Rendered); err != nil {
@@ -43,7 +53,7 @@ func Canary(in Input, install *Install, options ForwardOptions) (*step.Plan, err
 	}
 	p.dropDefaultGuard(stage)
 	first := p.finish()
-	if options.Whole() {
+	if !moves {
 		return first, nil
 	}
 	move, err := Forward(in, options)
@@ -103,6 +113,7 @@ func (p *planner) install(stage *step.Stage, install step.Install, rendered []*u
 	for _, object := range rendered {
 		added.Objects = append(added.Objects, step.RefOf(object).Object)
 	}
+	added.Warning = component.SmallerAutoscaler(p.Record.Upgrade, p.Installed, rendered)
 	p.note("Istio's CRDs are shared by all revisions. The install upgrades them, and rollback leaves them upgraded.")
 }
 

@@ -43,7 +43,7 @@ func Forward(in Input, options ForwardOptions) (*step.Plan, error) {
 		return whole.finish(), nil
 	}
 	if !options.Step || whole.waves <= 1 {
-		return whole.withChecks(), nil
+		return whole.withChecks(whole.appWaves), nil
 	}
 	first, err := newMover(in, options)
 	if err != nil {
@@ -51,7 +51,7 @@ func Forward(in Input, options ForwardOptions) (*step.Plan, error) {
 	}
 	first.oneWave, first.plan.Remaining = true, whole.waves-1
 	first.run()
-	return first.withChecks(), nil
+	return first.withChecks(whole.appWaves), nil
 }
 
 const labelStage = "Label the namespaces"
@@ -63,8 +63,10 @@ type mover struct {
 	tags         []string
 	relabelFirst bool
 	// waves counts those planned. All gateways together count as one.
-	waves   int
-	oneWave bool
+	waves int
+	// appWaves are those that hold no gateway.
+	appWaves []*step.Stage
+	oneWave  bool
 }
 
 func newMover(in Input, options ForwardOptions) (*mover, error) {
@@ -115,7 +117,11 @@ func (m *mover) run() {
 
 // withChecks ends the plan. Each stage that leads to the new revision first proves it, and then,
 // between its labels and its first restart, has the pods admitted as a dry run.
-func (m *mover) withChecks() *step.Plan {
+func (m *mover) withChecks(all []*step.Stage) *step.Plan {
+	passed := m.Record.WavesPassed()
+	for i, stage := range m.appWaves {
+		stage.Title = fmt.Sprintf("%s%d of %d: %s", record.WaveTitle, passed+i+1, passed+len(all), size(stage.Wave))
+	}
 	plan := m.finish()
 	for _, stage := range plan.Stages {
 		if !stage.Exposes() {
@@ -199,7 +205,7 @@ func (m *mover) splitWaves() [][]string {
 
 func (m *mover) movable(w *mesh.Workload) bool {
 	_, obstacle := m.method(w, destination{revision: m.to, evict: m.options.Evict})
-	return (w.Runs(m.from) && obstacle == nil || m.awaitsGate(w, m.to)) && !m.selection.excludesWorkload(w)
+	return (w.Runs(m.from) && obstacle == nil || m.awaitsGate(w, m.to)) && !m.selection.ExcludesWorkload(w)
 }
 
 // moveWaves plans one stage for each wave. Before the tags have moved, workloads that follow
@@ -225,7 +231,7 @@ func (m *mover) moveWaves(waves [][]string, beforeTags bool) {
 		if m.gate(stage) {
 			m.waves++
 			stage.Wave.Namespaces = touched(stage)
-			stage.Title = fmt.Sprintf("Wave %d: %s", m.waves, size(stage.Wave))
+			m.appWaves = append(m.appWaves, stage)
 		}
 		if m.stopped() {
 			return

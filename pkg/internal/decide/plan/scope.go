@@ -3,8 +3,10 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
@@ -30,7 +32,8 @@ func (s Scope) excludes(objectLabels map[string]string) bool {
 	return s.ExcludeLabels != nil && s.ExcludeLabels.Matches(labels.Set(objectLabels))
 }
 
-func (s Scope) excludesWorkload(w *mesh.Workload) bool {
+// ExcludesWorkload reports whether ExcludeLabels matches a workload or its pods.
+func (s Scope) ExcludesWorkload(w *mesh.Workload) bool {
 	return s.excludes(w.Template.Labels) || w.Object != nil && s.excludes(w.Object.GetLabels())
 }
 
@@ -50,6 +53,12 @@ func (p *planner) choose(scope Scope, parts waves.List) (selection, error) {
 	}
 	if err := p.checkNamespaces(scope.Exclude, false); err != nil {
 		return selection{}, err
+	}
+	excluded := func(namespace *corev1.Namespace) bool { return scope.excludes(namespace.Labels) }
+	if scope.ExcludeLabels != nil && !p.Again && !slices.ContainsFunc(p.Mesh.Workloads, scope.ExcludesWorkload) &&
+		!slices.ContainsFunc(snapshot.Namespaces.In(p.Mesh.Snapshot), excluded) {
+		return selection{}, fmt.Errorf("--exclude-selector %s matches no namespace and no workload; "+
+			"correct it, or leave it out", scope.ExcludeLabels)
 	}
 	for _, name := range scope.Tags {
 		if tag := p.Mesh.Tag(name); !slices.Contains(p.tagsLeft(), name) &&
@@ -81,6 +90,9 @@ func (p *planner) checkNamespaces(names []string, mustBeMeshed bool) error {
 	}
 	for _, name := range names {
 		if snapshot.Namespaces.Get(p.Mesh.Snapshot, "", name) == nil {
+			if _, err := strconv.Atoi(name); err == nil {
+				return fmt.Errorf("namespace %q does not exist; in --waves, write a share as %[1]s%%", name)
+			}
 			return fmt.Errorf("namespace %q does not exist; kubectl meshupgrade status lists those of the mesh", name)
 		}
 		if mustBeMeshed && !p.meshed(name) {
@@ -131,7 +143,7 @@ func (p *planner) coversGateway(s selection, g *mesh.KubeGateway) bool {
 
 // skipExcluded leaves a workload behind if its labels exclude it.
 func (p *planner) skipExcluded(s selection, w *mesh.Workload) bool {
-	if !s.excludesWorkload(w) {
+	if !s.ExcludesWorkload(w) {
 		return false
 	}
 	if w.Runs(p.from) {

@@ -1,6 +1,10 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
 
 // Strategy says whether namespaces or tags move first.
 type Strategy string
@@ -33,6 +37,9 @@ func (p *planner) chooseStrategy(asked Strategy) Strategy {
 		chosen, why = StrategyTags, "because "+reader
 	default:
 		chosen, why = StrategyRelabel, "because nothing else depends on the injection labels"
+	}
+	if p.Record.Phase == api.PhasePromoting && len(p.Record.Waves) > 0 {
+		return chosen // It was said before the first wave.
 	}
 	if chosen == StrategyRelabel {
 		p.note("Strategy relabel, %s: each wave is relabelled and the tags move last, "+

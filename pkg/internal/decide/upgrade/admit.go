@@ -31,6 +31,8 @@ type Goal struct {
 	settings settings.Settings
 	// whatIf is set while those are not what the new revision runs.
 	whatIf bool
+	// foresees is set for the dry run of a promote before its canary.
+	foresees bool
 	// shared is what istioctl's gateways and node agents are rendered from. With carry, gateways are not.
 	shared *overlay.Overlay
 	carry  bool
@@ -46,6 +48,9 @@ func Admit(w World, intent Intent) (Goal, *Verdict) {
 	}
 	if g.Verb == Canary && g.repeats(current) {
 		g.Cell = same
+	}
+	if g.foresees = g.ahead(current); g.foresees {
+		g.Cell = promotes
 	}
 	if !g.Cell.Runs() {
 		return g, refuse(g.Verb, g.Cell, current)
@@ -86,6 +91,7 @@ func (g *Goal) admitMove(w World) *Verdict {
 	}
 	if fresh {
 		g.Record = g.newRecord(w)
+		g.noteTakeOver(w.Mesh)
 	}
 	g.Record.Charts = cmp.Or(g.Charts, g.Record.Charts)
 	g.putQuestions(w.Mesh)

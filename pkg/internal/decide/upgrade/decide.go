@@ -76,16 +76,20 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 		carried = component.CarriedGateways(g.Record.Upgrade, in.Installed)
 		options.Shared = append(slices.DeleteFunc(slices.Clone(facts.Shared), mesh.IsGatewayPart), carried...)
 	}
-	if g.Verb == Canary {
+	switch {
+	case g.Verb == Canary:
 		p, err = plan.Canary(in, install, options)
-	} else {
+	case g.foresees:
+		p, err = plan.Ahead(in, install, options)
+	default:
 		p, err = plan.Forward(in, options)
 	}
 	if err == nil && len(carried) > 0 {
 		p.Notes = slices.Insert(p.Notes, 0, "Without an overlay, istioctl's gateways keep their manifests, "+
 			"and only their image and revision change. To get the new chart's, pass -f.")
 	}
-	if err == nil && g.Verb == Promote && !p.Empty() && g.gitOwner(in.Mesh.Revision(g.FromRevision)) == "" {
+	if err == nil && g.Verb == Promote && !p.Empty() && g.Record.Phase != api.PhasePromoting &&
+		g.gitOwner(in.Mesh.Revision(g.FromRevision)) == "" {
 		p.Notes = append(p.Notes,
 			"Pause whatever deploys Istio from your files. The run ends with what to change there.")
 	}

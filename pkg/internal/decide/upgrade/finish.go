@@ -76,6 +76,7 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 		switch {
 		case back.Outcome == api.OutcomeDone:
 			v.Summary += " " + back.Summary
+			p.Record.WaveWentBack(p.began)
 		case back.Err == nil && decision.Plan != nil && len(decision.Plan.Proposed) > 0:
 			v.Outcome, v.Problems = api.OutcomeNeedsPerson, slices.Concat(v.Problems, back.Problems)
 			v.Summary += " The way back goes through Git."
@@ -108,8 +109,8 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 			back.close()
 			return
 		}
-		shown := decision.Plan.Shown()
-		p.report.Rollback = cmp.Or(p.report.Rollback, &api.Plan{LeftBehind: shown.LeftBehind})
+		shown := back.shown()
+		p.report.Rollback = cmp.Or(p.report.Rollback, &api.Plan{Totals: shown.Totals, LeftBehind: shown.LeftBehind})
 		p.report.Rollback.Notes = append(p.report.Rollback.Notes, shown.Notes...)
 		p.report.Rollback.Stages = append(p.report.Rollback.Stages, shown.Stages...)
 		report := api.RunReport{
@@ -125,7 +126,7 @@ func (p *pass) close() {
 	p.awaitDepartures(p.moved, func() {
 		p.proveRoutes(nil, func() {
 			p.asks = p.commits()
-			p.finish(p.conclude())
+			p.finish(p.withQuietWaves(p.conclude()))
 		})
 	})
 }
@@ -213,6 +214,10 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 	if p.plan.Remaining > 0 {
 		if len(left) > 0 {
 			return needsPerson("Not all of this wave has moved.", left...)
+		}
+		if p.outOfTime {
+			return done(fmt.Sprintf("The %s of --stop-after are over; waves left: %d.", p.StopAfter, p.plan.Remaining),
+				p.Resume)
 		}
 		return done(fmt.Sprintf("One wave has moved; waves left: %d.", p.plan.Remaining),
 			"run the same command for the next wave")

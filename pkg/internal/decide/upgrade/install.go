@@ -78,7 +78,7 @@ func (g *Goal) needsInstall(m *mesh.Mesh, changed bool) (bool, error) {
 	case revision != nil && revision.Version.Known() && !g.To.Admits(revision.Version):
 		return false, fmt.Errorf("revision %s exists and runs Istio %s, not %s; choose another name with --revision",
 			g.Revision, revision.Version, g.To)
-	case g.Verb == Promote, revision != nil && (r.Adopted || r.Phase != api.PhaseInstalling && !changed):
+	case g.Verb == Promote && !g.foresees, revision != nil && (r.Adopted || r.Phase != api.PhaseInstalling && !changed):
 		return false, requireNewRevision(m, g.Revision)
 	case r.Phase == api.PhaseInstalling || revision == nil:
 		return true, nil

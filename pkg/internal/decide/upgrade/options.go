@@ -124,6 +124,7 @@ func (g *Goal) keepOptions(private *record.Private) (err error) {
 	server, flags := g.Prometheus.Over(private.Prometheus)
 	private.Prometheus, taken = server, append(taken, flags...)
 	g.gates.Prometheus, g.gates.Queries, g.gates.Command = server.Address, private.Queries, g.Script
+	g.gates.CommandDir = g.ScriptDir
 	g.gates.PrometheusMatcher, g.gates.PrometheusConfig = server.Matcher, server.Config
 	g.gates.PrometheusConfigGiven = server.Config != "" && g.Prometheus.Config != "" && g.Prometheus.Address != ""
 	if server.Address == "" && (g.gates.Runs(step.GateQuery) || server.Matcher != "") {

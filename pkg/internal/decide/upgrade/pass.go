@@ -29,6 +29,8 @@ type pass struct {
 	edits []step.Edit
 	moved []api.Object
 	wrote bool
+	// outOfTime is set where --stop-after has cut the plan short.
+	outOfTime bool
 
 	// judged is the config that the precheck last saw, and previewed what each workload was previewed with.
 	judged    string

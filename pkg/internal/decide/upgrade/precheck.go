@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
@@ -24,7 +26,9 @@ func Inspect(w World, target Target) (g Goal, err error) {
 	if g.Target, err = g.resolve(w.Mesh); err != nil {
 		return g, err
 	}
-	g.putQuestions(w.Mesh)
+	if g.putQuestions(w.Mesh); g.Record == nil {
+		g.noteTakeOver(w.Mesh)
+	}
 	if in = g.sources(w); g.Record != nil {
 		in.Saved, in.SavedRecovered = w.Private.Overlay, g.Record.Recovered
 		if w.Unread != nil && in.Saved == "" {
@@ -134,6 +138,9 @@ func (g *Goal) gateOnPrecheck(m *mesh.Mesh, facts Facts) (*api.PrecheckReport, *
 func (g *Goal) cover(report *api.PrecheckReport) {
 	r := g.Record
 	r.Waivers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Waivers, g.Waivers))))
+	if len(g.Reasons) > 0 {
+		r.Reasons = labels.Merge(r.Reasons, g.Reasons)
+	}
 	if report == nil || len(r.Waivers) == 0 {
 		return
 	}

@@ -80,13 +80,15 @@ type Run struct {
 	asks sources.Commits
 	// rescues is set where the command found the new istiod dead, and takes back what leads to it.
 	rescues *Verdict
-	now     time.Time
+	// began is when the command started, and now when the last answer came.
+	began, now time.Time
 }
 
 // Start begins a command.
-func Start(intent Intent) *Run {
+func Start(intent Intent, now time.Time) *Run {
 	kind := strings.ToUpper(string(intent.Verb[:1])) + string(intent.Verb[1:]) + "Report"
 	r := &Run{report: &api.RunReport{TypeMeta: api.Type(kind), DryRun: intent.DryRun, Phase: api.PhaseNone}}
+	r.began = now
 	r.look(Needs{Config: intent.forward(), Installers: true}, func() { r.begin(intent) })
 	return r
 }
@@ -158,7 +160,8 @@ func (r *Run) admit(intent Intent) {
 	if current != nil {
 		r.report.Upgrade, r.report.Phase = current.Upgrade, current.Phase
 	}
-	if intent.To.AnyPatch && intent.Verb == Canary && !current.Active() && !intent.repeats(current) {
+	begins := intent.Verb == Canary && !current.Active() && !intent.repeats(current)
+	if intent.To.AnyPatch && (begins || intent.ahead(current)) {
 		r.fetch(intent.PatchQuestions(r.world.Mesh, intent.Charts), func(facts Facts) {
 			intent.Target = intent.WithPatch(r.world.Mesh, facts)
 			r.tell(progress.Event{Kind: progress.Info, Message: intent.resolved})
@@ -186,6 +189,10 @@ func (r *Run) decide(g *Goal, facts Facts) {
 		return
 	}
 	p := r.newPass(g, facts, decision.Plan, r.end)
+	if verdict := p.unexpected(); verdict != nil {
+		r.end(verdict)
+		return
+	}
 	if p.noteSources(); r.rescues != nil {
 		p.plan.Notes = append(p.plan.Notes, r.rescues.Summary+" No pod behind it can start, so this plan goes back.")
 	}
@@ -210,10 +217,9 @@ func (r *Run) decide(g *Goal, facts Facts) {
 
 // confirm asks once. What was judged is judged again under the lock, however long the answer took.
 func (r *Run) confirm(p *pass) {
-	if r.report.Plan = p.plan.Shown(); p.DryRun {
+	if r.report.Plan = p.shown(); p.DryRun {
 		r.foreseen = p.foresee()
-		r.end(&Verdict{Outcome: api.OutcomePlanned, Summary: "Nothing was changed.",
-			Next: "run the same command without --dry-run"})
+		r.end(p.planned())
 		return
 	}
 	ready := Ready{Lock: true}

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
@@ -30,7 +31,7 @@ type stageRun struct {
 
 // stage looks again, and fits the stage that was shown to what it sees.
 func (p *pass) stage(index int) {
-	if index == len(p.plan.Stages) {
+	if p.cutShort(index); index == len(p.plan.Stages) {
 		p.close()
 		return
 	}
@@ -105,10 +106,13 @@ func (s *stageRun) next() {
 	}
 }
 
+// event leaves out a tag's webhook, whose name says less than the description does.
 func event(kind progress.Kind, each step.Step) progress.Event {
-	return progress.Event{
-		Kind: kind, Object: ptr.Deref(each.Object, api.Object{}), Message: each.Action + ": " + each.Description,
+	object := ptr.Deref(each.Object, api.Object{})
+	if plan.IsTagPart(object) && strings.HasPrefix(each.Description, "tag ") {
+		return progress.Event{Kind: kind, Message: each.Action + " " + each.Description}
 	}
+	return progress.Event{Kind: kind, Object: object, Message: each.Action + ": " + each.Description}
 }
 
 // begin judges what the stage exposes, takes the baseline, and saves the undo, all before its first write.
@@ -167,7 +171,9 @@ func (s *stageRun) saveUndo(seen step.Result) {
 			r.Kept.AwaitScript = record.With(r.Kept.AwaitScript, step.Objects(seen.Members)...)
 		}
 	}
-	r.Begin(s.Stage)
+	if r.Begin(s.Stage); s.Wave != nil && s.forward() {
+		r.BeginWave(s.Stage, s.gates, s.now)
+	}
 	s.wrote = true
 	s.save(s.withReplaced(seen.Objects), s.next)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
@@ -17,7 +18,15 @@ func Status(w World, withReleases bool) (*api.StatusReport, Files) {
 	report.Next = Next(r)
 	if r != nil {
 		report.Phase, report.Upgrade, report.History = r.Phase, r.Upgrade, r.History
-		report.Waivers, report.Wave = r.Waivers, waveStatus(m, r)
+		report.Waivers, report.WaiverReasons, report.Wave = r.Waivers, r.Reasons, waveStatus(m, r)
+		if report.Waves = r.Waves; r.Active() || len(r.Waves) > 0 {
+			report.Unjudged = r.NeverJudged(m)
+		}
+	}
+	if report.Findings = rules.Broken(m); !r.Active() {
+		if report.TakeOver = TakeOver(m, ""); report.TakeOver != nil {
+			report.Next = Plugin + " canary --to " + report.TakeOver.To
+		}
 	}
 	if withReleases && r.Active() {
 		r.Sources = sources.Changes(sourcesInput(w, r, nil))

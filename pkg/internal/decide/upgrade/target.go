@@ -20,7 +20,9 @@ type Target struct {
 	From, To               release.Version
 	FromRevision, Revision string
 	settings.Given
-	Waivers      []string
+	Waivers []string
+	// Reasons holds those of some waivers.
+	Reasons      map[string]string
 	SkipIstioctl bool
 	// Support is what is known of patches and support, and on which day that is judged.
 	Support support.Catalog
@@ -58,6 +60,9 @@ func (t Target) resolve(m *mesh.Mesh) (Target, error) {
 			release.Embedded().Newest())
 	}
 	named := t.Revision != ""
+	if byHand := m.Successor(t.FromRevision); !named && byHand != nil && t.To.Admits(byHand.Version) {
+		t.Revision = byHand.Name
+	}
 	t.Revision = cmp.Or(t.Revision, t.To.Revision())
 	if len(m.Revisions) == 0 {
 		return t, t.checkWithoutIstiod(m)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,6 +14,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -165,7 +167,7 @@ func (s *stageRun) afterMoves(batch []step.Step, results []step.Result) {
 	case len(unready) > 0 && s.Wave == nil:
 		s.stop(needsPerson("A gateway did not become ready again on its own revision.", unready...), nil)
 	case len(unready) > 0:
-		s.judge(step.Objects(s.Wave.Members), []api.GateCheck{{
+		s.judge(s.Wave.Members, nil, []api.GateCheck{{
 			Gate: step.GateReady, Result: api.GateFailed, Summary: "pods did not become ready", Problems: unready,
 		}})
 	default:
@@ -188,7 +190,9 @@ func (s *stageRun) gate(action step.Gate) {
 	}
 	watch := func() {
 		s.current = nil
-		s.check(action, func(result step.Result) { s.judge(s.judges, health.Judge(action, result.Evidence)) })
+		s.check(action, func(result step.Result) {
+			s.judge(action.Members, result.Evidence.Traffic, health.Judge(action, result.Evidence))
+		})
 	}
 	if s.gates.Soak == 0 {
 		watch()
@@ -199,7 +203,8 @@ func (s *stageRun) gate(action step.Gate) {
 }
 
 // judge closes the wave, or leaves it open and does what --on-failure asks.
-func (s *stageRun) judge(members []api.Object, checks []api.GateCheck) {
+func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api.GateCheck) {
+	members := step.Objects(judged)
 	worst, outcome := health.Stops(checks, s.gates.RequireTraffic)
 	word := api.GatePassed
 	for _, check := range checks {
@@ -207,7 +212,7 @@ func (s *stageRun) judge(members []api.Object, checks []api.GateCheck) {
 		s.report.Gates = append(s.report.Gates, check)
 		told := progress.Event{Message: fmt.Sprintf("gate %s %s: %s", check.Gate, check.Result, check.Summary)}
 		if check.Gate == worst.Gate {
-			told.Kind = progress.Failed
+			told = progress.Event{Kind: progress.Failed, Message: "gate " + check.Gate + ": " + check.Summary}
 		}
 		if s.tell(told); check.Result != api.GatePassed && (word == api.GatePassed || check.Gate == worst.Gate) {
 			word = check.Result
@@ -215,7 +220,8 @@ func (s *stageRun) judge(members []api.Object, checks []api.GateCheck) {
 	}
 	s.tell(progress.Event{Kind: progress.Judged, Message: string(word)})
 	r := s.Record
-	if outcome == "" {
+	result := map[api.Outcome]api.GateResult{"": api.GatePassed, api.OutcomeGateFailed: api.GateFailed}[outcome]
+	if r.EndWave(cmp.Or(result, api.GateUnknown), judged, checks, traffic, s.now); outcome == "" {
 		r.Close(members)
 		r.Kept.AwaitScript = without(r.Kept.AwaitScript, members)
 		s.save(nil, s.next)
@@ -223,19 +229,43 @@ func (s *stageRun) judge(members []api.Object, checks []api.GateCheck) {
 	}
 	stop := &Verdict{Outcome: outcome, Summary: s.Title + ": " + worst.Summary + ".", Problems: worst.Problems,
 		Next: runAgain + ", or: " + Plugin + " rollback"}
-	if outcome == api.OutcomeGateFailed {
-		r.Wave.SoakEnds = time.Time{}
-		for _, member := range members {
-			step.Find(r.Wave.Members, member).Failed = worst.Gate
+	if outcome != api.OutcomeGateFailed {
+		s.stop(stop, nil)
+		return
+	}
+	r.Wave.SoakEnds = time.Time{}
+	for _, member := range members {
+		step.Find(r.Wave.Members, member).Failed = worst.Gate
+	}
+	var blamed []api.Object
+	for _, problem := range worst.Problems {
+		if slices.Contains(members, problem.Object) {
+			blamed = append(blamed, problem.Object)
 		}
 	}
-	switch {
-	case outcome != api.OutcomeGateFailed:
-		s.stop(stop, nil)
-	case s.onFailure == Halt:
+	inspect := step.Inspect{Workloads: record.With(blamed, members...), Revision: s.Revision}
+	s.ask(Ready{Steps: []step.Step{{Do: inspect}}}, func(a Answer) {
+		s.report.FailingPod = a.Results[0].Pod
+		s.answerFailure(stop)
+	})
+}
+
+// answerFailure does what --on-failure asks.
+func (s *stageRun) answerFailure(stop *Verdict) {
+	r := s.Record
+	if s.onFailure != Halt {
+		stop.Problems = slices.Clone(stop.Problems)
+		for i, problem := range stop.Problems {
+			if strings.Contains(problem.Fix, "look at its") {
+				stop.Problems[i].Fix += "; with --on-failure halt, the failing pods stay for that"
+			}
+		}
+	}
+	switch s.onFailure {
+	case Halt:
 		stop.Summary += " It was left as it is."
 		s.stop(stop, nil)
-	case s.onFailure == RollbackAll:
+	case RollbackAll:
 		stop.Next = "find the cause, then begin again with: " + Plugin + " canary --to " + r.To
 		s.stop(stop, &plan.RollbackOptions{})
 	default:

@@ -5,6 +5,7 @@ package upgrade
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -31,6 +32,13 @@ type Intent struct {
 	Prometheus record.Prometheus
 	Queries    []string
 	Script     string
+	// ScriptDir is where that runs, if not in the working folder.
+	ScriptDir string
+	// ExpectPlan is the digest of the only plan that may run.
+	ExpectPlan string
+	// StopAfter, if set, is the time from the start after which no wave begins. Resume is then the command to go on.
+	StopAfter time.Duration
+	Resume    string
 
 	Step, NodeAgents, Evict, KeepRevision, DryRun bool
 	Charts                                        string
@@ -42,6 +50,11 @@ type Intent struct {
 }
 
 func (i Intent) forward() bool { return i.Verb == Canary || i.Verb == Promote }
+
+// ahead reports whether this is the dry run of a promote whose canary has yet to run.
+func (i Intent) ahead(r *record.Record) bool {
+	return i.Verb == Promote && i.DryRun && i.To.Known() && !r.Active() && !i.repeats(r)
+}
 
 // Needs says how much a look must see beside the mesh and the journal.
 type Needs struct {

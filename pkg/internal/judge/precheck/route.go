@@ -63,9 +63,10 @@ func (c *Check) DescribeRoute() string {
 // ends on its minor's newest patch, and so has every backport to it.
 func (s Set) assignToHops(report *api.PrecheckReport, from, to release.Version) {
 	for _, rule := range s {
-		if !slices.ContainsFunc(report.Findings, func(f api.Finding) bool {
-			return f.Rule == rule.ID && f.Minor != "" && !f.Waived
-		}) {
+		found := slices.DeleteFunc(slices.Clone(report.Findings), func(f api.Finding) bool {
+			return f.Rule != rule.ID || f.Minor == "" || f.Waived
+		})
+		if len(found) == 0 {
 			continue
 		}
 		for i, hop := range report.Route {
@@ -73,6 +74,7 @@ func (s Set) assignToHops(report *api.PrecheckReport, from, to release.Version) 
 			end.Patch = math.MaxInt
 			if i == len(report.Route)-1 || rule.Crossed(from, to) && rule.Crossed(from, end) {
 				report.Route[i].Rules = append(report.Route[i].Rules, rule.ID)
+				report.Route[i].Findings = append(report.Route[i].Findings, found...)
 				break
 			}
 		}

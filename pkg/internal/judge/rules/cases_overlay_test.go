@@ -201,3 +201,10 @@ var _ = cases("overlay-revision-mismatch",
 		scenario: scenario{revision: "1-30", given: func(b builder) { b.Revision("1-30", "1.32.0") }}},
 	misses("agreed", installedWith("istio-sidecar-injector", "values", `{"global": {"tag": "1.32.0-distroless"}}`)),
 )
+
+var _ = cases("overlay-not-for-istiod",
+	fires("a gateway's values", warning, theOverlay).overlaid("{service: {type: NodePort}, replicaCount: 2}").
+		saying("has no service,"),
+	misses("istiod's").overlaid("{pilot: {replicaCount: 2}, replicaCount: 2, meshConfig: {}}"),
+	misses("an IstioOperator").overlaid(emptyOperator),
+)

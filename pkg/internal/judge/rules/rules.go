@@ -14,6 +14,7 @@ import (
 	v116 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v116"
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
 	v130 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v130"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -30,6 +31,19 @@ func Run(in precheck.Input) *api.PrecheckReport {
 		return known.Run(in)
 	}
 	return all.Run(in)
+}
+
+// standing are the rules about a mesh that is broken with no upgrade at all.
+var standing = slices.DeleteFunc(slices.Clone(all), func(r precheck.Rule) bool {
+	return !slices.Contains(
+		[]string{"webhook-dead", "injectors-overlap", "image-auto-uninjected", "label-names-nothing"}, r.ID)
+})
+
+// Broken returns what is wrong with a mesh as it stands. What could not be read is for the caller to say.
+func Broken(m *mesh.Mesh) []api.Finding {
+	return slices.DeleteFunc(standing.Run(precheck.Input{Mesh: m}).Findings, func(f api.Finding) bool {
+		return f.Severity == api.SeverityUnknown || f.Severity == api.SeverityNote
+	})
 }
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -37,7 +38,7 @@ func (s *soak) command(ctx context.Context, evidence *step.Evidence) {
 	slices.Sort(namespaces)
 	// The first file makes this cluster and identity the current ones. The user's own keep their other contexts.
 	kubeconfigs := append([]string{kubeconfig}, s.Cluster.Kubeconfigs...)
-	reason := runLine(ctx, s.gate.Gates.Command, s.Timeout,
+	reason := runLine(ctx, s.gate.Gates, s.Timeout,
 		"KUBECONFIG="+strings.Join(kubeconfigs, string(os.PathListSeparator)),
 		"MESHUPGRADE_CONTEXT="+s.Cluster.Name,
 		"MESHUPGRADE_REVISION="+s.gate.Revision,
@@ -48,11 +49,23 @@ func (s *soak) command(ctx context.Context, evidence *step.Evidence) {
 	}
 }
 
+// CheckCommand finds a gate command that cannot run. It does not run it: a dry run must have no effects.
+func CheckCommand(ctx context.Context, gates step.Gates) error {
+	if !gates.Runs(step.GateCommand) {
+		return nil
+	}
+	if reason := cannotRun(ctx, gates.Command, gates.CommandDir); reason != "" {
+		return fmt.Errorf("--gate-command cannot run: %s; correct it", redact.Text(reason))
+	}
+	return nil
+}
+
 // runLine says why a command line failed, or returns "".
-func runLine(ctx context.Context, line string, timeout time.Duration, env ...string) string {
+func runLine(ctx context.Context, gates step.Gates, timeout time.Duration, env ...string) string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	command := shell(ctx, line)
+	command := shell(ctx, gates.Command)
+	command.Dir = gates.CommandDir
 	var output tail
 	command.Env = append(command.Environ(), env...)
 	command.Stdout, command.Stderr, command.WaitDelay = &output, &output, time.Second

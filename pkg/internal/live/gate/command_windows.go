@@ -8,3 +8,6 @@ import (
 func shell(ctx context.Context, line string) *exec.Cmd {
 	return exec.CommandContext(ctx, "cmd", "/C", line)
 }
+
+// cannotRun finds nothing, as cmd has no way to check a line without running it.
+func cannotRun(context.Context, string, string) string { return "" }

@@ -52,7 +52,8 @@ func TestTheAnswerShowsMissedServices(t *testing.T) {
 }
 
 func TestOnlyConfigByPortStopsTheGate(t *testing.T) {
-	const patch = "configPatches: [{applyTo: HTTP_FILTER, match: {context: SIDECAR_INBOUND, listener: {portNumber: 1}}}]"
+	const patch = "configPatches: [{applyTo: HTTP_FILTER, match: {context: SIDECAR_INBOUND, " +
+		"listener: {portNumber: 1}}}]"
 	for _, c := range []struct{ group, kind, byPort, harmless string }{
 		{"networking", "EnvoyFilter", patch, strings.Replace(patch, "portNumber: 1", "", 1)},
 		{"networking", "EnvoyFilter", patch, strings.Replace(patch, "INBOUND", "OUTBOUND", 1)},

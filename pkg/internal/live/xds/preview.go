@@ -117,7 +117,7 @@ func (p *previewer) previewGroup(ctx context.Context, group []*mesh.Workload, co
 	for _, w := range group {
 		subject.Workloads = append(subject.Workloads, w.Ref)
 	}
-	if refused, alone := errors.AsType[refusedByTarget](err); alone {
+	if refused, alone := errors.AsType[targetRefusalError](err); alone {
 		comparison.RefusedPod(subject.Workloads, refused.problem.Reason)
 		return
 	}
@@ -140,7 +140,7 @@ func (p *previewer) preview(ctx context.Context, w *mesh.Workload) (_ proxydiff.
 		return errs[side]
 	})
 	if refused, is := errors.AsType[refusal](errs[1]); is && errs[0] == nil && p.twins() {
-		return proxydiff.Subject{}, nil, refusedByTarget(refused)
+		return proxydiff.Subject{}, nil, targetRefusalError(refused)
 	} else if err != nil {
 		return proxydiff.Subject{}, nil, err
 	}

@@ -29,10 +29,10 @@ type Twin interface {
 	Ended() error
 }
 
-// refusedByTarget is a refusal of what the old twin takes.
-type refusedByTarget refusal
+// targetRefusalError is a refusal of what the old twin takes.
+type targetRefusalError refusal
 
-func (r refusedByTarget) Error() string { return r.problem.Error() }
+func (r targetRefusalError) Error() string { return r.problem.Error() }
 
 func (p *previewer) twins() bool { return p.istiods[0].twin != nil }
 

@@ -27,6 +27,8 @@ type Record struct {
 	Recovered bool     `json:"recovered,omitempty"`
 	Charts    string   `json:"charts,omitempty"`
 	Waivers   []string `json:"waivers,omitempty"`
+	// Reasons are those given for waivers.
+	Reasons map[string]string `json:"reasons,omitempty"`
 	// Covered lists, by rule, the objects that were shown when their waiver was given.
 	Covered map[string][]api.Object `json:"covered,omitzero"`
 	// Helm is set where Helm installed the old revision.
@@ -53,6 +55,8 @@ type Record struct {
 	Exposed []step.Member `json:"exposed,omitempty"`
 	// Sources are the changes that the team's files were last said to need. They outlast the upgrade.
 	Sources []source.Change `json:"sources,omitempty"`
+	// Waves are the account of this upgrade, and outlast it.
+	Waves []api.WaveRecord `json:"waves,omitempty"`
 	// Kept holds the options of a run that has not finished.
 	Kept    *Kept              `json:"kept,omitempty"`
 	History []api.HistoryEntry `json:"history,omitempty"`

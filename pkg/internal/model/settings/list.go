@@ -51,3 +51,17 @@ func list(o *overlay.Overlay) []string {
 	walk("", spec)
 	return lines
 }
+
+// stock are the lines that list gives for an install of the default profile.
+var stock = strings.Fields(`components.pilot.k8s.resources.requests.cpu=500m
+	components.pilot.k8s.resources.requests.memory=2Gi components.pilot.k8s.tolerations
+	meshConfig.defaultProviders.metrics meshConfig.enablePrometheusMerge=true meshConfig.rootNamespace
+	meshConfig.trustDomain=cluster.local unvalidatedValues.global.configValidation=true
+	unvalidatedValues.global.istioNamespace unvalidatedValues.pilot.cni.enabled=false
+	unvalidatedValues.pilot.enabled=true unvalidatedValues.ztunnel.resourceName`)
+
+// summary leaves out what every install has.
+func summary(o *overlay.Overlay) string {
+	own := slices.DeleteFunc(list(o), func(line string) bool { return slices.Contains(stock, line) })
+	return strings.Join(append(own, "and Istio's defaults"), ", ")
+}

@@ -70,7 +70,8 @@ func Resolve(in Sources) (s Settings, err error) {
 	s.All = s.Own
 	switch {
 	case in.Adopted:
-	case in.Declared != nil && in.Declared.IsOperator() == s.Own.IsOperator() && (in.File == nil || !in.File.IsOperator()):
+	case in.Declared != nil && in.Declared.IsOperator() == s.Own.IsOperator() &&
+		(in.File == nil || !in.File.IsOperator()):
 		s.All = unversioned(in.Declared).Under(s.Own)
 	case installer == mesh.InstallerHelm && !s.Own.IsOperator():
 		old := in.Releases.Named(mesh.ReleaseOf(in.From.Deployment))
@@ -140,7 +141,7 @@ func (in Sources) recover(given Settings) (Settings, error) {
 	all, err := withSets(recovered, in.Sets)
 	return Settings{Own: all, All: all, Recovered: recovered, Notes: []string{
 		fmt.Sprintf("Without -f, these settings were recovered from revision %s: %s.",
-			in.From.Name, strings.Join(list(recovered), ", ")),
+			in.From.Name, summary(recovered)),
 		"Not recovered: " + strings.Join(gaps, "; ") + ". If you set any of those, pass your overlay with -f.",
 	}}, err
 }

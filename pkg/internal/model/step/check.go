@@ -99,6 +99,14 @@ type Gate struct {
 	Gates   Gates
 }
 
+// Inspect reads the events and the proxy's log of one pod: of the first workload that has one on Revision.
+// It never fails.
+type Inspect struct {
+	readOnly
+	Workloads []api.Object
+	Revision  string
+}
+
 // AwaitDepartures lets pods that are already terminating end.
 type AwaitDepartures struct {
 	readOnly

@@ -45,6 +45,7 @@ type Result struct {
 	Members  []Member
 	Objects  []*unstructured.Unstructured
 	Evidence Evidence
+	Pod      *api.FailingPod
 }
 
 // Cause says who turned a dry run down.

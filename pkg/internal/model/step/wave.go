@@ -113,6 +113,8 @@ type Gates struct {
 	PrometheusMatcher     string
 	Queries               []string
 	Command               string
+	// CommandDir is where it runs, if not in the working folder.
+	CommandDir string
 }
 
 // Runs reports whether a gate is set up, and not skipped.

@@ -49,7 +49,7 @@ func (c *Cluster) Do(action step.Action) step.Result {
 		result.Evidence = c.watch(a)
 	case step.AwaitDepartures:
 		c.Tick()
-	case step.Preflight:
+	case step.Preflight, step.Inspect:
 	default:
 		return resultOf(fmt.Errorf("no Driver carries out %T", action))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
@@ -25,10 +26,18 @@ type Guide struct {
 	Printer  *report.Printer
 	// Twin holds the programs for a preview before the install.
 	Twin live.TwinTools
+	// ReadOverlay reads a file as -f does.
+	ReadOverlay func(path string) (*overlay.Overlay, error)
 	// Ask returns the next line that the operator types.
 	Ask func(ctx context.Context, question string) (string, error)
 
 	status *api.StatusReport
+	// goal holds the flags as they are for the last hop, while Command has those of an earlier one.
+	goal *app.Command
+	// answered holds the flags that answers stand for.
+	answered string
+	// askedForOverlay is set once that question needs no asking.
+	askedForOverlay bool
 	// previewed is set once the operator has seen the proxy diff of the whole mesh.
 	previewed bool
 	// goingBack is set while the question is whether to roll back.
@@ -57,6 +66,9 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 		g.Printer.Explain("", fmt.Sprintf("An upgrade to %s is under way; %s last ran %s. "+
 			"The guide goes on from there.", g.status.To, last.User, last.Command), "")
 	}
+	if g.underWay() {
+		g.joinHop()
+	}
 	for {
 		err := g.step(ctx)
 		if errors.Is(err, errRollBack) {
@@ -73,7 +85,7 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 		if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
 			return 0, err
 		}
-		if began && !g.underWay() {
+		if began && !g.underWay() && !g.nextHop() {
 			return g.exitCode, nil
 		}
 	}
@@ -122,6 +134,9 @@ func withoutNext(status *api.StatusReport) *api.StatusReport {
 
 // announce says what a step does, and gives the command line that would do the same.
 func (g *Guide) announce(title, text, command string) {
+	if strings.Contains(command, " --to ") {
+		command += g.answered
+	}
 	g.Printer.Explain(title, text, command+g.FlagsFor(command))
 }
 

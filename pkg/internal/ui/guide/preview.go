@@ -5,6 +5,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
 
 var wholeMesh = app.PreviewTarget{AllNamespaces: true}
@@ -28,8 +29,12 @@ func (g *Guide) preview(ctx context.Context) error {
 func (g *Guide) previewOnTwins(ctx context.Context) (details func() error, err error) {
 	g.announce("Preview", "This runs both versions of istiod on this machine, and compares what they would send.",
 		"proxy-diff -A"+g.targetFlags())
+	tools := g.Twin
+	if g.goal != nil {
+		tools = live.TwinTools{DownloadIstiod: tools.DownloadIstiod}
+	}
 	diff, err := g.Session.Twin(ctx, app.TwinRequest{
-		Workloads: wholeMesh, Target: g.Command.Target, Tools: g.Twin, Istioctl: g.Command.IO.Istioctl,
+		Workloads: wholeMesh, Target: g.Command.Target, Tools: tools, Istioctl: g.Command.IO.Istioctl,
 	}, g.diffOptions())
 	return g.showDiff(ctx, diff, err)
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/advice"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 )
 
 // ask takes the end of input for quitting.
@@ -27,7 +26,11 @@ func (g *Guide) ask(ctx context.Context, question string) (string, error) {
 
 // askFor returns the answer, or the suggestion for an empty one.
 func (g *Guide) askFor(ctx context.Context, what, suggestion string) (string, error) {
-	answer, err := g.ask(ctx, fmt.Sprintf("%s on %s, or q to quit [%s]:", what, g.status.Cluster, suggestion))
+	question := what + " on " + g.status.Cluster + ", or q to quit"
+	if suggestion != "" {
+		question += " [" + suggestion + "]"
+	}
+	answer, err := g.ask(ctx, question+":")
 	if answer == "q" {
 		return "", errQuit
 	}
@@ -35,10 +38,8 @@ func (g *Guide) askFor(ctx context.Context, what, suggestion string) (string, er
 }
 
 func (g *Guide) begin(ctx context.Context) (err error) {
-	if !g.Command.To.Known() {
-		if err := g.chooseVersion(ctx); err != nil {
-			return err
-		}
+	if err := g.chooseTarget(ctx); err != nil {
+		return err
 	}
 	if g.Command.Target, err = g.Session.ExactTarget(ctx, g.Command); err != nil {
 		return err
@@ -58,50 +59,19 @@ func (g *Guide) begin(ctx context.Context) (err error) {
 		g.exitCode = api.ExitBlocked
 		g.Printer.Explain("", "Fix the blockers in another window and continue, "+
 			"or quit and start the guide again with --waive RULE for those that you accept.", "")
+		g.Printer.Remind(findings)
 		return g.offer(ctx, "Check again", details)
 	}
 	g.exitCode = api.ExitOK
 	if g.mayTwin = app.TwinsRunHere(); g.mayTwin {
 		g.Printer.Explain("", "A preview shows what each proxy would get, and installs nothing.", "")
 	}
+	g.Printer.Remind(findings)
 	err = g.offer(ctx, "Plan the install of Istio "+findings.To, details)
 	if g.mayTwin = false; err != nil {
 		return err
 	}
 	return g.install(ctx)
-}
-
-func (g *Guide) chooseVersion(ctx context.Context) error {
-	running := advice.Running(g.status.Revisions, g.Command.FromRevision)
-	if g.Command.From.Known() {
-		running = []release.Version{g.Command.From}
-	} else if len(running) == 0 {
-		g.Printer.Explain("", "No istiod image tells the running version, so name both.",
-			"guide --from VERSION --to VERSION")
-		return errQuit
-	}
-	given := advice.Give(g.Session.Support, running, g.status.Kubernetes)
-	standing := append([]string{"Istio " + given.Running[0].Summary}, given.Notes...)
-	g.Printer.Explain("Where to", strings.Join(standing, " "), "")
-	if len(given.Reachable) == 0 {
-		g.Printer.Explain("", "The plugin knows no newer release. If there is one, name it.", "guide --to VERSION")
-		return errQuit
-	}
-	g.Printer.Explain("", "One upgrade can reach:", "")
-	for _, choice := range given.Reachable {
-		g.Printer.Item(choice.Version, strings.TrimPrefix(choice.Summary, choice.Version+" "))
-	}
-	suggestion := suggestedMinor(given)
-	for {
-		answer, err := g.askFor(ctx, "Istio version to install", suggestion)
-		if err != nil {
-			return err
-		}
-		if g.Command.To, err = release.Parse(answer); err == nil {
-			return nil
-		}
-		g.Printer.Error(err)
-	}
 }
 
 func (g *Guide) targetFlags() string {
@@ -126,7 +96,7 @@ func (g *Guide) tryNamespace(ctx context.Context) error {
 	}
 	g.Printer.Explain("Step 4 of 6: try one namespace",
 		"Its pods restart with the new proxy and are watched; if they fare badly, they go back. "+why, "")
-	namespace, err := g.askFor(ctx, "Namespace to move first", suggestion)
+	namespace, err := g.askFor(ctx, "Namespace to move first", "")
 	if err != nil {
 		return err
 	}
@@ -215,7 +185,9 @@ func (g *Guide) write(ctx context.Context, action string, confirmAgain func() er
 		return err
 	case err != nil:
 		g.Printer.Error(err)
-		g.exitCode = api.ExitError
+		if g.exitCode = api.ExitError; errors.Is(err, installer.ErrNoIstioctl) {
+			return g.chooseIstioctl(ctx)
+		}
 	default:
 		if g.exitCode, shown = result.Outcome.ExitCode(), result; g.exitCode == api.ExitOK {
 			result.Next = ""

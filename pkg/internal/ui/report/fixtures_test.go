@@ -118,8 +118,11 @@ func sampleRun(restarts int) *api.RunReport {
 	return &api.RunReport{
 		TypeMeta: api.Type("CanaryReport"), Cluster: "prod-eu", Upgrade: upgrade, Precheck: check,
 		Outcome: api.OutcomeDone, Summary: "shop runs on 1-32-0.", Next: "kubectl meshupgrade promote",
+		PlanDigest: "4f1c2a9be07d3856",
 		Plan: &api.Plan{
-			Notes: []string{"The overlay's gateways are left out; promote upgrades them."},
+			Totals: api.Totals{Waves: 2, Workloads: 7, Pods: 10, Gateways: 1, LeastSeconds: 180},
+			Gates:  []string{"ready: pods are ready, and stay so for 1m0s", "on failure: rollback-wave"},
+			Notes:  []string{"The overlay's gateways are left out; promote upgrades them."},
 			Stages: []api.Stage{
 				{Title: "Install the control plane", Steps: []api.Step{{
 					Action: "install", Description: "revision 1-32-0 with istioctl", Objects: []api.Object{

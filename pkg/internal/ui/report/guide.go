@@ -20,6 +20,13 @@ func (p *Printer) Explain(title, text, command string) {
 	})
 }
 
+// Remind repeats, before a question, what the precheck has found.
+func (p *Printer) Remind(r *api.PrecheckReport) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = p.show(p.errOut, func(g *page) { g.closingTally(r) }) // Like say.
+}
+
 // Item prints one choice of a list.
 func (p *Printer) Item(name, remark string) {
 	p.mu.Lock()

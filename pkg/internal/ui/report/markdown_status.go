@@ -19,12 +19,17 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 	if r.Part != nil {
 		m.block("%s", plain(statusRest(r)))
 	}
+	if r.TakeOver != nil {
+		m.block("%s", plain(takeOver(r.TakeOver)))
+	}
+	m.findings("Broken", r.Findings)
 	markdownSection(&m, "History", []string{"Time (UTC)", "User", "Command", "Outcome"}, r.History,
 		func(h api.HistoryEntry) []string {
-			return []string{h.Time.UTC().Format(time.DateTime), h.User, h.Command, string(h.Outcome)}
+			return []string{utc(h.Time), h.User, h.Command, string(h.Outcome)}
 		})
-	markdownSection(&m, "Waivers", []string{"Waiver"}, r.Waivers,
-		func(waiver string) []string { return []string{waiver} })
+	m.account(r)
+	markdownSection(&m, "Waivers", []string{"Waiver", "Reason"}, r.Waivers,
+		func(waiver string) []string { return []string{waiver, r.WaiverReasons[waiver]} })
 	markdownSection(&m, "Revisions", []string{"Revision", "Version", "Installer", "Ready", "Proxies", "Tags"},
 		r.Revisions, func(v api.RevisionStatus) []string {
 			return []string{
@@ -46,8 +51,7 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 		})
 	markdownSources(&m, r.Sources)
 	m.advice(r.Advice)
-	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen,
-		func(what string) []string { return []string{what} })
+	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen, oneCell)
 	if r.Next != "" {
 		m.block("**Next:** %s", plain(r.Next))
 	}

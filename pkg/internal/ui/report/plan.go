@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
@@ -16,7 +18,7 @@ func (p *Printer) Plan(r *api.RunReport) error {
 	p.settle()
 	p.planShown = true
 	to := p.out
-	if p.printsDocument() {
+	if p.printsDocument() || p.format == Markdown {
 		to = p.errOut
 	}
 	return p.show(to, func(g *page) { g.plan(r) })
@@ -29,14 +31,18 @@ func (g *page) plan(r *api.RunReport) {
 		title += " (dry run)"
 	}
 	g.heading(title)
-	g.paragraph("Upgrade: ", describeUpgrade(r.Upgrade))
-	if r.Precheck != nil {
-		g.briefPrecheck(r.Precheck)
-	}
-	g.gap()
 	if r.Plan == nil {
 		return
 	}
+	g.paragraph("", totals(r.Plan.Totals))
+	g.paragraph("Upgrade: ", describeUpgrade(r.Upgrade))
+	g.paragraph("Digest: ", r.PlanDigest)
+	label := "Gates: "
+	for _, gate := range r.Plan.Gates {
+		g.paragraph(label, gate)
+		label = strings.Repeat(" ", len(label))
+	}
+	g.gap()
 	for _, note := range r.Plan.Notes {
 		g.paragraph("Note: ", note)
 	}
@@ -53,8 +59,53 @@ func (g *page) plan(r *api.RunReport) {
 			g.steps(run, actionWidth)
 		}
 	}
+	if g.gap(); r.DryRun && slices.ContainsFunc(stepsOf(r.Plan), func(s api.Step) bool { return s.Deferred }) {
+		g.paragraph("", deferredChecks)
+	}
+	// What speaks against a plan comes last, so that it is on the screen with the question.
 	g.problems("Stays behind:", r.Plan.LeftBehind)
+	if r.Precheck != nil {
+		g.briefPrecheck(r.Precheck)
+	}
+	warned := slices.DeleteFunc(stepsOf(r.Plan), func(s api.Step) bool { return s.Warning == "" })
+	for _, group := range groupBy(warned, func(s api.Step) string { return s.Warning }) {
+		g.paragraph(g.paint(caution, "Warning:")+" ", group[0].Warning)
+		g.someObjects("  On: ", objectsOf(group))
+	}
 	g.gap()
+}
+
+const deferredChecks = "A dry run makes no check that needs the steps before it: those are deferred to the run."
+
+func stepsOf(plan *api.Plan) (steps []api.Step) {
+	for _, stage := range plan.Stages {
+		steps = append(steps, stage.Steps...)
+	}
+	return steps
+}
+
+func objectsOf(steps []api.Step) (objects []api.Object) {
+	for _, step := range steps {
+		if step.Object != nil {
+			objects = append(objects, *step.Object)
+		}
+	}
+	return objects
+}
+
+// totals gives "2 waves, 7 workloads, 10 pods, 1 gateway; at least 3m0s".
+func totals(t api.Totals) string {
+	return fmt.Sprintf("%s, %s, %s, %s; at least %s", plural(t.Waves, "wave"), plural(t.Workloads, "workload"),
+		plural(t.Pods, "pod"), plural(t.Gateways, "gateway"), time.Duration(t.LeastSeconds)*time.Second)
+}
+
+// countsByKind gives "2 ConfigMap, 1 Service".
+func countsByKind(objects []api.Object) string {
+	var counts []string
+	for _, ofKind := range groupBy(objects, func(o api.Object) string { return o.Kind }) {
+		counts = append(counts, strconv.Itoa(len(ofKind))+" "+ofKind[0].Kind)
+	}
+	return strings.Join(counts, ", ")
 }
 
 // alikeRuns joins steps that differ only in their object.
@@ -82,17 +133,11 @@ func (g *page) steps(run []api.Step, actionWidth int) {
 	label := fmt.Sprintf("   %-*s  ", actionWidth, escape(step.Action))
 	indent := strings.Repeat(" ", 3+actionWidth+2)
 	text := words(step.Description)
-	if step.Deferred {
-		text = append(text, "(deferred until the steps above are done)")
-	}
 	var listed []api.Object
 	subject := ""
 	switch {
 	case len(run) > 1:
-		for _, s := range run {
-			listed = append(listed, *s.Object)
-		}
-		subject = plural(len(run), "object")
+		listed, subject = objectsOf(run), plural(len(run), "object")
 	case step.Object != nil:
 		subject = escape(step.Object.String())
 	}
@@ -104,12 +149,15 @@ func (g *page) steps(run []api.Step, actionWidth int) {
 	}
 	g.hang(label, text)
 	g.hang(indent+"  ", objectWords(listed))
+	if !g.wide && len(step.Objects) > 0 {
+		g.paragraph(indent+"  ", countsByKind(step.Objects)+" (-o wide names them)")
+		return
+	}
 	for _, ofKind := range groupBy(step.Objects, func(o api.Object) string { return o.Kind }) {
 		for i, line := range fill(objectWords(ofKind), max(g.width-len(indent)-4, narrowestText)) {
 			g.line(indent + strings.Repeat("  ", 1+min(i, 1)) + line)
 		}
 	}
-	g.paragraph(indent+g.paint(caution, "Warning:")+" ", step.Warning)
 }
 
 // describeUpgrade gives "Istio 1.31.0 -> 1.32.0, revision 1-31-0 -> 1-32-0", leaving out what is not known.

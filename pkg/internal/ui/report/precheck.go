@@ -85,7 +85,6 @@ func (g *page) route(hops []api.Hop) {
 
 // advisories are only named, unless they are few or -o wide asks for them.
 func (g *page) advisories(list []api.Advisory) {
-	const few = 4
 	if len(list) == 0 {
 		return
 	}
@@ -93,11 +92,11 @@ func (g *page) advisories(list []api.Advisory) {
 	g.heading("Changes that no object reveals (kubectl meshupgrade rules RULE says more)")
 	var names []string
 	for _, a := range list {
-		if names = append(names, a.Rule); g.wide || len(list) <= few {
+		if names = append(names, a.Rule); g.wide {
 			g.hang("  ", append([]string{escape(a.Rule) + ":"}, words(a.Summary)...))
 		}
 	}
-	if !g.wide && len(list) > few {
+	if !g.wide {
 		g.paragraph("  ", strings.Join(names, ", "))
 	}
 }
@@ -105,7 +104,7 @@ func (g *page) advisories(list []api.Advisory) {
 // briefPrecheck leaves out notes and fixes, but nothing that bears on saying yes to a plan.
 func (g *page) briefPrecheck(r *api.PrecheckReport) {
 	g.gap()
-	g.paragraph("Precheck: ", tally(r))
+	defer g.closingTally(r)
 	for _, f := range worstFirst(r.Findings) {
 		if f.Severity == api.SeverityNote {
 			continue
@@ -118,6 +117,17 @@ func (g *page) briefPrecheck(r *api.PrecheckReport) {
 		g.paragraph("    ", f.Summary)
 		g.someObjects("    ", f.Objects)
 	}
+}
+
+// closingTally names the rules too, whose findings may have scrolled away.
+func (g *page) closingTally(r *api.PrecheckReport) {
+	var ids []string
+	for _, f := range worstFirst(r.Findings) {
+		if f.Severity != api.SeverityNote && !f.Waived && !slices.Contains(ids, f.Rule) {
+			ids = append(ids, f.Rule)
+		}
+	}
+	g.paragraph("Precheck: ", tally(r)+labelled(" See ", strings.Join(ids, ", "), "."))
 }
 
 type level struct {

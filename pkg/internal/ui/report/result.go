@@ -8,6 +8,9 @@ import (
 
 // Result prints how a writing command ended. A dry run's plan is included unless Plan has shown it.
 func (p *Printer) Result(r *api.RunReport) error {
+	if p.format == Markdown {
+		return p.print(runMarkdown(r))
+	}
 	return p.result(r, func(g *page) {
 		if r.DryRun && r.Plan != nil && !p.planShown {
 			g.plan(r)
@@ -33,6 +36,7 @@ func (p *Printer) Result(r *api.RunReport) error {
 			}
 		}
 		g.problems("Problems:", r.Problems)
+		g.failingPod(r.FailingPod)
 		g.sources(r.Sources)
 		g.outcome(r)
 		g.next(next)
@@ -64,6 +68,31 @@ func (g *page) problems(title string, problems []api.Problem) {
 		g.paragraph("    Fix: ", group[0].Fix)
 		g.gap()
 	}
+}
+
+// failingPod leaves lines unwrapped, as a log has them.
+func (g *page) failingPod(pod *api.FailingPod) {
+	if pod == nil {
+		return
+	}
+	g.gap()
+	g.heading(pod.String() + ", when its wave failed:")
+	for _, line := range podLines(pod) {
+		g.line("  " + escape(line))
+	}
+	g.gap()
+}
+
+func podLines(pod *api.FailingPod) (lines []string) {
+	for i, part := range [][]string{pod.Events, pod.Log, pod.Unseen} {
+		for _, line := range part {
+			lines = append(lines, []string{"event: ", "log: ", "could not see "}[i]+line)
+		}
+	}
+	if lines == nil {
+		return []string{"It has no events, and its proxy has logged nothing."}
+	}
+	return lines
 }
 
 // outcome prints the summary after the word that -o json gives for it.

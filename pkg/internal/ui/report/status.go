@@ -36,11 +36,14 @@ func (g *page) status(r *api.StatusReport, now time.Time) {
 	g.nodeAgents(r.NodeAgents)
 	g.wave(r.Wave, now)
 	g.history(r.History)
+	g.lastFailure(r.Waves)
 	g.sources(r.Sources)
 	g.gap()
 	g.paragraph("", statusRest(r))
 	g.advice(r.Advice)
+	g.broken(r.Findings)
 	g.gap()
+	g.paragraph("", takeOver(r.TakeOver))
 	for _, unseen := range r.Unseen {
 		g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
 	}

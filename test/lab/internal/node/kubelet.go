@@ -41,6 +41,8 @@ func requestedPod(r *http.Request) cache.ObjectName {
 func (s *Simulator) containerLogs(w http.ResponseWriter, r *http.Request) {
 	if d, ok := s.programOf(requestedPod(r)).(*istiod); ok {
 		http.ServeFile(w, r, d.logPath)
+	} else {
+		_, _ = io.WriteString(w, "this container is simulated\n")
 	}
 }
 

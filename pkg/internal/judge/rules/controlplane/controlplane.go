@@ -4,4 +4,4 @@ package controlplane
 import "slices"
 
 // Rules are all the rules of this package.
-var Rules = slices.Concat(meshConfigRules, overlayRules, overlayImageRules, settingsRules)
+var Rules = slices.Concat(meshConfigRules, overlayRules, overlayImageRules, foreignValuesRules, settingsRules)
