@@ -24,5 +24,6 @@ func (a *cli) finalizeCommand() *cobra.Command {
 	}
 	flags.bind(cmd.Flags())
 	flags.waivers.bind(cmd.Flags())
+	unlisted(cmd.Flags(), "soak", "evict", "max-concurrent", "istioctl", "istioctl-mirror", "download-istioctl")
 	return cmd
 }

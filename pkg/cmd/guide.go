@@ -62,9 +62,7 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 	flags.bind(cmd.Flags(), upgrade.Promote)
 	istiods.bind(cmd.Flags())
 	bindNodeAgents(cmd.Flags(), &flags)
-	for _, name := range []string{"namespaces", "tags", "yes", "expect-plan", "stop-after"} {
-		cmd.Flags().Lookup(name).Hidden = true
-	}
+	unlisted(cmd.Flags(), "namespaces", "tags", "yes", "expect-plan", "stop-after")
 	return cmd
 }
 

@@ -29,5 +29,6 @@ It works from any machine, also after a crash, until finalize has run.`,
 	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil,
 		"Take back only these namespaces, and hold them on the old revision")
 	cmd.Flags().BoolVar(&flags.KeepRevision, "keep-revision", false, "Leave the new control plane installed")
+	unlisted(cmd.Flags(), "soak", "istioctl", "istioctl-mirror", "download-istioctl")
 	return cmd
 }

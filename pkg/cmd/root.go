@@ -76,6 +76,7 @@ Every command that writes shows its plan first.`,
 			return a.setUpPrinter(cmd)
 		},
 	}
+	root.SetHelpFunc(a.help)
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)
