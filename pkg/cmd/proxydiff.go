@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
@@ -49,7 +50,7 @@ With --to nothing need be installed: both versions of istiod run on this machine
   kubectl meshupgrade proxy-diff --files before.json after.json`,
 		Annotations: map[string]string{extraFormats: "diff,markdown"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.check(cmd.Flags(), args); err != nil {
+			if err := f.check(cmd.Flags(), args, a.config.took); err != nil {
 				return err
 			}
 			diff, err := a.proxyDiff(cmd, &f, args)
@@ -84,7 +85,7 @@ func bindUseTokens(flags *pflag.FlagSet, options *xds.Options) {
 		"Where plaintext xDS is off, preview with 10-minute tokens of the workloads' service accounts")
 }
 
-func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
+func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string, fromFile sets.Set[string]) error {
 	switch {
 	case !slices.Contains([]api.Risk{api.RiskHigh, api.RiskMedium, api.RiskLow}, api.Risk(f.failOn)):
 		return fmt.Errorf("--fail-on: %q is not one of high, medium and low", f.failOn)
@@ -103,11 +104,11 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string) error {
 		return errors.New("-A previews every workload, so it takes no name; leave out one of the two")
 	}
 	for _, name := range []string{"revision", "from-revision", "use-tokens", "exhaustive", "max-concurrent"} {
-		if len(args) == 2 && flags.Changed(name) {
+		if len(args) == 2 && flags.Changed(name) && !fromFile.Has(name) {
 			return fmt.Errorf("--%s is for previews, not for two pods or files; leave it out", name)
 		}
 	}
-	return f.twin.check(flags, &f.target, len(args) == 2)
+	return f.twin.check(flags, &f.target, len(args) == 2, fromFile)
 }
 
 func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (app.Diff, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
@@ -43,11 +44,17 @@ func (f *twinFlags) bind(flags *pflag.FlagSet, target *targetFlags) {
 	flags.AddFlagSet(own)
 }
 
-func (f *twinFlags) check(flags *pflag.FlagSet, target *targetFlags, dumps bool) (err error) {
+func (f *twinFlags) check(
+	flags *pflag.FlagSet,
+	target *targetFlags,
+	dumps bool,
+	fromFile sets.Set[string],
+) (err error) {
 	switch {
-	case !flags.Changed("to"):
+	case !flags.Changed("to"), dumps && fromFile.Has("to"):
+		target.to = ""
 		flags.Visit(func(flag *pflag.Flag) {
-			if onlyForTwin(flag) {
+			if onlyForTwin(flag) && !fromFile.Has(flag.Name) {
 				err = fmt.Errorf("--%s is for a twin; also name the version to try with --to", flag.Name)
 			}
 		})
@@ -95,6 +102,10 @@ func (a *cli) runTwin(
 		session, err := a.session()
 		if err != nil {
 			return diff, err
+		}
+		// One file serves the whole upgrade, and after canary the real revision can be asked.
+		if a.config.took.Has("to") && session.UnderWay(ctx) {
+			return session.ProxyDiff(ctx, f.workloads, options)
 		}
 		request.Namespace = session.Cluster.Namespace
 		return session.Twin(ctx, request, options)

@@ -74,6 +74,7 @@ func TestAReviewedPlanRunsInTwoWindows(t *testing.T) {
 	})
 	step(t, "the first window ends after one wave", func(t *testing.T) {
 		run(t, "canary", "--yes").succeeds()
+		equal(t, "twin", decode[api.ProxyDiffReport](run(t, "proxy-diff", "-A", "-o", "json").succeeds()).Twin, nil)
 		wantIn(t, "next", promote(t, api.ExitOK, "--stop-after", window+"s").Next, "promote --expect-plan "+digest)
 		want := shopProxies(oldRevision)
 		want[shop.ByRevision] = map[string]int{c.newRevision: 3}

@@ -95,6 +95,12 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 	return diff, nil
 }
 
+// UnderWay reports whether the journal is known to hold an upgrade that has not ended.
+func (s *Session) UnderWay(ctx context.Context) bool {
+	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{})
+	return err == nil && world.Current().Active()
+}
+
 // readUpgrade returns no record unless an upgrade is under way and its journal may be read.
 func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *record.Record, error) {
 	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{Config: true})

@@ -33,6 +33,8 @@ type Goal struct {
 	whatIf bool
 	// foresees is set for the dry run of a promote before its canary.
 	foresees bool
+	// takeOver is the note of a run that adopts a revision.
+	takeOver string
 	// shared is what istioctl's gateways and node agents are rendered from. With carry, gateways are not.
 	shared *overlay.Overlay
 	carry  bool

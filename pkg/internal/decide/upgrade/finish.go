@@ -230,6 +230,8 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 	verdict, stuck := done("Revision "+r.ToRevision+" serves "+describe(p.Scope)+".", Plugin+" promote"),
 		"Not everything has moved."
 	switch {
+	case p.Verb == Canary && p.Whole() && p.takeOver != "":
+		verdict = done(p.takeOver, Next(r))
 	case p.Verb == Canary && p.Whole() && p.plan.Empty() && p.world.Record.Active() && p.world.Record.Phase == r.Phase:
 		verdict = done("Revision "+r.ToRevision+" is installed, and nothing more had to move.", Next(r))
 	case p.Verb == Canary && p.Whole():

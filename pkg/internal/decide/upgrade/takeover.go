@@ -24,7 +24,8 @@ func TakeOver(m *mesh.Mesh, from string) *api.Upgrade {
 // noteTakeOver is silent where Git installs every revision.
 func (g *Goal) noteTakeOver(m *mesh.Mesh) {
 	if installed := m.Revision(g.Revision); installed != nil && installed.GitOwner() == "" {
-		g.Notes = append(g.Notes, "Revision "+g.Revision+" is installed already, and is taken over. "+
-			"Rollback leaves it and the CRDs installed, and undoes no tag or label that was moved by hand.")
+		g.takeOver = "Revision " + g.Revision + " is installed already, and is taken over. " +
+			"Rollback leaves it and the CRDs installed, and undoes no tag or label that was moved by hand."
+		g.Notes = append(g.Notes, g.takeOver)
 	}
 }
