@@ -144,7 +144,7 @@ type WaveRecord struct {
 	// Skipped names the gates that --skip-gates turned off.
 	Skipped []string      `json:"skipped,omitempty"`
 	Traffic []WaveTraffic `json:"traffic,omitempty"`
-	// RolledBack is set where the run that it failed in took it back.
+	// RolledBack is set where its own run, or a rollback of the whole mesh, took it back.
 	RolledBack bool `json:"rolledBack,omitempty"`
 }
 

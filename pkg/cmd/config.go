@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -75,7 +76,10 @@ func (c *configFile) set(cmd *cobra.Command, known *pflag.Flag, entry config.Ent
 	flag := flags.Lookup(entry.Key)
 	// One file serves the whole upgrade, and each command's plan has a digest of its own.
 	otherPlan := entry.Key == "expect-plan" && cmd.Name() != string(upgrade.Promote)
-	if flag == nil || flag.Changed || flag.Hidden || otherPlan {
+	if flag == nil {
+		// Another command's flag is only tried.
+		return checkValue(known.Value.Set(strings.Join(entry.Values, ",")), known, entry)
+	} else if flag.Changed || flag.Hidden || otherPlan {
 		return nil
 	}
 	if c.took.Insert(entry.Key); entry.Reasons != nil {
@@ -90,10 +94,24 @@ func (c *configFile) set(cmd *cobra.Command, known *pflag.Flag, entry config.Ent
 	if list, is := flag.Value.(pflag.SliceValue); is && entry.List {
 		return cmp.Or(flags.Set(entry.Key, ""), list.Replace(values))
 	}
-	if flags.Set(entry.Key, strings.Join(values, ",")) != nil {
-		return fmt.Errorf("%s takes a %s; see: %s --help", entry.Key, flag.Value.Type(), cmd.CommandPath())
+	return checkValue(flags.Set(entry.Key, strings.Join(values, ",")), flag, entry)
+}
+
+// checkValue explains what setting a flag gave. It quotes no value that could be a credential.
+func checkValue(err error, flag *pflag.Flag, entry config.Entry) error {
+	value := new(strings.Join(entry.Values, ","))
+	switch {
+	case entry.Key == "waves":
+		return upgrade.CheckOptions(record.Options{Waves: value})
+	case entry.Key == "strategy":
+		return upgrade.CheckOptions(record.Options{Strategy: value})
+	case entry.Key == "on-failure":
+		return upgrade.CheckOptions(record.Options{OnFailure: value})
+	case err == nil || entry.List:
+		return nil
 	}
-	return nil
+	kind := map[string]string{"bool": "true or false", "duration": "a duration, such as 5m"}[flag.Value.Type()]
+	return fmt.Errorf("%s takes %s", entry.Key, cmp.Or(kind, "a plain "+flag.Value.Type()))
 }
 
 // checkEntry also checks the keys of other commands, so that a slip shows at the first step.
@@ -117,6 +135,9 @@ func checkEntry(known *pflag.Flag, entry config.Entry) error {
 func (c *configFile) beside(flag, value string) string {
 	if version, path, named := strings.Cut(value, "="); flag == "istiod" && named {
 		return version + "=" + c.beside("", path)
+	}
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(value, "~/") {
+		return filepath.Join(home, value[1:])
 	}
 	onPath := flag == "istioctl" && filepath.Base(value) == value
 	dropped := flag == "prometheus-config" && value == record.None

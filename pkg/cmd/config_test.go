@@ -72,17 +72,16 @@ func TestASlipInTheFileNamesItsLine(t *testing.T) {
 		"sook: 5m": "no command has a flag --sook", "yes: true": "cannot hold yes", "to: 1.31": "is on line 1 too",
 		"soak: 5": "takes a duration", "gate-command:": "needs a plain value", "soak: [1m]": "not a list",
 		"set: {a: b}": "cannot be a map", "config: other.yaml": "no command has", "waive: [[a]]": "plain value",
+		"on-failure: hault": "not one of", "evict: yes": "true or false",
 	} {
-		if _, err := configured(
-			t,
-			"to: 1.32\n"+slip,
-			"promote",
-		); !strings.Contains(
-			fmt.Sprint(err),
-			"ops/up.yaml: line 2: ",
-		) ||
-			!strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s: got %v, want %q", slip, err, want)
+		for _, command := range []string{"promote", "precheck"} {
+			_, err := configured(t, "to: 1.32\n"+slip, command)
+			if got := fmt.Sprint(
+				err,
+			); !strings.HasPrefix(got, "ops/up.yaml: line 2: ") ||
+				!strings.Contains(got, want) {
+				t.Errorf("%s, %s: got %v, want %q", command, slip, err, want)
+			}
 		}
 	}
 }

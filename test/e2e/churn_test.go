@@ -155,6 +155,8 @@ func (m *trialMesh) badReleaseInFirstWave(t *testing.T) {
 		release := fmt.Sprintf(patch, lab.AnnotationNeverReady, neverReady)
 		m.Kubectl(t, "patch", "deployment", "web", "-n", "gamma", "-p", release)
 	}
+	// The rollback that follows must not meet this rollout midway.
+	defer m.Kubectl(t, "rollout", "status", "deployment/web", "-n", "gamma", "--timeout", "2m")
 	defer ship("null")
 	r := m.inFirstWave(t, func() {
 		ship(`"*"`)

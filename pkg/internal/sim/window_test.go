@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -134,5 +135,34 @@ func TestTheAccountSaysWhatWasNeverJudged(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(status.Unjudged), want) {
 			t.Errorf("%q is not among %v", want, status.Unjudged)
 		}
+	}
+}
+
+func TestAJobChangesNoWave(t *testing.T) {
+	members := func(b *meshtest.Builder) (all []api.Object) {
+		for _, stage := range operate(t, New(t, b), "promote --dry-run").Plan.Stages {
+			for _, each := range stage.Steps {
+				if each.Action == "restart" {
+					all = append(all, *each.Object)
+				}
+			}
+		}
+		return all
+	}
+	want := members(meshtest.Shop(t))
+	if got := members(meshtest.Shop(t).Job(want[0].Namespace, "once")); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestASecondTryKeepsTheAccountAndCountsAnew(t *testing.T) {
+	c := New(t, meshtest.Shop(t))
+	for _, line := range []string{"canary", "promote --step", "rollback", "canary", "promote --step"} {
+		operate(t, c, line)
+	}
+	r, err := c.Record()
+	if check(t, err); len(r.Waves) != 2 || !r.Waves[0].RolledBack || r.Waves[1].RolledBack ||
+		r.Waves[0].Title != r.Waves[1].Title {
+		t.Errorf("got %+v", r.Waves)
 	}
 }

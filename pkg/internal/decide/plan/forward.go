@@ -194,6 +194,8 @@ func (m *mover) splitWaves() [][]string {
 			open = append(open, name)
 		}
 		pending := !resumed && slices.ContainsFunc(apps, m.movable)
+		// Jobs and bare pods must not change the order of a plan that was reviewed.
+		apps = slices.DeleteFunc(apps, func(w *mesh.Workload) bool { return !w.Lasting() })
 		loads = append(loads, waves.Load{Namespace: name, Workloads: len(apps), Pending: pending})
 	}
 	waves := m.options.Waves.Split(loads)

@@ -38,7 +38,7 @@ func (p *planner) chooseStrategy(asked Strategy) Strategy {
 	default:
 		chosen, why = StrategyRelabel, "because nothing else depends on the injection labels"
 	}
-	if p.Record.Phase == api.PhasePromoting && len(p.Record.Waves) > 0 {
+	if chosen == StrategyRelabel && reader == "" && p.Record.Phase == api.PhasePromoting && len(p.Record.Waves) > 0 {
 		return chosen // It was said before the first wave.
 	}
 	if chosen == StrategyRelabel {

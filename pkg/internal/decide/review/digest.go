@@ -97,8 +97,7 @@ func (t Terms) participants(m *mesh.Mesh) (names []string) {
 
 func (t Terms) moves(w *mesh.Workload) bool {
 	switch {
-	case w.Object == nil, w.Ref.Kind == snapshot.Pods.Kind, w.Ref.Kind == snapshot.Jobs.Kind,
-		w.Role == mesh.RoleKubeGateway, w.Role == mesh.RoleWaypoint, t.ExcludesWorkload(w):
+	case !w.Lasting(), w.Role == mesh.RoleKubeGateway, w.Role == mesh.RoleWaypoint, t.ExcludesWorkload(w):
 		return false
 	case w.Role == mesh.RoleNodeAgent:
 		return t.NodeAgents

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -14,17 +16,25 @@ import (
 // Totals sums up the moves of a plan.
 func Totals(m *mesh.Mesh, p *step.Plan, soak time.Duration) (t api.Totals) {
 	var least time.Duration
+	// A Gateway can restart once to be held, and again to move.
+	counted := sets.New[api.Object]()
 	for _, stage := range p.Stages {
-		before := t.Workloads
+		apps := false
 		for _, move := range step.Actions[step.Move](stage) {
-			if t.Pods += move.Replicas; m.Workload(move.Object) != nil && m.Workload(move.Object).IsGateway() {
+			w := m.Workload(move.Object)
+			gateway := w != nil && w.IsGateway()
+			if apps = apps || !gateway; counted.Has(move.Object) {
+				continue
+			}
+			counted.Insert(move.Object)
+			if t.Pods += move.Replicas; gateway {
 				t.Gateways++
 			} else {
 				t.Workloads++
 			}
 		}
 		if step.Has[step.Gate](stage) {
-			if least += soak; t.Workloads > before {
+			if least += soak; apps {
 				t.Waves++
 			}
 		}

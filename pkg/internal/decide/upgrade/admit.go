@@ -116,7 +116,10 @@ func (g *Goal) newRecord(w World) *record.Record {
 	m := w.Mesh
 	r := &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling, Adopted: m.Revision(g.Revision) != nil}
 	if r.Helm = g.helmReleases(m, g.FromRevision, g.Revision); g.Record != nil {
-		r.History = g.Record.History
+		// A second try is part of the same change.
+		if r.History = g.Record.History; g.Record.Upgrade == r.Upgrade {
+			r.Waves = g.Record.Waves
+		}
 	}
 	if r.Helm != nil {
 		if base := w.Releases.Named(r.Helm.Base); base != nil {

@@ -216,8 +216,14 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 			return needsPerson("Not all of this wave has moved.", left...)
 		}
 		if p.outOfTime {
-			return done(fmt.Sprintf("The %s of --stop-after are over; waves left: %d.", p.StopAfter, p.plan.Remaining),
-				p.Resume)
+			return done(
+				fmt.Sprintf(
+					"The %s of --stop-after are over; waves and gateways left: %d.",
+					p.StopAfter,
+					p.plan.Remaining,
+				),
+				p.Resume,
+			)
 		}
 		return done(fmt.Sprintf("One wave has moved; waves left: %d.", p.plan.Remaining),
 			"run the same command for the next wave")
@@ -298,6 +304,9 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	if len(left) > 0 {
 		return needsPerson("Not everything has moved back.",
 			left...).then("see to those, then run: " + Plugin + " rollback")
+	}
+	if p.whole() {
+		r.AllWentBack()
 	}
 	back := "The mesh is back on Istio " + r.From + "."
 	switch names := strings.Join(options.Namespaces, ","); {

@@ -18,6 +18,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/text/redact"
 )
 
 const (
@@ -171,7 +172,7 @@ func (s *soak) query(ctx context.Context, evidence *step.Evidence) {
 		}
 		for _, sample := range samples[:min(len(samples), seriesShown)] {
 			fired = append(fired, api.Problem{
-				Object: object, Reason: fmt.Sprintf("%s is %s", sample.Metric, sample.Value),
+				Object: object, Reason: redact.Text(fmt.Sprintf("%s is %s", sample.Metric, sample.Value)),
 			})
 		}
 	}

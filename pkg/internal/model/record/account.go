@@ -21,7 +21,7 @@ const (
 // WavesPassed counts the numbered waves that have passed.
 func (r *Record) WavesPassed() (n int) {
 	for _, wave := range r.Waves {
-		if wave.Result == api.GatePassed && strings.HasPrefix(wave.Title, WaveTitle) {
+		if wave.Result == api.GatePassed && !wave.RolledBack && strings.HasPrefix(wave.Title, WaveTitle) {
 			n++
 		}
 	}
@@ -75,12 +75,19 @@ func (r *Record) WaveWentBack(since time.Time) {
 	}
 }
 
+// AllWentBack notes a rollback of the whole mesh.
+func (r *Record) AllWentBack() {
+	for i := range r.Waves {
+		r.Waves[i].RolledBack = true
+	}
+}
+
 // NeverJudged lists what is on the new revision, or leads there, with a gate that never gave its verdict.
 func (r *Record) NeverJudged(m *mesh.Mesh) (problems []api.Problem) {
 	passed := map[api.Object]*api.WaveRecord{}
 	for i, wave := range r.Waves {
 		for _, member := range wave.Members {
-			if delete(passed, member); wave.Result == api.GatePassed {
+			if delete(passed, member); wave.Result == api.GatePassed && !wave.RolledBack {
 				passed[member] = &r.Waves[i]
 			}
 		}
