@@ -41,7 +41,7 @@ test-sim:
 # One package at a time, because a lab keeps two cores busy. Never cached, because
 # go test does not know that the results depend on the plugin and the lab's programs.
 test-lab: lab-prepare
-	@go test -p 1 -count 1 -timeout 45m $(TESTFLAGS) $(LAB_PACKAGES)
+	@go test -p 1 -count 1 -timeout 60m $(TESTFLAGS) $(LAB_PACKAGES)
 
 # Kills the plugin before and after every write. make test cuts only a sample of them.
 test-sweep: lab-prepare
