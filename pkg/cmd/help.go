@@ -46,9 +46,9 @@ func (a *cli) help(cmd *cobra.Command, _ []string) {
 	}
 	kubectls := pflag.NewFlagSet("", pflag.ContinueOnError)
 	genericclioptions.NewConfigFlags(false).AddFlags(kubectls)
+	cmd.InheritedFlags() // This merges them into Flags.
 	for group, each := range flagGroups {
 		listed := pflag.NewFlagSet("", pflag.ContinueOnError)
-		cmd.InheritedFlags() // This merges them into Flags.
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			if groupOf(flag.Name) == group && flag.Name != "help" && kubectls.Lookup(flag.Name) == nil {
 				listed.AddFlag(flag)

@@ -105,8 +105,9 @@ func (s *Session) Twin(ctx context.Context, request TwinRequest, options DiffOpt
 	if ctx.Err() != nil {
 		return Diff{}, ctx.Err()
 	}
+	inScope := t.inScope(preview)
 	for _, problem := range t.world.Unknown {
-		if t.inScope(preview)(problem.Object.Namespace) {
+		if inScope(problem.Object.Namespace) {
 			c.Unseen(problem.Object, problem.Reason, problem.Fix)
 		}
 	}

@@ -220,8 +220,15 @@ func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api
 	}
 	s.tell(progress.Event{Kind: progress.Judged, Message: string(word)})
 	r := s.Record
-	result := map[api.Outcome]api.GateResult{"": api.GatePassed, api.OutcomeGateFailed: api.GateFailed}[outcome]
-	if r.EndWave(cmp.Or(result, api.GateUnknown), judged, checks, traffic, s.now); outcome == "" {
+	result := api.GateUnknown
+	switch outcome {
+	case "":
+		result = api.GatePassed
+	case api.OutcomeGateFailed:
+		result = api.GateFailed
+	default:
+	}
+	if r.EndWave(result, judged, checks, traffic, s.now); outcome == "" {
 		r.Close(members)
 		r.Kept.AwaitScript = without(r.Kept.AwaitScript, members)
 		s.save(nil, s.next)

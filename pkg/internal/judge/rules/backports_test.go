@@ -84,7 +84,7 @@ func TestFirstPatchesAreThoseAnnounced(t *testing.T) {
 }
 
 func TestBackportsAreOnePatchOfEachOlderMinor(t *testing.T) {
-	for _, rule := range all {
+	for _, rule := range all() {
 		for _, part := range append([]precheck.Part{{Backports: rule.Backports}}, rule.Parts...) {
 			previous := 0
 			for _, text := range part.Backports {
@@ -101,7 +101,7 @@ func TestBackportsAreOnePatchOfEachOlderMinor(t *testing.T) {
 // Each backported rule's own cases run on random upgrades. Which versions have the change is worked out here.
 func TestAChangeIsReportedExactlyWhereItArrivesOrLeaves(t *testing.T) {
 	random := rand.New(rand.NewPCG(14, 2))
-	for _, rule := range all {
+	for _, rule := range all() {
 		i := slices.IndexFunc(ruleCases[rule.ID], func(c ruleCase) bool { return c.want != "" && c.from == "" })
 		// These two also ask whether the running version has the fault that they end.
 		endsAFault := rule.ID == "empty-workload-selector" || rule.ID == "app-label-restored"

@@ -216,7 +216,7 @@ func TestHostingIsJudgedWithoutAValuesConfigMap(t *testing.T) {
 		from: "1.24.0", to: "1.25.0",
 		given: func(b builder) { b.Remove(snapshot.ConfigMaps.Resource, system, "values-"+oldRev) },
 	}.input(t)
-	rules := slices.DeleteFunc(slices.Clone(all), func(r precheck.Rule) bool { return r.ID != "gcp-hosting-retired" })
+	rules := slices.DeleteFunc(slices.Clone(all()), func(r precheck.Rule) bool { return r.ID != "gcp-hosting-retired" })
 	if report := rules.Run(in); report.RulesPassed != 1 {
 		t.Errorf("got %+v", report.Findings)
 	}

@@ -194,7 +194,7 @@ func objectsOf(findings ...api.Finding) string {
 }
 
 func TestRules(t *testing.T) {
-	for _, rule := range all {
+	for _, rule := range all() {
 		for _, c := range ruleCases[rule.ID] {
 			t.Run(rule.ID+"/"+c.name, func(t *testing.T) {
 				in := c.crossing(rule).input(t)
@@ -224,7 +224,7 @@ func TestRules(t *testing.T) {
 
 func TestEveryRuleIsDescribedAndHasBothKindsOfCase(t *testing.T) {
 	ids := map[string]bool{}
-	for _, rule := range all {
+	for _, rule := range all() {
 		if ids[rule.ID] || rule.Summary == "" || rule.Fix == "" || rule.Source == "" ||
 			!slices.Contains(mildestFirst, rule.Severity) {
 			t.Errorf("%s is registered twice, or lacks a severity, summary, fix or source", rule.ID)

@@ -26,7 +26,7 @@ func wantFollowable(t *testing.T, report *api.PrecheckReport, fix string) {
 
 func TestAdvisoriesCanBeFollowedOnTheTarget(t *testing.T) {
 	in := scenario{}.input(t)
-	for _, rule := range all {
+	for _, rule := range all() {
 		for minor := rule.Minor; rule.Advisory && minor < rule.Minor+precheck.MaxHop; minor++ {
 			in.FromVersion = release.Version{Major: 1, Minor: rule.Minor - 1}
 			in.To = release.Version{Major: 1, Minor: minor}

@@ -31,7 +31,7 @@ func TestAnOverlayDoesNotClearABlockerOfTheInstalledRevision(t *testing.T) {
 }
 
 func TestNoOverlaySwaysTheJudgementOfAnInstalledRevision(t *testing.T) {
-	for _, rule := range all {
+	for _, rule := range all() {
 		for _, c := range ruleCases[rule.ID] {
 			if c.overlay == "" {
 				continue

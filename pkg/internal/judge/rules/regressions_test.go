@@ -31,11 +31,11 @@ func regressed(rule, releases string, list ...ruleCase) struct{} {
 
 func regression(t *testing.T, id string) (precheck.Set, ruleCase) {
 	t.Helper()
-	i := slices.IndexFunc(regressions.Rules, func(r precheck.Rule) bool { return r.ID == id })
+	i := slices.IndexFunc(regressions.Rules(), func(r precheck.Rule) bool { return r.ID == id })
 	if i < 0 || len(edges[id]) < 3 {
 		t.Fatalf("%s needs a row, and the releases around its edges", id)
 	}
-	return regressions.Rules[i : i+1], ruleCases[id][0]
+	return regressions.Rules()[i : i+1], ruleCases[id][0]
 }
 
 func version(t *testing.T, text string) release.Version {
@@ -48,7 +48,7 @@ func version(t *testing.T, text string) release.Version {
 }
 
 func TestARegressionFiresOnlyOnTheWayIntoItsReleases(t *testing.T) {
-	for _, rule := range regressions.Rules {
+	for _, rule := range regressions.Rules() {
 		set, trigger := regression(t, rule.ID)
 		in := trigger.input(t)
 		for i, from := range edges[rule.ID] {
@@ -89,7 +89,7 @@ func TestARegressionNamesTheFirstGoodPatch(t *testing.T) {
 
 // Hiding a kind may leave the finding as it is, or make it unknown. It never makes the rule pass.
 func TestNoRegressionPassesOnWhatWasNotRead(t *testing.T) {
-	for _, rule := range regressions.Rules {
+	for _, rule := range regressions.Rules() {
 		set, trigger := regression(t, rule.ID)
 		whole := trigger.input(t)
 		for _, kind := range snapshot.Resources() {

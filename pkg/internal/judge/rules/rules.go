@@ -3,6 +3,7 @@ package rules
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
@@ -19,22 +20,25 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-var all precheck.Set = slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
-	unannounced.Rules, regressions.Rules, refused.Rules)
+// all is made on first use, so that a command which judges nothing does not parse the table of regressions.
+var all = sync.OnceValue(func() precheck.Set {
+	return slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
+		unannounced.Rules, regressions.Rules(), refused.Rules)
+})
 
 // known also has the rule that neither runs nor passes unless the target's own programs were asked.
-var known = append(slices.Clone(all), refused.ByTarget)
+var known = sync.OnceValue(func() precheck.Set { return append(slices.Clone(all()), refused.ByTarget) })
 
 // Run applies every rule that the upgrade crosses. It leaves the report's Next to the caller.
 func Run(in precheck.Input) *api.PrecheckReport {
 	if in.Validation != nil {
-		return known.Run(in)
+		return known().Run(in)
 	}
-	return all.Run(in)
+	return all().Run(in)
 }
 
 // standing are the rules about a mesh that is broken with no upgrade at all.
-var standing = slices.DeleteFunc(slices.Clone(all), func(r precheck.Rule) bool {
+var standing precheck.Set = slices.DeleteFunc(slices.Clone(general.Rules), func(r precheck.Rule) bool {
 	return !slices.Contains(
 		[]string{"webhook-dead", "injectors-overlap", "image-auto-uninjected", "label-names-nothing"}, r.ID)
 })
@@ -48,16 +52,16 @@ func Broken(m *mesh.Mesh) []api.Finding {
 
 // Needs returns the on-demand kinds that the rules of an upgrade read.
 func Needs(from, to release.Version) []*snapshot.Resource {
-	return all.Needs(release.Embedded(), from, to)
+	return all().Needs(release.Embedded(), from, to)
 }
 
 // Describe returns every rule, or the one with that id.
-func Describe(id string) (*api.RulesReport, error) { return known.Describe(id) }
+func Describe(id string) (*api.RulesReport, error) { return known().Describe(id) }
 
 // ParseWaivers reads RULE, RULE:KIND/NAMESPACE/NAME, in which any part may be *, and proxy-diff:ID.
-func ParseWaivers(texts []string) (precheck.Waivers, error) { return known.ParseWaivers(texts) }
+func ParseWaivers(texts []string) (precheck.Waivers, error) { return known().ParseWaivers(texts) }
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
 func ParseWaiverFile(name string, data []byte) ([]string, error) {
-	return known.ParseWaiverFile(name, data)
+	return known().ParseWaiverFile(name, data)
 }

@@ -54,7 +54,7 @@ func TestHealthyMeshPassesAtEveryStepOfAnUpgrade(t *testing.T) {
 			}
 		}).input(t)
 		report := Run(in)
-		judged := slices.DeleteFunc(slices.Clone(all), func(r precheck.Rule) bool {
+		judged := slices.DeleteFunc(slices.Clone(all()), func(r precheck.Rule) bool {
 			advised := slices.ContainsFunc(report.Advisories, func(a api.Advisory) bool { return a.Rule == r.ID })
 			return r.Advisory || advised || !r.Crossed(in.From.Version, in.To)
 		})
@@ -158,7 +158,7 @@ func TestDeletedOptOutRunsTheOlderRuleAgain(t *testing.T) {
 			}
 		},
 	}
-	found := findingsOf(append(slices.Clone(all), older).
+	found := findingsOf(append(slices.Clone(all()), older).
 		Run(scenario{from: "1.26.0", to: "1.27.0", given: istiodEnv(statsFlag, "false")}.input(t)),
 		"masked-change-surfaces")
 	if len(found) != 1 || found[0].Severity != blocker {

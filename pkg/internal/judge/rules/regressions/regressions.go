@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"sigs.k8s.io/yaml"
 
@@ -18,13 +19,13 @@ import (
 var table []byte
 
 // Rules has one rule for each row.
-var Rules = func() []precheck.Rule {
+var Rules = sync.OnceValue(func() []precheck.Rule {
 	rules, err := parse(table)
 	if err != nil {
 		panic(err) // The table is part of the build.
 	}
 	return rules
-}()
+})
 
 // row is described in docs/adding-a-release.md.
 type row struct {
