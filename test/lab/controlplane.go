@@ -164,7 +164,7 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file="+c.file("tls.key"),
 		"--service-account-signing-key-file="+c.file("tls.key"),
-		"--service-cluster-ip-range=10.96.0.0/16",
+		"--service-cluster-ip-range="+c.lab.site.ServiceRange(),
 		"--allow-privileged",
 		// Without the node-lifecycle controller nothing would lift the not-ready taint.
 		"--disable-admission-plugins=TaintNodesByCondition",

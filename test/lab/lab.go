@@ -57,11 +57,15 @@ type Options struct {
 	MaxProxies int
 	// Helm3 makes Helm 3 the lab's helm.
 	Helm3 bool
+
+	site node.Site
 }
 
 // Lab is a running cluster, empty at first.
 type Lab struct {
 	Programs *Programs
+	// Name is the context and the cluster ID of a lab in a Pair, and otherwise empty.
+	Name string
 	// Dir holds the lab's state; the logs are in its logs folder.
 	Dir string
 	// Kubeconfig is the path of a kubeconfig for the cluster's administrator.
@@ -70,6 +74,7 @@ type Lab struct {
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
 
+	site     node.Site
 	nodes    *node.Simulator
 	cleanups []func()
 	stopOnce sync.Once
@@ -86,7 +91,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	l := &Lab{Programs: prepared}
+	l := &Lab{Programs: prepared, site: options.site}
 	if err := l.start(ctx, options); err != nil {
 		l.Stop()
 		return nil, fmt.Errorf("starting the lab: %w", err)
@@ -115,6 +120,7 @@ func (l *Lab) start(ctx context.Context, options Options) error {
 		PodDir:       l.path("pods"),
 		LogDir:       l.path("logs"),
 		MaxProxies:   options.MaxProxies,
+		Site:         l.site,
 		Istiods: map[string]string{
 			l.Programs.VersionOld: l.Programs.IstiodOld,
 			l.Programs.VersionNew: l.Programs.IstiodNew,
@@ -172,9 +178,11 @@ func (l *Lab) Stop() {
 }
 
 // Env returns the lab's variables as NAME=value, to be appended to os.Environ().
-func (l *Lab) Env() []string {
+func (l *Lab) Env() []string { return l.env(l.Kubeconfig) }
+
+func (l *Lab) env(kubeconfig string) []string {
 	return []string{
-		"KUBECONFIG=" + l.Kubeconfig,
+		"KUBECONFIG=" + kubeconfig,
 		"KUBECACHEDIR=" + l.path("clients", "cache"),
 		"PATH=" + l.path("clients") + string(os.PathListSeparator) + os.Getenv("PATH"),
 		"ISTIOD_OLD=" + l.Programs.IstiodOld,

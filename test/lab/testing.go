@@ -1,11 +1,10 @@
 package lab
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -52,7 +51,7 @@ func (l *Lab) logTails(t testing.TB) {
 		t.Logf("reading the lab's logs: %v", err)
 	}
 	for _, log := range logs {
-		t.Logf("end of %s:\n%s", log.Name(), process.Tail(l.path("logs", log.Name()), tailLines))
+		t.Logf("end of %s:\n%s", path.Join(l.Name, log.Name()), process.Tail(l.path("logs", log.Name()), tailLines))
 	}
 }
 
@@ -71,20 +70,29 @@ func (l *Lab) Kubectl(t testing.TB, args ...string) string {
 // Apply applies the objects of a YAML manifest.
 func (l *Lab) Apply(t testing.TB, manifest string) {
 	t.Helper()
-	cmd := l.Command(t.Context(), l.Programs.Kubectl, "apply", "-f", "-")
-	cmd.Stdin = strings.NewReader(manifest)
-	output(t, cmd)
+	if err := l.apply(t.Context(), manifest); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Endpoints lists, as sorted address:port, what a pod's proxy now holds for an Envoy cluster, such as
+// "outbound|80||web.shop.svc.cluster.local". A pod without a live proxy ends the test.
+func (l *Lab) Endpoints(t testing.TB, namespace, pod, cluster string) []string {
+	t.Helper()
+	endpoints, err := l.nodes.Endpoints(namespace, pod, cluster)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return endpoints
 }
 
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
+	stdout, err := capture(cmd)
 	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+		t.Fatal(err)
 	}
-	return string(stdout)
+	return stdout
 }
 
 // Eventually repeats check until it returns nil, and ends the test with its last error if it never does.

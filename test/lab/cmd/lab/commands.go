@@ -84,13 +84,13 @@ func launch(ctx context.Context, state stateDir, pidFile *os.File, serveFlags []
 	return nil
 }
 
-func serve(ctx context.Context, state stateDir, maxProxies int) error {
+func serve(ctx context.Context, state stateDir, maxProxies int, topology lab.Topology) error {
 	// The descriptor stays open until this process ends, and its children must not keep the lock.
 	syscall.CloseOnExec(pidDescriptor)
 	if _, err := syscall.Pwrite(pidDescriptor, []byte(strconv.Itoa(os.Getpid())), 0); err != nil {
 		return fmt.Errorf("%s is only for up to run: %w", serveCommand, err)
 	}
-	cluster, err := lab.Start(ctx, lab.Options{Dir: string(state), Progress: os.Stderr, MaxProxies: maxProxies})
+	cluster, err := start(ctx, lab.Options{Dir: string(state), Progress: os.Stderr, MaxProxies: maxProxies}, topology)
 	if err != nil {
 		return err
 	}
@@ -100,6 +100,27 @@ func serve(ctx context.Context, state stateDir, maxProxies int) error {
 	}
 	<-ctx.Done()
 	return os.RemoveAll(state.envFile())
+}
+
+// running is a lab or a pair of them.
+type running interface {
+	Env() []string
+	Stop()
+}
+
+func start(ctx context.Context, options lab.Options, topology lab.Topology) (running, error) {
+	if topology == "" {
+		return lab.Start(ctx, options)
+	}
+	pair, err := lab.StartPair(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := pair.Install(ctx, topology); err != nil {
+		pair.Stop()
+		return nil, err
+	}
+	return pair, nil
 }
 
 func down(ctx context.Context, state stateDir) error {

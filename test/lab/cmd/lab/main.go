@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab"
@@ -20,6 +21,7 @@ import (
 const usage = `usage: lab COMMAND
 
   up [-max-proxies N]  start an empty cluster in the background and write .lab/env
+  up -mesh TOPOLOGY    the same with a mesh of two clusters: multi-primary or primary-remote
   down                 stop it and drop its state
   prepare              only build the programs`
 
@@ -36,10 +38,12 @@ func run(args []string) error {
 	}
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	maxProxies := flags.Int("max-proxies", lab.DefaultMaxProxies, "simulated proxies alive at once; negative for none")
+	mesh := flags.String("mesh", "", "start a mesh of two clusters: multi-primary or primary-remote")
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 {
+	topology := lab.Topology(*mesh)
+	if flags.NArg() > 0 || !slices.Contains([]lab.Topology{"", lab.MultiPrimary, lab.PrimaryRemote}, topology) {
 		return errors.New(usage)
 	}
 	root, err := programs.RepoRoot()
@@ -59,7 +63,7 @@ func run(args []string) error {
 		_, err := lab.Prepare(ctx, os.Stderr)
 		return err
 	case serveCommand:
-		return serve(ctx, state, *maxProxies)
+		return serve(ctx, state, *maxProxies, topology)
 	}
 	return errors.New(usage)
 }

@@ -5,16 +5,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"strings"
+	"net"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab/internal/podspec"
 	"github.com/meshupgrade/kubectl-meshupgrade/test/lab/internal/proxy"
@@ -42,87 +38,67 @@ func (s *Simulator) newProxy(pod *corev1.Pod) (program, error) {
 
 // mountedMeshConfig returns the mesh configuration that istioctl's gateways mount, if any.
 func (s *Simulator) mountedMeshConfig(pod *corev1.Pod) (string, error) {
-	for _, mount := range podspec.Proxy(pod).VolumeMounts {
-		for _, volume := range pod.Spec.Volumes {
-			if mount.MountPath != meshMountPath || volume.Name != mount.Name || volume.ConfigMap == nil {
-				continue
-			}
-			configMaps := s.client.CoreV1().ConfigMaps(pod.Namespace)
-			configMap, err := configMaps.Get(s.lifetime, volume.ConfigMap.Name, metav1.GetOptions{})
-			if apierrors.IsNotFound(err) {
-				return "", nil
-			}
-			if err != nil {
-				return "", err
-			}
-			return configMap.Data["mesh"], nil
-		}
+	source := podspec.Mounted(pod, podspec.Proxy(pod), meshMountPath).ConfigMap
+	if source == nil {
+		return "", nil
 	}
-	return "", nil
+	configMap, err := s.client.CoreV1().ConfigMaps(pod.Namespace).Get(s.lifetime, source.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return configMap.Data["mesh"], nil
 }
 
-// locateIstiod does for a proxy what DNS and kube-proxy would: it picks a ready replica behind address.
+// locateIstiod does for a proxy what DNS and kube-proxy would: it picks a ready replica behind address,
+// or an endpoint of a Service that selects no pods, as a remote cluster's does.
 func (s *Simulator) locateIstiod(ctx context.Context, client *corev1.Pod, address string) (proxy.Server, error) {
-	host, _, _ := splitAddress(address)
-	replica, err := s.pickReplica(host)
+	host, port, _ := splitAddress(address)
+	service, err := s.resolve(host)
 	if err != nil {
 		return proxy.Server{}, err
 	}
-	if plaintext, ok := replica.Address(plaintextXDSPort); ok {
-		return proxy.Server{Address: plaintext}, nil
+	if len(service.Spec.Selector) == 0 {
+		endpoint, err := s.pickEndpoint(ctx, service, port)
+		if err != nil {
+			return proxy.Server{}, err
+		}
+		return s.secureServer(ctx, client, host, func() (net.Conn, error) { return s.dialCluster(endpoint) })
 	}
-	secure, ok := replica.Address(secureXDSPort)
-	if !ok {
-		return proxy.Server{}, fmt.Errorf("%s has no xDS port open", host)
+	replica, err := s.pickReplica(service)
+	if err != nil {
+		return proxy.Server{}, err
 	}
+	// Only a verified identity may register a machine.
+	if _, open := replica.Address(plaintextXDSPort); open && !isMachine(client) {
+		return proxy.Server{Dial: func() (net.Conn, error) { return dialPod(replica, plaintextXDSPort) }}, nil
+	}
+	return s.secureServer(ctx, client, host, func() (net.Conn, error) { return dialPod(replica, secureXDSPort) })
+}
+
+// secureServer adds what the agent brings to port 15012: the mesh's roots and a token of its service account.
+func (s *Simulator) secureServer(
+	ctx context.Context, client *corev1.Pod, host string, dial func() (net.Conn, error),
+) (proxy.Server, error) {
 	roots, err := s.meshRoots(ctx, client.Namespace)
 	if err != nil {
 		return proxy.Server{}, err
 	}
-	token, err := s.client.CoreV1().ServiceAccounts(client.Namespace).CreateToken(ctx, client.Spec.ServiceAccountName,
-		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
-			Audiences: []string{"istio-ca"},
-			BoundObjectRef: &authenticationv1.BoundObjectReference{
-				APIVersion: "v1", Kind: "Pod", Name: client.Name, UID: client.UID,
-			},
-		}}, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: []string{"istio-ca"}}}
+	if !isMachine(client) {
+		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Pod", Name: client.Name, UID: client.UID,
+		}
+	}
+	accounts := s.client.CoreV1().ServiceAccounts(client.Namespace)
+	token, err := accounts.CreateToken(ctx, client.Spec.ServiceAccountName, request, metav1.CreateOptions{})
 	if err != nil {
 		return proxy.Server{}, err
 	}
 	config := &tls.Config{RootCAs: roots, ServerName: host, MinVersion: tls.VersionTLS12}
-	return proxy.Server{Address: secure, TLS: config, Token: token.Status.Token}, nil
-}
-
-func (s *Simulator) pickReplica(host string) (program, error) {
-	service, err := s.serviceNamed(host)
-	if err == nil && service.Spec.Type == corev1.ServiceTypeExternalName {
-		service, err = s.serviceNamed(service.Spec.ExternalName)
-	}
-	if err != nil {
-		return nil, err
-	}
-	pods, err := s.pods.Pods(service.Namespace).List(labels.SelectorFromSet(service.Spec.Selector))
-	if err != nil {
-		return nil, err
-	}
-	var ready []program
-	for _, pod := range pods {
-		if d, ok := s.programOf(cache.MetaObjectToName(pod)).(*istiod); ok && d.Ready() {
-			ready = append(ready, d)
-		}
-	}
-	if len(ready) == 0 || len(service.Spec.Selector) == 0 {
-		return nil, fmt.Errorf("no ready istiod behind %s", host)
-	}
-	return ready[rand.IntN(len(ready))], nil
-}
-
-func (s *Simulator) serviceNamed(host string) (*corev1.Service, error) {
-	parts := strings.Split(host, ".")
-	if len(parts) < 2 {
-		return nil, fmt.Errorf("%q does not name a Service and its namespace", host)
-	}
-	return s.services.Services(parts[1]).Get(parts[0])
+	return proxy.Server{Dial: dial, TLS: config, Token: token.Status.Token}, nil
 }
 
 func (s *Simulator) meshRoots(ctx context.Context, namespace string) (*x509.CertPool, error) {

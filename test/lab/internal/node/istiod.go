@@ -65,6 +65,10 @@ func (s *Simulator) newIstiod(pod *corev1.Pod) (program, error) {
 		return nil, err
 	}
 
+	if err := s.mountCACerts(pod, d.dir); err != nil {
+		return nil, err
+	}
+
 	env := podspec.Env(pod, container)
 	var err error
 	if d.args, d.addresses, err = listenOnLoopback(podspec.Args(container, env)); err != nil {

@@ -39,12 +39,17 @@ func (s *Simulator) tunnel(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// dialCluster connects to what stands for a node's or a pod's address. It knows no other address.
-func (s *Simulator) dialCluster(address string) (*net.TCPConn, error) {
+// dialCluster connects to what stands for the address of a node, a pod or a load balancer. It knows no other.
+func (s *Simulator) dialCluster(address string) (net.Conn, error) {
 	host, port, _ := splitAddress(address)
-	for _, ip := range nodeIPs {
+	for _, ip := range s.nodeIPs {
 		if host == ip && port == kubeletPort {
 			return dialLoopback(s.kubeletAddress)
+		}
+	}
+	for _, owner := range []*Simulator{s, s.peer.Load()} {
+		if owner != nil && owner.options.Site.hasLoadBalancer(host) {
+			return owner.dialGateway(host, port)
 		}
 	}
 	if port == proxy.AdminPort {
@@ -53,7 +58,7 @@ func (s *Simulator) dialCluster(address string) (*net.TCPConn, error) {
 	return dialPod(s.programAt(host), port)
 }
 
-func dialPod(running program, port int) (*net.TCPConn, error) {
+func dialPod(running program, port int) (net.Conn, error) {
 	if running != nil {
 		if address, ok := running.Address(port); ok {
 			return dialLoopback(address)
@@ -62,21 +67,19 @@ func dialPod(running program, port int) (*net.TCPConn, error) {
 	return nil, fmt.Errorf("dialling port %d of the pod: connection refused", port)
 }
 
-func dialLoopback(address string) (*net.TCPConn, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return net.DialTCP("tcp", nil, resolved)
-}
+func dialLoopback(address string) (net.Conn, error) { return net.Dial("tcp", address) }
 
 // splice copies both ways until the backend has no more to say or ctx ends.
 // A copy's error only means that one side hung up.
-func splice(ctx context.Context, client io.ReadWriter, backend *net.TCPConn) {
+func splice(ctx context.Context, client io.ReadWriter, backend net.Conn) {
 	defer context.AfterFunc(ctx, func() { _ = backend.Close() })()
 	go func() {
 		_, _ = io.Copy(backend, client)
-		_ = backend.CloseWrite()
+		if tcp, ok := backend.(*net.TCPConn); ok {
+			_ = tcp.CloseWrite()
+		} else {
+			_ = backend.Close()
+		}
 	}()
 	_, _ = io.Copy(client, backend)
 }

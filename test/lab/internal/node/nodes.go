@@ -16,12 +16,6 @@ import (
 
 const kubeletPort = 10250
 
-// Node, pod and load balancer addresses are only names: no packet is ever sent to one.
-var (
-	nodeIPs    = map[string]string{"lab-1": "10.240.0.1", "lab-2": "10.240.0.2"}
-	podNetwork = netip.MustParseAddr("10.244.0.0")
-)
-
 func (s *Simulator) registerNodes(ctx context.Context) error {
 	// istiod turns native sidecars on by the kubelets' version.
 	version, err := s.client.Discovery().ServerVersion()
@@ -33,7 +27,7 @@ func (s *Simulator) registerNodes(ctx context.Context) error {
 		corev1.ResourceMemory: resource.MustParse("4Ti"),
 		corev1.ResourcePods:   resource.MustParse("10000"),
 	}
-	for name, ip := range nodeIPs {
+	for name, ip := range s.nodeIPs {
 		_, err := s.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
 				corev1.LabelHostname:   name,
@@ -66,7 +60,7 @@ func (s *Simulator) schedule(ctx context.Context, pod *corev1.Pod) error {
 	target := pinnedNode(pod)
 	if target == "" {
 		var open []string
-		for name := range nodeIPs {
+		for name := range s.nodeIPs {
 			if node, err := s.nodes.Get(name); err == nil && !node.Spec.Unschedulable {
 				open = append(open, name)
 			}
@@ -110,11 +104,9 @@ func (s *Simulator) syncLoadBalancer(ctx context.Context, name cache.ObjectName)
 	if err != nil {
 		return err
 	}
-	// The cluster IP's host part keeps the address unique within the range reserved for benchmarks.
-	address := clusterIP.As4()
-	address[0], address[1] = 198, 18
+	address := s.options.Site.loadBalancer(clusterIP)
 	service = service.DeepCopy()
-	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: netip.AddrFrom4(address).String()}}
+	service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address.String()}}
 	_, err = s.client.CoreV1().Services(name.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
 	return err
 }

@@ -31,7 +31,7 @@ func (s *Simulator) syncPod(ctx context.Context, name cache.ObjectName) error {
 		return nil
 	case pod.Spec.NodeName == "":
 		return s.schedule(ctx, pod)
-	case nodeIPs[pod.Spec.NodeName] == "":
+	case s.nodeIPs[pod.Spec.NodeName] == "":
 		return nil
 	}
 	if box == nil {
@@ -50,7 +50,8 @@ func (s *Simulator) runPod(ctx context.Context, name cache.ObjectName, pod *core
 	}
 
 	state := podState{
-		ip: box.ip, since: box.since, main: box.main, ready: box.launch == nil, unpullable: box.unpullable,
+		ip: box.ip, hostIP: s.nodeIPs[pod.Spec.NodeName], since: box.since,
+		main: box.main, ready: box.launch == nil, unpullable: box.unpullable,
 	}
 	if box.program != nil {
 		box.program.Behave(asked)

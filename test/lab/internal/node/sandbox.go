@@ -124,6 +124,15 @@ func (s *Simulator) programAt(ip string) program {
 	return nil
 }
 
+// Endpoints lists what a pod's proxy holds for an Envoy cluster.
+func (s *Simulator) Endpoints(namespace, pod, cluster string) ([]string, error) {
+	running, ok := s.programOf(cache.NewObjectName(namespace, pod)).(*proxy.Proxy)
+	if !ok {
+		return nil, fmt.Errorf("pod %s/%s has no live proxy", namespace, pod)
+	}
+	return running.Endpoints(cluster)
+}
+
 // MetricsTarget is where one live proxy serves /stats/prometheus.
 type MetricsTarget struct {
 	// Address is a loopback host:port.

@@ -13,11 +13,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -39,6 +41,7 @@ type Options struct {
 	EgressSocket   string
 	PodDir, LogDir string
 	MaxProxies     int
+	Site           Site
 	// Istiods maps an Istio version to its pilot-discovery program.
 	Istiods map[string]string
 }
@@ -54,7 +57,11 @@ type Simulator struct {
 	services corelisters.ServiceLister
 	podQueue queue
 
+	nodeIPs                         map[string]string
 	kubeletAddress, firewallAddress string
+	// peer is the other cluster of a pair, whose load balancers this one can reach.
+	peer   atomic.Pointer[Simulator]
+	routes routeReader
 
 	// lifetime ends with Stop, which then waits for tasks and runs closers.
 	lifetime context.Context
@@ -84,6 +91,10 @@ func Start(ctx context.Context, options Options) (*Simulator, error) {
 	if err != nil {
 		return nil, err
 	}
+	custom, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	logFile, err := os.Create(filepath.Join(options.LogDir, "nodes.log"))
 	if err != nil {
 		return nil, err
@@ -91,11 +102,13 @@ func Start(ctx context.Context, options Options) (*Simulator, error) {
 	s := &Simulator{
 		options:   options,
 		client:    client,
+		routes:    routeReader{client: custom},
 		log:       slog.New(slog.NewTextHandler(logFile, nil)),
 		closers:   []func() error{logFile.Close},
 		sandboxes: map[cache.ObjectName]*sandbox{},
 		byIP:      map[string]*sandbox{},
-		lastIP:    podNetwork,
+		lastIP:    options.Site.podNetwork(),
+		nodeIPs:   options.Site.nodeIPs(),
 	}
 	s.lifetime, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.start(ctx); err != nil {

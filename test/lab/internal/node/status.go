@@ -12,11 +12,11 @@ import (
 // placeholderImage is what a gateway's pod runs until the injector replaces it.
 const placeholderImage = "auto"
 
-// podState is all that a pod's status is derived from. Apart from ip and since,
+// podState is all that a pod's status is derived from. Apart from the addresses and since,
 // it describes the main container; the others simply run.
 type podState struct {
-	ip    string
-	since metav1.Time
+	ip, hostIP string
+	since      metav1.Time
 
 	main             string
 	ready, everReady bool
@@ -28,8 +28,7 @@ type podState struct {
 // status returns what a kubelet would report. It equals pod.Status when nothing changed.
 func (p podState) status(pod *corev1.Pod) corev1.PodStatus {
 	status := *pod.Status.DeepCopy()
-	hostIP := nodeIPs[pod.Spec.NodeName]
-	status.HostIP, status.HostIPs = hostIP, []corev1.HostIP{{IP: hostIP}}
+	status.HostIP, status.HostIPs = p.hostIP, []corev1.HostIP{{IP: p.hostIP}}
 	status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
 	status.StartTime = &p.since
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil

@@ -50,6 +50,18 @@ func find(pod *corev1.Pod, matches func(*corev1.Container) bool) *corev1.Contain
 	return nil
 }
 
+// Mounted returns the source of the volume that a container mounts at path, which is empty if there is none.
+func Mounted(pod *corev1.Pod, container *corev1.Container, path string) corev1.VolumeSource {
+	for _, mount := range container.VolumeMounts {
+		for _, volume := range pod.Spec.Volumes {
+			if mount.MountPath == path && volume.Name == mount.Name {
+				return volume.VolumeSource
+			}
+		}
+	}
+	return corev1.VolumeSource{}
+}
+
 // Env resolves a container's literal and downward-API variables. Other sources are left out.
 func Env(pod *corev1.Pod, container *corev1.Container) map[string]string {
 	env := make(map[string]string, len(container.Env))

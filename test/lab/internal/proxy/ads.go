@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"math"
+	"net"
 	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -35,14 +36,15 @@ func (p *Proxy) connect(ctx context.Context, becameReady func()) error {
 	if err != nil {
 		return err
 	}
-	transport := insecure.NewCredentials()
+	transport, authority := insecure.NewCredentials(), p.identity.discoveryAddress
 	if server.TLS != nil {
-		transport = credentials.NewTLS(server.TLS)
+		transport, authority = credentials.NewTLS(server.TLS), server.TLS.ServerName
 		ctx = metadata.AppendToOutgoingContext(ctx,
 			"authorization", "Bearer "+server.Token, "clusterid", p.identity.metadata("CLUSTER_ID"))
 	}
-	conn, err := grpc.NewClient("passthrough:///"+server.Address, grpc.WithTransportCredentials(transport),
-		grpc.WithNoProxy(), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
+	conn, err := grpc.NewClient("passthrough:///"+authority, grpc.WithTransportCredentials(transport),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return server.Dial() }),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return err
 	}

@@ -37,9 +37,9 @@ const (
 
 // Server says how to reach one istiod replica. TLS and Token are unset on its plaintext port.
 type Server struct {
-	Address string
-	TLS     *tls.Config
-	Token   string
+	Dial  func() (net.Conn, error)
+	TLS   *tls.Config
+	Token string
 }
 
 // Options configures New.
