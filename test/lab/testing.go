@@ -75,17 +75,6 @@ func (l *Lab) Apply(t testing.TB, manifest string) {
 	}
 }
 
-// Endpoints lists, as sorted address:port, what a pod's proxy now holds for an Envoy cluster, such as
-// "outbound|80||web.shop.svc.cluster.local". A pod without a live proxy ends the test.
-func (l *Lab) Endpoints(t testing.TB, namespace, pod, cluster string) []string {
-	t.Helper()
-	endpoints, err := l.nodes.Endpoints(namespace, pod, cluster)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return endpoints
-}
-
 func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	stdout, err := capture(cmd)

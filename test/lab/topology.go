@@ -9,8 +9,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // What a pair's mesh is installed with.
@@ -61,7 +59,8 @@ func (p *Pair) Install(ctx context.Context, topology Topology) error {
 	defer cancel()
 	switch topology {
 	case MultiPrimary:
-		if err := p.each(ctx, func(ctx context.Context, l *Lab) error { return p.installPrimary(ctx, l, false) }); err != nil {
+		install := func(ctx context.Context, l *Lab) error { return p.installPrimary(ctx, l, false) }
+		if err := p.each(ctx, install); err != nil {
 			return err
 		}
 		return p.each(ctx, p.watchPeer)
@@ -110,8 +109,8 @@ func (p *Pair) installRemote(ctx context.Context, l *Lab) error {
 }
 
 func (p *Pair) installControlPlane(ctx context.Context, l *Lab, overlay string) error {
-	err := l.run(ctx, l.Programs.Kubectl, "label", "namespace", istioNamespace, "topology.istio.io/network="+l.network())
-	if err != nil {
+	label := "topology.istio.io/network=" + l.network()
+	if err := l.run(ctx, l.Programs.Kubectl, "label", "namespace", istioNamespace, label); err != nil {
 		return err
 	}
 	return l.install(ctx, p.Overlay(l), overlay)
@@ -169,40 +168,4 @@ func (l *Lab) checkSynced(ctx context.Context, peer string) error {
 		return fmt.Errorf("%s has not synced %s: %s", l.Name, peer, answer)
 	}
 	return nil
-}
-
-// Debug returns a page of /debug, such as "syncz", from one of a revision's istiods.
-func (l *Lab) Debug(t testing.TB, revision, page string) string {
-	t.Helper()
-	answer, err := l.debug(t.Context(), revision, page)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(answer)
-}
-
-func (l *Lab) debug(ctx context.Context, revision, page string) ([]byte, error) {
-	services := l.Client.CoreV1().Services(istioNamespace)
-	return services.ProxyGet("http", istiodService(revision), "15014", "/debug/"+page, nil).DoRaw(ctx)
-}
-
-// GatewayAddress returns the address of the east-west gateway's load balancer.
-func (l *Lab) GatewayAddress(t testing.TB) string {
-	t.Helper()
-	address, err := l.gatewayAddress(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return address
-}
-
-func (l *Lab) gatewayAddress(ctx context.Context) (string, error) {
-	service, err := l.Client.CoreV1().Services(istioNamespace).Get(ctx, EastWestGateway, metav1.GetOptions{})
-	if err != nil {
-		return "", err
-	}
-	if len(service.Status.LoadBalancer.Ingress) == 0 {
-		return "", fmt.Errorf("Service %s has no address", EastWestGateway)
-	}
-	return service.Status.LoadBalancer.Ingress[0].IP, nil
 }
