@@ -39,6 +39,9 @@ type StatusReport struct {
 	Namespaces []NamespaceStatus `json:"namespaces"`
 	Gateways   []GatewayStatus   `json:"gateways"`
 	NodeAgents []NodeAgentStatus `json:"nodeAgents,omitempty"`
+	Machines   []MachineStatus   `json:"machines,omitempty"`
+	// Mesh is set where the mesh spans several clusters.
+	Mesh *Membership `json:"mesh,omitempty"`
 	// Wave is the one that has begun to move, and has not passed its gates.
 	Wave *WaveStatus `json:"wave,omitempty"`
 	// Waves are all that this upgrade has begun, oldest first.
@@ -70,6 +73,8 @@ type RevisionStatus struct {
 	Installer string `json:"installer,omitempty"`
 	// Remote is set where its istiod runs outside the cluster, so that its pods cannot be counted.
 	Remote bool `json:"remote,omitempty"`
+	// Primary is the context that runs its istiod, where that was given. Ready and Replicas are then counted there.
+	Primary string `json:"primary,omitempty"`
 	// GitOwner names the Argo CD or Flux object that installed it.
 	GitOwner string   `json:"gitOwner,omitempty"`
 	Ready    int      `json:"ready"`

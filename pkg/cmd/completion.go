@@ -61,8 +61,9 @@ The others complete the program under its own name, kubectl-meshupgrade.`
 	byFlag := map[string]choices{
 		"namespace": namespaces, "namespaces": namespaces, "exclude-namespaces": namespaces,
 		"istio-namespace": namespaces,
-		"revision":        revisions, "from-revision": revisions, "tags": tags, "context": a.contexts,
-		"to": istioMinors, "from": istioMinors, "waive": ruleIDs, "output": formats, "fail-on": thresholds,
+		"revision":        revisions, "from-revision": revisions, "tags": tags, "context": a.knownContexts,
+		"contexts": a.knownContexts,
+		"to":       istioMinors, "from": istioMinors, "waive": ruleIDs, "output": formats, "fail-on": thresholds,
 		"color":      fixed("auto", "always", "never"),
 		"strategy":   fixed("auto", "relabel", "tags"),
 		"on-failure": fixed("rollback-wave", "rollback-all", "halt"),
@@ -111,7 +112,7 @@ func (a *cli) fromCluster(list func(*app.Session, context.Context) ([]string, er
 	}
 }
 
-func (a *cli) contexts(*cobra.Command) []string {
+func (a *cli) knownContexts(*cobra.Command) []string {
 	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
 	return slices.Sorted(maps.Keys(kubeconfig.Contexts))
 }

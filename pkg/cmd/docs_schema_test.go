@@ -20,6 +20,7 @@ var documents = []struct {
 	{reflect.TypeFor[api.AdviceReport](), []string{"AdviceReport"}},
 	{reflect.TypeFor[api.ProxyDiffReport](), []string{"ProxyDiffReport"}},
 	{reflect.TypeFor[api.RunReport](), []string{"CanaryReport", "PromoteReport", "RollbackReport", "FinalizeReport"}},
+	{reflect.TypeFor[api.ClustersReport](), []string{"ClustersReport"}},
 	{reflect.TypeFor[api.RulesReport](), []string{"RulesReport"}},
 	{reflect.TypeFor[api.VersionReport](), []string{"VersionReport"}},
 }
@@ -29,6 +30,7 @@ var sharedTypes = []reflect.Type{
 	reflect.TypeFor[api.Problem](), reflect.TypeFor[api.Plan](), reflect.TypeFor[api.PrecheckReport](),
 	reflect.TypeFor[api.ProxyDiffReport](), reflect.TypeFor[api.SourceChange](), reflect.TypeFor[api.Checkout](),
 	reflect.TypeFor[api.Advice](), reflect.TypeFor[api.Release](),
+	reflect.TypeFor[api.StatusReport](), reflect.TypeFor[api.AdviceReport](), reflect.TypeFor[api.RunReport](),
 }
 
 func enum[T ~string](values ...T) *jsonschema.Schema {
@@ -55,6 +57,9 @@ func schemaOf(t *testing.T, of reflect.Type) *jsonschema.Schema {
 		reflect.TypeFor[api.Risk]():    enum(api.RiskHigh, api.RiskMedium, api.RiskLow),
 		reflect.TypeFor[api.Applies](): enum(api.AppliesYes, api.AppliesPartly, api.AppliesNo,
 			api.AppliesUndetermined),
+		reflect.TypeFor[api.ClusterRole](): enum(api.RolePrimary, api.RoleRemote),
+		reflect.TypeFor[api.ClusterState](): enum(api.ClusterReported, api.ClusterUnknown, api.ClusterFailed,
+			api.ClusterNotBegun, api.ClusterNotConcerned),
 		reflect.TypeFor[api.GateResult](): enum(api.GatePassed, api.GateFailed, api.GateInconclusive, api.GateUnknown),
 		reflect.TypeFor[api.Outcome](): enum(api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned,
 			api.OutcomeBlocked,

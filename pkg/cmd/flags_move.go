@@ -68,7 +68,7 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 	if command.Resume = a.resume(cmd); a.config.took.Has("gate-command") {
 		command.ScriptDir = filepath.Dir(a.config.path)
 	}
-	if command.Target, err = f.target.target(a); err != nil || f.excludeSelector == "" {
+	if err = f.target.into(a, &command); err != nil || f.excludeSelector == "" {
 		return command, err
 	}
 	if command.ExcludeLabels, err = labels.Parse(f.excludeSelector); err != nil {

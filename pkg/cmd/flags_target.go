@@ -1,18 +1,22 @@
 package cmd
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 )
 
 // targetFlags say which upgrade is meant.
@@ -44,6 +48,31 @@ func (f *targetFlags) bindSettings(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.sets, "set", nil, "Overlay setting as PATH=VALUE; repeatable")
 }
 
+// into sets a command's target, and each context's own overlay where -f names one for each.
+func (f *targetFlags) into(a *cli, command *app.Command) (err error) {
+	if command.Target, err = f.target(a); err != nil {
+		return err
+	}
+	return f.overlaysInto(a, command)
+}
+
+func (f *targetFlags) overlaysInto(a *cli, command *app.Command) (err error) {
+	if !slices.ContainsFunc(f.files, func(name string) bool { return strings.Contains(name, app.ContextWord) }) {
+		command.Given, err = f.overlay(a, "")
+		return err
+	} else if slices.Contains(f.files, "-") {
+		return errors.New("-f - is read once, so it cannot go with " + app.ContextWord + "; save it as a file")
+	}
+	overlays := map[string]settings.Given{}
+	for _, name := range a.contextNames() {
+		if overlays[name], err = f.overlay(a, name); err != nil {
+			return err
+		}
+	}
+	command.Given, command.Overlays = overlays[a.contextNames()[0]], overlays
+	return nil
+}
+
 func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
 	target = upgrade.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
@@ -58,26 +87,27 @@ func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
 			target.Reasons[waiver.Strings()[0]] = reason
 		}
 	}
-	if target.Waivers, err = f.waivers(a.In); err != nil || len(f.files)+len(f.sets) == 0 {
-		return target, err
+	target.Waivers, err = f.waivers(a.In)
+	return target, err
+}
+
+func (f *targetFlags) overlay(a *cli, context string) (given settings.Given, err error) {
+	if len(f.files) == 0 {
+		return settings.Given{Sets: f.sets}, overlay.CheckSets(f.sets)
 	}
 	files := make([]overlay.File, len(f.files))
 	for i, name := range f.files {
-		files[i].Name = name
-		if files[i].Data, err = readFile("-f", name, a.In); err != nil {
-			return target, err
+		files[i].Name = app.ForContext(name, context)
+		if files[i].Data, err = readFile("-f", files[i].Name, a.In); err != nil {
+			return given, err
 		}
 		if others := overlay.LeftOut(files[i]); len(others) > 0 {
 			a.printer.Event(progress.Event{Kind: progress.Info, Message: fmt.Sprintf(
-				"taking only the IstioOperator of %s, and leaving out: %s", name, strings.Join(others, ", "))})
+				"taking only the IstioOperator of %s, and leaving out: %s", files[i].Name, strings.Join(others, ", "))})
 		}
 	}
-	if len(files) == 0 {
-		target.Sets = f.sets
-		return target, overlay.CheckSets(f.sets)
-	}
-	target.File, err = overlay.Parse(files, f.sets)
-	return target, err
+	given.File, err = overlay.Parse(files, f.sets)
+	return given, err
 }
 
 func optionalVersion(flag, text string) (release.Version, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
@@ -143,15 +144,26 @@ func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, command app.Command) e
 		return fmt.Errorf("%s writes to the cluster, and there is no terminal to ask at; pass --yes, "+
 			"or --dry-run to see the plan", cmd.Name())
 	}
+	prepare := func(session *app.Session) {
+		if session.Confirm = a.confirm; f.yes {
+			session.Confirm = func(context.Context, string) (bool, error) { return true, nil }
+			session.AgreeToDownload = nil
+		}
+	}
+	if a.contexts != nil {
+		return a.onFleet("", func(fleet app.Fleet) (*api.ClustersReport, error) {
+			for _, session := range fleet {
+				prepare(session)
+			}
+			report, _, err := fleet.Write(cmd.Context(), command, a.printer.Turn)
+			return report, err
+		})
+	}
 	session, err := a.session()
 	if err != nil {
 		return err
 	}
-	session.Confirm = a.confirm
-	if f.yes {
-		session.Confirm = func(context.Context, string) (bool, error) { return true, nil }
-		session.AgreeToDownload = nil
-	}
+	prepare(session)
 	result, err := session.Write(cmd.Context(), command)
 	if err != nil {
 		return err

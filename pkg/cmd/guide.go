@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
 
@@ -43,16 +43,15 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 			if err != nil {
 				return err
 			}
-			session, err := a.session()
+			fleet, err := a.fleet()
 			if err != nil {
 				return err
 			}
 			g := &guide.Guide{
-				Session: session, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: a.sharedFlags(cmd),
+				Clusters: fleet, Command: options, Printer: a.printer, Ask: a.ask, FlagsFor: a.sharedFlags(cmd),
 				Twin: tools,
-				ReadOverlay: func(path string) (*overlay.Overlay, error) {
-					target, err := (&targetFlags{files: []string{path}}).target(a)
-					return target.File, err
+				ReadOverlay: func(path string, into *app.Command) error {
+					return (&targetFlags{files: []string{path}}).overlaysInto(a, into)
 				},
 			}
 			a.exitCode, err = g.Run(cmd.Context())

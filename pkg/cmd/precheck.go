@@ -14,6 +14,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 func (a *cli) precheckCommand() *cobra.Command {
@@ -50,15 +52,23 @@ Without --to, and with no upgrade under way, say how the running version stands 
 			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
 				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
 			}
-			result, err := a.runPrecheck(cmd, &flags, &offline, programs)
+			command, err := precheckRequest(a, &flags, &offline, programs)
+			if err != nil {
+				return err
+			} else if a.contexts != nil {
+				return a.onFleet(threshold, func(fleet app.Fleet) (*api.ClustersReport, error) {
+					return fleet.Precheck(cmd.Context(), command,
+						app.PrecheckOptions{FailOn: threshold, Namespace: a.part(), Advises: a.asksOnlyForAdvice(cmd)})
+				})
+			}
+			result, err := a.runPrecheck(cmd, command, flags.files, &offline)
 			if open, is := errors.AsType[*app.NoTarget](err); is && a.asksOnlyForAdvice(cmd) {
 				return a.printer.Advice(open.Report)
 			} else if err != nil {
 				return err
 			}
-			if strings.Contains(result.Next, " "+string(upgrade.Canary)+" --to ") {
-				line := "proxy-diff -A --to " + result.To
-				result.Preview = upgrade.Plugin + " " + line + a.sharedFlags(cmd)(line)
+			if result.Preview != "" {
+				result.Preview += a.sharedFlags(cmd)(strings.TrimPrefix(result.Preview, upgrade.Plugin+" "))
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
 			app.NarrowPrecheck(result, a.part())
@@ -79,4 +89,45 @@ Without --to, and with no upgrade under way, say how the running version stands 
 func (a *cli) asksOnlyForAdvice(cmd *cobra.Command) bool {
 	judging := []string{"to", "revision", "filename", "set", "waive", "waive-file", "fail-on"}
 	return !slices.ContainsFunc(judging, cmd.Flags().Changed) && a.output != "junit" && a.output != "sarif"
+}
+
+func precheckRequest(a *cli, flags *targetFlags, offline *offlineFlags, programs live.Options) (c app.Command, err error) {
+	if err := offline.check(flags.files, flags.waiveFiles); err != nil {
+		return c, err
+	}
+	if err := flags.into(a, &c); err != nil {
+		return c, err
+	}
+	c.IO, c.Support = programs, a.catalog
+	c.IO.Charts, err = installer.ChartSource(programs.Charts)
+	return c, err
+}
+
+// runPrecheck judges one cluster, or the files of --snapshot.
+func (a *cli) runPrecheck(
+	cmd *cobra.Command, c app.Command, overlays []string, offline *offlineFlags,
+) (*api.PrecheckReport, error) {
+	if len(offline.paths) == 0 {
+		session, err := a.session()
+		if err != nil {
+			return nil, err
+		}
+		if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
+			return nil, err
+		}
+		return session.Precheck(cmd.Context(), c.Target, c.IO)
+	}
+	contents, err := offline.read(a.In)
+	if err != nil {
+		return nil, err
+	}
+	var seen []*snapshot.Snapshot
+	for _, v := range contents.Variants {
+		seen = append(seen, v.Snapshot)
+	}
+	if err := app.RequireNamespaceIn(a.part(), seen...); err != nil {
+		return nil, err
+	}
+	c.IO.IstioNamespace = a.istioNamespace
+	return app.PrecheckFiles(cmd.Context(), &live.Driver{Options: c.IO, Report: a.printer.Event}, contents, c.Target, overlays)
 }

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
@@ -53,7 +55,23 @@ With --to nothing need be installed: both versions of istiod run on this machine
 			if err := f.check(cmd.Flags(), args, a.config.took); err != nil {
 				return err
 			}
-			diff, err := a.proxyDiff(cmd, &f, args)
+			var command app.Command
+			if err := f.target.into(a, &command); err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				f.workloads.Name = args[0]
+			}
+			f.workloads.Revision, f.workloads.FromRevision = command.Revision, command.FromRevision
+			options := app.DiffOptions{
+				Options: f.preview, Waivers: command.Waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
+			}
+			if a.contexts != nil {
+				return a.onFleet("", func(fleet app.Fleet) (*api.ClustersReport, error) {
+					return a.proxyDiffOfSeveral(cmd.Context(), fleet, &f, args, command, options)
+				})
+			}
+			diff, err := a.proxyDiff(cmd, &f, args, command.Target, options)
 			if err != nil {
 				return err
 			}
@@ -111,14 +129,25 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string, fromFile set
 	return f.twin.check(flags, &f.target, len(args) == 2, fromFile)
 }
 
-func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (app.Diff, error) {
-	target, err := f.target.target(a)
+func (a *cli) proxyDiffOfSeveral(
+	ctx context.Context, fleet app.Fleet, f *proxyDiffFlags, args []string, command app.Command, options app.DiffOptions,
+) (*api.ClustersReport, error) {
+	switch {
+	case len(args) == 2:
+		return nil, errors.New("two pods are compared within one cluster; name it with --context")
+	case !command.To.Known() || a.config.took.Has("to") && fleet.UnderWay(ctx):
+		return fleet.ProxyDiff(ctx, f.workloads, options)
+	}
+	tools, err := f.twin.istiods.into(f.twin.tools)
 	if err != nil {
-		return app.Diff{}, err
+		return nil, err
 	}
-	options := app.DiffOptions{
-		Options: f.preview, Waivers: target.Waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
-	}
+	return fleet.Twin(ctx, command, app.TwinRequest{Workloads: f.workloads, Tools: tools, Istioctl: f.twin.istioctl}, options)
+}
+
+func (a *cli) proxyDiff(
+	cmd *cobra.Command, f *proxyDiffFlags, args []string, target upgrade.Target, options app.DiffOptions,
+) (_ app.Diff, err error) {
 	if f.files {
 		var dumps [2]app.Dump
 		for i, name := range args {
@@ -128,9 +157,6 @@ func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (a
 			}
 		}
 		return app.DiffFiles(dumps, options)
-	}
-	if len(args) == 1 {
-		f.workloads.Name = args[0]
 	}
 	if target.To.Known() {
 		return a.runTwin(cmd.Context(), f, target, options)
@@ -142,6 +168,5 @@ func (a *cli) proxyDiff(cmd *cobra.Command, f *proxyDiffFlags, args []string) (a
 	if len(args) == 2 {
 		return session.DiffPods(cmd.Context(), [2]string(args), options)
 	}
-	f.workloads.Revision, f.workloads.FromRevision = target.Revision, target.FromRevision
 	return session.ProxyDiff(cmd.Context(), f.workloads, options)
 }

@@ -25,7 +25,8 @@ func (a *cli) sharedFlags(cmd *cobra.Command) func(line string) string {
 		other.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
 			onTwin := strings.Contains(line, " --to ")
 			switch {
-			case flag.Name == "to", flag.Name == "fail-on": // The line has the one, and the other's words differ.
+			case flag.Name == "to", flag.Name == "contexts": // The line has these already.
+			case flag.Name == "fail-on": // Its words differ.
 			case sibling == "canary" && flag.Name == "waves": // The guide moves its one namespace in one wave.
 			case sibling == "proxy-diff" && (onTwin && flag.Name == "use-tokens" || !onTwin && onlyForTwin(flag)):
 			default:
@@ -47,6 +48,9 @@ func repeated(flags *pflag.FlagSet, names ...string) string {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
 			values = list.GetSlice()
+		}
+		if name == "contexts" {
+			values = []string{strings.Join(values, ",")}
 		}
 		spelling := "--" + name
 		if flag.Shorthand != "" {

@@ -37,7 +37,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 // cli is what all commands share during one run.
 type cli struct {
 	genericiooptions.IOStreams
-	kube           *genericclioptions.ConfigFlags
+	kube *genericclioptions.ConfigFlags
+	// contexts is nil without --contexts.
+	contexts       []string
 	istioNamespace string
 	output, color  string
 	config         configFile
@@ -73,6 +75,9 @@ Every command that writes shows its plan first.`,
 			if err := a.config.apply(cmd); err != nil {
 				return err
 			}
+			if err := a.settleContexts(cmd); err != nil {
+				return err
+			}
 			return a.setUpPrinter(cmd)
 		},
 	}
@@ -99,6 +104,7 @@ Every command that writes shows its plan first.`,
 		cmd.SuggestFor = otherNames[cmd.Name()]
 	}
 	a.bindCatalog(root, "guide", "status", "precheck", "canary", "promote")
+	a.bindContexts(root, "guide", "status", "precheck", "proxy-diff", "canary", "promote", "rollback", "finalize")
 	a.addCompletion(root)
 	return root
 }
@@ -131,7 +137,7 @@ func (a *cli) setUpPrinter(cmd *cobra.Command) error {
 	}
 	a.printer = report.New(a.Out, a.ErrOut, report.Options{
 		Format: format, Color: color, ClusterFlags: repeated(cmd.Flags(), a.config.given(
-			"config", "kubeconfig", "context", "cluster", "user", "as", "as-group", "istio-namespace")...),
+			"config", "kubeconfig", "context", "contexts", "cluster", "user", "as", "as-group", "istio-namespace")...),
 	})
 	return nil
 }

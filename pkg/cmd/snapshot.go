@@ -5,13 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 func (a *cli) snapshotCommand() *cobra.Command {
@@ -49,44 +44,4 @@ Without FILE the snapshot goes to standard output. A name that ends in .gz is co
 			return nil
 		},
 	}
-}
-
-// runPrecheck judges the files if there are any, and otherwise the cluster.
-func (a *cli) runPrecheck(
-	cmd *cobra.Command, flags *targetFlags, offline *offlineFlags, programs live.Options,
-) (*api.PrecheckReport, error) {
-	if err := offline.check(flags.files, flags.waiveFiles); err != nil {
-		return nil, err
-	}
-	target, err := flags.target(a)
-	if err != nil {
-		return nil, err
-	}
-	if programs.Charts, err = installer.ChartSource(programs.Charts); err != nil {
-		return nil, err
-	}
-	if target.Support = a.catalog; len(offline.paths) == 0 {
-		session, err := a.session()
-		if err != nil {
-			return nil, err
-		}
-		if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
-			return nil, err
-		}
-		return session.Precheck(cmd.Context(), target, programs)
-	}
-	contents, err := offline.read(a.In)
-	if err != nil {
-		return nil, err
-	}
-	var seen []*snapshot.Snapshot
-	for _, v := range contents.Variants {
-		seen = append(seen, v.Snapshot)
-	}
-	if err := app.RequireNamespaceIn(a.part(), seen...); err != nil {
-		return nil, err
-	}
-	programs.IstioNamespace = a.istioNamespace
-	driver := &live.Driver{Options: programs, Report: a.printer.Event}
-	return app.PrecheckFiles(cmd.Context(), driver, contents, target, flags.files)
 }

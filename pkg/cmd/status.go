@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 )
 
@@ -38,25 +37,17 @@ func (a *cli) statusCommand() *cobra.Command {
 			} else if folder.Dir != "" && a.part() != "" {
 				return errors.New("--checkout edits the files of the whole mesh, so leave out -n")
 			}
-			session, err := a.session()
+			read, err := a.statusReader(cmd.Context(), folder, watch)
+			if err != nil {
+				return err
+			} else if watch {
+				return a.watchStatus(cmd.Context(), read)
+			}
+			show, err := read()
 			if err != nil {
 				return err
 			}
-			if err := session.RequireNamespace(cmd.Context(), a.part()); err != nil {
-				return err
-			}
-			if watch {
-				return a.watchStatus(cmd.Context(), session)
-			}
-			status, err := session.Status(cmd.Context(), folder)
-			if err != nil {
-				return err
-			}
-			if status.Checkout != nil && len(status.Checkout.Problems) > 0 {
-				a.exitCode = api.ExitNeedsPerson
-			}
-			app.NarrowStatus(status, a.part())
-			return a.printer.Status(status)
+			return show()
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Keep the status current, until Ctrl-C")
@@ -66,15 +57,45 @@ func (a *cli) statusCommand() *cobra.Command {
 	return cmd
 }
 
+// statusReader returns a function that reads the cluster, or those of --contexts, and gives the way to print that.
+func (a *cli) statusReader(
+	ctx context.Context, folder app.Checkout, watch bool,
+) (read func() (show func() error, err error), err error) {
+	fleet, err := a.fleet()
+	if err != nil {
+		return nil, err
+	}
+	if a.contexts != nil {
+		return func() (func() error, error) {
+			all, err := fleet.Status(ctx, folder, a.part())
+			return func() error {
+				if a.exitCode = all.ExitCode; watch {
+					return a.printer.WatchedClusters(all)
+				}
+				return a.printer.Clusters(all, "")
+			}, err
+		}, nil
+	}
+	return func() (func() error, error) {
+		status, err := fleet[0].Status(ctx, folder)
+		return func() error {
+			a.exitCode = app.StatusExitCode(status)
+			if app.NarrowStatus(status, a.part()); watch {
+				return a.printer.Watched(status)
+			}
+			return a.printer.Status(status)
+		}, err
+	}, fleet[0].RequireNamespace(ctx, a.part())
+}
+
 // watchStatus rests four times as long as a reading took, so that it stays a small load on a large cluster.
-func (a *cli) watchStatus(ctx context.Context, session *app.Session) error {
+func (a *cli) watchStatus(ctx context.Context, read func() (show func() error, err error)) error {
 	for first := true; ; first = false {
 		began := time.Now()
-		status, err := session.Status(ctx, app.Checkout{})
+		show, err := read()
 		switch {
 		case err == nil:
-			app.NarrowStatus(status, a.part())
-			err = a.printer.Watched(status)
+			err = show()
 		case !first && ctx.Err() == nil:
 			a.printer.Error(err)
 			err = nil

@@ -58,6 +58,9 @@ func PrecheckFiles(
 		return nil, refusal
 	}
 	report := precheck.Join(reports, contents.Files, waivers, extra...)
+	if contents.Variants[0].Snapshot.Manifests || precheck.Broken(report) != nil || report.Verdict == api.VerdictBlocked {
+		report.Preview = ""
+	}
 	switch {
 	case report.Verdict == api.VerdictBlocked:
 		report.Next = "fix the blockers, then run the same command again"

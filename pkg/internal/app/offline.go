@@ -53,7 +53,7 @@ func PrecheckOffline(
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, err
 	}
-	switch report.Next = goal.NextAfter(m, report.Verdict); report.Verdict {
+	switch goal.Suggest(m, report); report.Verdict {
 	case api.VerdictBlocked:
 		report.Next = "fix the blockers, then run the same command on fresh files"
 	case api.VerdictUnknown:

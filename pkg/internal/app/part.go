@@ -97,6 +97,7 @@ func NarrowStatus(r *api.StatusReport, namespace string) {
 		func(n api.NamespaceStatus) api.Object { return api.Object{Namespace: n.Name} })
 	r.Gateways, part.OtherGateways = keep(namespace, r.Gateways,
 		func(g api.GatewayStatus) api.Object { return g.Object })
+	r.Machines, _ = keep(namespace, r.Machines, func(m api.MachineStatus) api.Object { return m.Object })
 	r.SourceChanges, part.OtherSourceChanges = keep(namespace, r.SourceChanges,
 		func(c api.SourceChange) api.Object { return c.Object })
 	if r.Part = part; r.Wave != nil {

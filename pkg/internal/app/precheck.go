@@ -15,9 +15,8 @@ import (
 func (s *Session) Precheck(
 	ctx context.Context, target upgrade.Target, programs live.Options,
 ) (*api.PrecheckReport, error) {
-	driver := s.driver(programs)
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
-	world, err := driver.Observe(ctx, upgrade.Needs{Config: true})
+	driver, world, err := s.observe(ctx, programs, upgrade.Needs{Config: true})
 	if err != nil && (world.Mesh == nil ||
 		!target.To.Known() && (!apierrors.IsForbidden(err) || len(world.Mesh.Revisions) != 1)) {
 		return nil, err
@@ -48,7 +47,7 @@ func (s *Session) Precheck(
 	}
 	report, err := goal.Precheck(world.Mesh, facts, extra...)
 	if err == nil {
-		report.Next = goal.NextAfter(world.Mesh, report.Verdict)
+		goal.Suggest(world.Mesh, report)
 	}
 	return report, err
 }

@@ -57,16 +57,17 @@ func (o DiffOptions) judge(c *proxydiff.Comparison, r *record.Record, cluster st
 
 // ProxyDiff compares what two revisions would send to some workloads. It writes nothing.
 func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options DiffOptions) (Diff, error) {
-	m, current, err := s.readUpgrade(ctx)
+	driver, world, err := s.observe(ctx, live.Options{}, upgrade.Needs{Config: true})
+	m, current, err := upgradeIn(world, err)
 	if err != nil {
 		return Diff{}, err
 	}
 	workloads, err := target.workloads(m, s.Cluster.Namespace)
 	if err != nil {
-		return Diff{}, err
+		return Diff{}, &notHereError{err}
 	}
 	sides := cmp.Or(current, &record.Record{}).Upgrade
-	request := xds.Request{Options: options.Options, Mesh: m, Report: s.Report}
+	request := xds.Request{Options: options.Options, Mesh: m, Host: driver.Host(), Report: s.Report}
 	if request.New, err = target.newRevision(m, sides, workloads); err != nil {
 		return Diff{}, err
 	}
@@ -101,9 +102,8 @@ func (s *Session) UnderWay(ctx context.Context) bool {
 	return err == nil && world.Current().Active()
 }
 
-// readUpgrade returns no record unless an upgrade is under way and its journal may be read.
-func (s *Session) readUpgrade(ctx context.Context) (*mesh.Mesh, *record.Record, error) {
-	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{Config: true})
+// upgradeIn returns no record unless an upgrade is under way and its journal may be read.
+func upgradeIn(world upgrade.World, err error) (*mesh.Mesh, *record.Record, error) {
 	if err != nil && (world.Mesh == nil || !apierrors.IsForbidden(err)) {
 		return nil, nil, err
 	}

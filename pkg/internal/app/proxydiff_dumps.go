@@ -5,7 +5,9 @@ import (
 	"context"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/envoy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -56,7 +58,7 @@ func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
 
 // DiffPods compares what two live proxies have.
 func (s *Session) DiffPods(ctx context.Context, names [2]string, options DiffOptions) (Diff, error) {
-	m, current, err := s.readUpgrade(ctx)
+	m, current, err := upgradeIn(s.driver(live.Options{}).Observe(ctx, upgrade.Needs{Config: true}))
 	if err != nil {
 		return Diff{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
 )
@@ -23,6 +24,10 @@ type Session struct {
 	Support support.Catalog
 	// AgreeToDownload is nil where there is nobody to ask.
 	AgreeToDownload func(ctx context.Context, question string) (bool, error)
+
+	// These are set by the session's Fleet, if it has one.
+	peers    []live.Peer
+	surveyed *look
 }
 
 // Command is a command that writes: what is asked, and how the I/O is to go about it.
@@ -31,11 +36,23 @@ type Command struct {
 	IO live.Options
 	// Checkout is the folder to edit, if any.
 	Checkout string
+	// Overlays, if set, holds what -f gives for each context.
+	Overlays map[string]settings.Given
+}
+
+// on returns the command with a context's own overlay.
+func (c Command) on(name string) Command {
+	if given, own := c.Overlays[name]; own {
+		c.Given = given
+	}
+	return c
 }
 
 func (s *Session) driver(options live.Options) *live.Driver {
 	options.IstioNamespace = s.IstioNamespace
-	return &live.Driver{Options: options, Cluster: s.Cluster, Report: s.Report, AgreeToDownload: s.AgreeToDownload}
+	return &live.Driver{
+		Options: options, Cluster: s.Cluster, Peers: s.peers, Report: s.Report, AgreeToDownload: s.AgreeToDownload,
+	}
 }
 
 // Write runs canary, promote, rollback or finalize.
@@ -43,13 +60,16 @@ func (s *Session) Write(ctx context.Context, command Command) (_ *api.RunReport,
 	if command.Charts, err = installer.ChartSource(command.Charts); err != nil {
 		return nil, err
 	}
+	for _, text := range []*string{&command.Checkout, &command.Prometheus.Address, &command.Prometheus.Matcher} {
+		*text = ForContext(*text, s.Cluster.Name)
+	}
 	operator, folder := s.Operator, Checkout{command.Checkout, command.DryRun}
 	if err := folder.check(); err != nil {
 		return nil, err
 	} else if folder.Dir != "" {
 		operator.EditFiles = folder.afterRun
 	}
-	if command.Support = s.Support; !command.DryRun {
+	if command.Support = s.Support; !command.DryRun || command.Rehearsal {
 		command.IO.Holder = string(command.Verb)
 	}
 	driver := s.driver(command.IO)

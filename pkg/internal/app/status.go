@@ -13,10 +13,15 @@ import (
 
 // Status says where the mesh and its upgrade stand. It writes nothing to the cluster.
 func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusReport, error) {
-	driver := s.driver(live.Options{})
-	world, err := driver.Observe(ctx, upgrade.Needs{Callers: true})
-	if world.Mesh != nil && apierrors.IsForbidden(err) && folder.Dir == "" {
+	folder.Dir = ForContext(folder.Dir, s.Cluster.Name)
+	driver, world, err := s.observe(ctx, live.Options{}, upgrade.Needs{Callers: true})
+	if world.Mesh == nil {
+		return nil, err
+	}
+	facts := driver.Machines(ctx)
+	if apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
+		upgrade.Surroundings(report, world, facts)
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
 		report.Findings = rules.Broken(world.Mesh)
 		advise(report, s.Support, len(world.Mesh.Revisions) > 1)
@@ -34,10 +39,18 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 			withReleases = false
 		}
 	}
-	report, need := upgrade.Status(world, withReleases)
+	report, need := upgrade.Status(world, facts, withReleases)
 	advise(report, s.Support, current.Active() || report.TakeOver != nil)
 	if folder.Dir != "" {
 		err = folder.edit(&report.Sources, need)
 	}
 	return report, err
+}
+
+// StatusExitCode is 5 where --checkout has left a change to a person.
+func StatusExitCode(r *api.StatusReport) int {
+	if r.Checkout != nil && len(r.Checkout.Problems) > 0 {
+		return api.ExitNeedsPerson
+	}
+	return api.ExitOK
 }

@@ -83,7 +83,7 @@ func (s *Session) Twin(ctx context.Context, request TwinRequest, options DiffOpt
 	sides := t.sides(m)
 	workloads, err := t.Workloads.workloads(m, t.Namespace)
 	if err != nil {
-		return Diff{}, cmp.Or(unrehearsed, t.explainEmpty(err))
+		return Diff{}, cmp.Or[error](unrehearsed, &notHereError{t.explainEmpty(err)})
 	}
 	preview := xds.Request{Options: options.Options, Mesh: m, Old: sides[0], New: sides[1], Report: s.Report}
 	if preview.Workloads, err = s.between(preview, workloads, t.Workloads.Name != ""); err != nil {

@@ -71,6 +71,8 @@ func (d *Driver) do(ctx context.Context, action step.Action, seen *step.Result) 
 		seen.Refusals, err = d.dryRunPods(ctx, a.Probes, admissionLag)
 	case step.VerifyRevision:
 		seen.Refusals, err = d.verify(ctx, a)
+	case step.CheckPeers:
+		seen.Synced = d.checkPeers(ctx, a)
 	case step.Capture:
 		return d.capture(ctx, a, seen)
 	case step.Gate:
@@ -118,7 +120,8 @@ func (d *Driver) install(ctx context.Context, install step.Install) (err error) 
 			return false, err
 		}
 		revision := m.Revision(install.Revision)
-		return revision == nil || revision.Starting() == "" || m.Workload(revision.Ref()).GaveUp() != nil, nil
+		return revision == nil || revision.Starting() == "" ||
+			!revision.Remote() && m.Workload(revision.Ref()).GaveUp() != nil, nil
 	})
 	if wait.Interrupted(err) {
 		return nil
@@ -127,7 +130,10 @@ func (d *Driver) install(ctx context.Context, install step.Install) (err error) 
 }
 
 func (d *Driver) gates() *gate.Gates {
-	return &gate.Gates{Cluster: d.Cluster, Watcher: d.watcher, Mesh: d.mesh, Timeout: d.Timeout, Report: d.Report}
+	return &gate.Gates{
+		Cluster: d.Cluster, Host: d.Host(), Span: d.span(), Watcher: d.watcher, Mesh: d.mesh, Timeout: d.Timeout,
+		Report: d.Report,
+	}
 }
 
 func (d *Driver) capture(ctx context.Context, capture step.Capture, seen *step.Result) (err error) {

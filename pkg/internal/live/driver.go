@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -38,12 +39,16 @@ type Options struct {
 type Driver struct {
 	Options
 	Cluster *kube.Client
-	Report  progress.Func
+	// Peers are the other given clusters that can concern this one.
+	Peers  []Peer
+	Report progress.Func
 	// AgreeToDownload is nil where there is nobody to ask.
 	AgreeToDownload func(ctx context.Context, question string) (bool, error)
 
 	// mesh is the last one observed.
 	mesh     *mesh.Mesh
+	place    clusters.Place
+	links    *clusters.Links
 	journal  *journal.Journal
 	private  *record.Private
 	lock     *journal.Lock
@@ -103,14 +108,22 @@ func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.Wo
 			return d.Observe(ctx, needs)
 		}
 	}
-	if d.journal == nil {
+	if d.links == nil || needs.Peers {
+		d.links = new(d.readLinks(ctx))
+	}
+	w.Cluster = clusters.New(w.Mesh, *d.links)
+	peers, err := d.freshPeers(ctx, w.Cluster, needs)
+	if err != nil {
+		return upgrade.World{}, err
+	}
+	if w = d.Join(w, peers); d.journal == nil {
 		if d.journal, err = journal.Load(ctx, d.Cluster.Kube, d.IstioNamespace); err != nil {
 			return w, err
 		}
 	}
 	if w.Record = d.journal.Record; needs.Installers {
 		if w.Unread = d.ReadSettings(ctx, &w); w.Unread == nil {
-			w.Installed, w.Unread = installer.Installed(ctx, d.Cluster, d.IstioNamespace)
+			w.Installed, w.Unread = installer.Installed(ctx, d.Cluster, d.IstioNamespace, w.Place.Remote)
 		}
 	}
 	return w, nil

@@ -104,8 +104,9 @@ func present(answers ...*step.Refusal) (refusals []step.Refusal) {
 
 func (d *Driver) verify(ctx context.Context, proof step.VerifyRevision) ([]step.Refusal, error) {
 	down, err := allowingLag(ctx, time.Now().Add(min(restartLag, d.Timeout)), func() (*step.Refusal, error) {
-		pods, err := gate.ReadyIstiods(ctx, d.Cluster, d.IstioNamespace, proof.Revision)
-		if err != nil || len(pods) > 0 {
+		pods, err := gate.ReadyIstiods(ctx, d.Host(), d.IstioNamespace, proof.Revision)
+		// Without its primary, a remote has only the pods below to show.
+		if err != nil || len(pods) > 0 || d.place.Remote && d.place.Primary == nil {
 			return nil, err
 		}
 		istiod := api.Object{

@@ -3,16 +3,19 @@ package live
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // lingering is how long istiod may still list a proxy whose pod is gone.
@@ -23,6 +26,9 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	d.charts = cmp.Or(q.Charts, d.charts)
 	if q.Version {
 		return d.versionAtHand(ctx, q)
+	}
+	if q.Machines && d.mesh != nil {
+		facts = d.Machines(ctx)
 	}
 	if q.UsersOf != "" {
 		facts.Users = d.usersOf(ctx, q.UsersOf)
@@ -58,6 +64,15 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	return facts, cmp.Or(ctx.Err(), err)
 }
 
+// Machines asks istiod for the proxies without a pod. Who may not ask is told so only where there is a sign of some.
+func (d *Driver) Machines(ctx context.Context) (facts upgrade.Facts) {
+	facts.Machines, facts.MachinesUnread = gate.Machines(ctx, d.Cluster, d.mesh)
+	if errors.Is(facts.MachinesUnread, kube.ErrNoForward) && len(clusters.Machines(d.mesh, nil)) == 0 {
+		facts.MachinesUnread = nil
+	}
+	return facts
+}
+
 func (d *Driver) versionAtHand(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
 	if q.Helm {
 		if err := d.findHelm(ctx); err != nil {
@@ -82,12 +97,11 @@ func (d *Driver) findHelm(ctx context.Context) (err error) {
 }
 
 func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Users) {
-	// Who may not list these still has the connections as evidence.
-	remotes, err := d.Cluster.Kube.CoreV1().Secrets(d.IstioNamespace).
-		List(ctx, metav1.ListOptions{LabelSelector: snapshot.RemoteSecrets.Selector})
-	if err == nil && len(remotes.Items) > 0 {
-		users.RemoteSecret = remotes.Items[0].Name
+	if d.place.Remote {
+		return users
 	}
+	// One Secret can stand for several clusters. Where istiod does not answer, its connections say so.
+	users.Watched = slices.Sorted(maps.Keys(gate.Synced(ctx, d.Cluster, d.IstioNamespace, revision).Status))
 	// Running out of time leaves the last answer standing.
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, min(lingering, d.Timeout), true,
 		func(context.Context) (bool, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -19,12 +20,19 @@ type IstioctlSource struct {
 	Mirror   string
 }
 
+// finding keeps clusters that are read side by side from each downloading the same program.
+var finding sync.Mutex
+
 // findIstioctl does without one that is not at hand, unless it is required. Then it offers to download it.
 func (d *Driver) findIstioctl(ctx context.Context, version release.Version, required bool) (err error) {
 	if d.istioctl != nil {
 		return nil
 	}
 	source := d.Istioctl
+	if source.Download {
+		finding.Lock()
+		defer finding.Unlock()
+	}
 	var missing error
 	d.istioctl, missing = installer.FindIstioctl(ctx, source.Path, version, d.Cluster)
 	switch {

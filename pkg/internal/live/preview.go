@@ -22,7 +22,7 @@ func SideOf(revision *mesh.Revision) proxydiff.Side {
 
 func (d *Driver) preview(ctx context.Context, preview step.Preview) (*api.ProxyDiffReport, error) {
 	m := preview.Mesh
-	request := xds.Request{Options: d.Preview, Mesh: m, Report: d.Report, Gate: true}
+	request := xds.Request{Options: d.Preview, Mesh: m, Host: d.Host(), Report: d.Report, Gate: true}
 	if request.Old, request.New = m.Revision(preview.From), m.Revision(preview.To); request.Old == nil ||
 		request.New == nil {
 		return nil, fmt.Errorf("revision %s or %s is gone, so nothing can be previewed; see: %s status",

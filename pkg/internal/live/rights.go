@@ -27,7 +27,7 @@ func (d *Driver) preflight(ctx context.Context, check step.Preflight) (problems 
 		if err := cmp.Or(gate.CheckCommand(ctx, *gates), gate.CheckPrometheus(ctx, *gates)); err != nil {
 			return nil, err
 		}
-		if gates.Runs(step.GateConnected) {
+		if gates.Runs(step.GateConnected) && d.place.Primary == nil {
 			wanted = append(wanted, d.forwardToIstiod())
 		}
 	}

@@ -38,7 +38,7 @@ func (a *attempt) exits(code int, says string) {
 func (t *trial) next() string {
 	world, err := t.Observe(context.Background(), upgrade.Needs{})
 	t.require(err == nil, "status", "%v", err)
-	report, _ := upgrade.Status(world, false)
+	report, _ := upgrade.Status(world, upgrade.Facts{}, false)
 	return report.Next
 }
 

@@ -123,7 +123,7 @@ func TestTheAccountSaysWhatWasNeverJudged(t *testing.T) {
 	operate(t, c, "finalize")
 	world, err := c.Observe(t.Context(), upgrade.Needs{})
 	check(t, err)
-	status, _ := upgrade.Status(world, false)
+	status, _ := upgrade.Status(world, upgrade.Facts{}, false)
 	var kept []api.GateCheck
 	for _, wave := range status.Waves {
 		kept = append(kept, wave.Gates...)

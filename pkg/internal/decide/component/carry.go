@@ -52,6 +52,18 @@ func CarriedGateways(upgrade api.Upgrade, installed []*unstructured.Unstructured
 	return carried
 }
 
+// CarriedEastWest carries the east-west gateways that a rendering lacks: Istio's guide gives each a file of its own.
+func CarriedEastWest(
+	m *mesh.Mesh, upgrade api.Upgrade, installed, rendered []*unstructured.Unstructured,
+) (carried []*unstructured.Unstructured) {
+	for _, w := range m.Workloads {
+		if w.Role == mesh.RoleComponentGateway && m.IsEastWest(w) && len(PartsOf(w, rendered)) == 0 {
+			carried = append(carried, CarriedGateways(upgrade, PartsOf(w, installed))...)
+		}
+	}
+	return carried
+}
+
 func (r sides) carryLabels(labels map[string]string) {
 	for key, value := range labels {
 		switch {

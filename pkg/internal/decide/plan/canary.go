@@ -52,6 +52,7 @@ func installAndMove(in Input, install *Install, options ForwardOptions, moves bo
 		p.install(stage, install.Install, install.Rendered)
 	}
 	p.dropDefaultGuard(stage)
+	p.addRoutes(stage)
 	first := p.finish()
 	if !moves {
 		return first, nil
@@ -61,6 +62,7 @@ func installAndMove(in Input, install *Install, options ForwardOptions, moves bo
 		return nil, err
 	}
 	move.Stages = slices.Concat(first.Stages, move.Stages)
+	move.LeftBehind = slices.Concat(first.LeftBehind, move.LeftBehind)
 	move.Notes = slices.Concat(first.Notes, move.Notes)
 	return move, nil
 }
@@ -75,10 +77,7 @@ func withInstalled(in Input, rendered []*unstructured.Unstructured) (*mesh.Mesh,
 			s.Put(r, step.Convert(object, r.New()))
 		}
 	}
-	installed, err := mesh.Build(s, in.Mesh.IstioNamespace)
-	if err != nil {
-		return nil, err
-	}
+	installed := in.Mesh.With(s)
 	if revision := installed.Revision(in.Record.ToRevision); revision == nil || revision.Injector == nil {
 		return nil, fmt.Errorf("the overlay gives revision %s no istiod or no injection webhook; "+
 			"enable the pilot component, and leave operatorManageWebhooks off",
@@ -99,6 +98,10 @@ func (p *planner) install(stage *step.Stage, install step.Install, rendered []*u
 		install.Risks = newPlanner(p.Input).retarget(tag)
 	}
 	description := fmt.Sprintf("Istio %s as revision %s: the control plane only", p.Record.To, p.to)
+	if install.Remote {
+		description = fmt.Sprintf("the webhooks, Service and reader rights of revision %s, whose istiod runs on %s", p.to,
+			p.Mesh.Primary.Snapshot.Cluster)
+	}
 	if helm := p.Record.Helm; helm != nil {
 		description += ", as Helm release " + helm.To.Name + " with the values of " + helm.From.Name
 		if helm.Base.Name == "" {

@@ -25,6 +25,8 @@ type ForwardOptions struct {
 	Evict bool
 	// NodeAgents lets istio-cni and ztunnel be upgraded.
 	NodeAgents bool
+	// KeepEastWest leaves the east-west gateways until the mesh's other clusters have moved.
+	KeepEastWest bool
 	// Shared are istioctl's own gateways and node agents, rendered for the new revision.
 	Shared []*unstructured.Unstructured
 }
@@ -65,8 +67,8 @@ type mover struct {
 	// waves counts those planned. All gateways together count as one.
 	waves int
 	// appWaves are those that hold no gateway.
-	appWaves []*step.Stage
-	oneWave  bool
+	appWaves              []*step.Stage
+	oneWave, gatewayGated bool
 }
 
 func newMover(in Input, options ForwardOptions) (*mover, error) {
@@ -139,6 +141,10 @@ func (m *mover) withChecks(all []*step.Stage) *step.Plan {
 		}
 		if routed > 0 || len(pods.Probes) > 0 {
 			stage.Steps = slices.Insert(stage.Steps, routed, step.Check("check", "new pods are admitted", pods))
+		}
+		if m.Joined {
+			stage.Steps = slices.Insert(stage.Steps, 0, step.Check("check",
+				"revision "+m.to+" has synced the clusters that "+m.from+" has", step.CheckPeers{From: m.from, To: m.to}))
 		}
 		verify := step.Check("check", "revision "+m.to+" works", step.VerifyRevision{Revision: m.to})
 		stage.Steps = slices.Insert(stage.Steps, 0, verify)
@@ -296,17 +302,18 @@ func (m *mover) moveNodeAgents() {
 
 // moveGateways gives each gateway a stage and a gate of its own.
 func (m *mover) moveGateways() {
-	gated := false
-	each := func(ref api.Object, plan func(*step.Stage)) {
-		stage := m.stageOf(step.Exposing, "Move "+ref.String())
-		stage.Wave = &step.Wave{}
-		plan(stage)
-		gated = m.gate(stage) || gated
+	var others, eastWest []gatewayMove
+	each := func(ref api.Object, w *mesh.Workload, plan func(*step.Stage)) {
+		if w != nil && m.Mesh.IsEastWest(w) {
+			eastWest = append(eastWest, gatewayMove{ref, w, plan})
+		} else {
+			others = append(others, gatewayMove{ref, w, plan})
+		}
 	}
 	for _, g := range m.Mesh.Gateways {
 		if m.involves(g.Owner) && m.coversGateway(m.selection, g) &&
 			(g.Workload == nil || !m.skipExcluded(m.selection, g.Workload)) {
-			each(g.Ref(), func(stage *step.Stage) {
+			each(g.Ref(), g.Workload, func(stage *step.Stage) {
 				m.moveKubeGateway(stage, g, destination{revision: m.to, useTempTag: true})
 			})
 		}
@@ -316,14 +323,24 @@ func (m *mover) moveGateways() {
 		switch {
 		case w.Role == mesh.RoleInjectedGateway && m.concerns(w) && m.coversWorkload(m.selection, w) &&
 			!m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *step.Stage) { m.moveInjected(stage, w, m.destination(namespace, false)) })
+			each(w.Ref, w, func(stage *step.Stage) { m.moveInjected(stage, w, m.destination(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
 			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
-			each(w.Ref, func(stage *step.Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
+			each(w.Ref, w, func(stage *step.Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
 		}
 	}
-	if gated {
+	m.moveEach(others)
+	if m.moveEastWest(eastWest); m.gatewayGated {
 		m.waves++
+	}
+}
+
+func (m *mover) moveEach(gateways []gatewayMove) {
+	for _, g := range gateways {
+		stage := m.stageOf(step.Exposing, "Move "+g.ref.String())
+		stage.Wave = &step.Wave{}
+		g.plan(stage)
+		m.gatewayGated = m.gate(stage) || m.gatewayGated
 	}
 }
 

@@ -106,6 +106,9 @@ func (p *planner) gatewaySite(g *mesh.KubeGateway) labelSite {
 
 func (p *planner) runs(name string) bool {
 	revision := p.Mesh.Revision(name)
+	if revision != nil && revision.Elsewhere() {
+		return p.current(step.RefIn(snapshot.MutatingWebhooks.Resource, revision.Injector)) != nil
+	}
 	return revision != nil && p.current(step.RefIn(snapshot.Deployments.Resource, revision.Deployment)) != nil
 }
 

@@ -31,6 +31,8 @@ type Input struct {
 	Releases settings.Releases
 	// WriteAnyway, which may be nil, says that an object is to be written although Git owns it.
 	WriteAnyway func(api.Object) bool
+	// Joined is set where the mesh spans clusters.
+	Joined bool
 	// Again is set where the scope was checked by an earlier plan, so that what has since been deleted is no error.
 	Again bool
 }

@@ -22,10 +22,11 @@ func Finalize(in Input) *step.Plan {
 	tag := p.Mesh.Tag(mesh.Default)
 	proof := health.Proof(p.Mesh, p.to)
 	proves := "revision " + p.to + " injects pods"
-	if tag != nil && tag.Validator != nil {
+	// A remote holds no config, and nobody gives its validator a CA bundle.
+	if tag != nil && tag.Validator != nil && !p.Mesh.IsRemote() {
 		proof.ValidateIn = p.Mesh.IstioNamespace
 		proves += " and validates config"
-	} else {
+	} else if !p.Mesh.IsRemote() {
 		p.note("The mesh has no default validator, so Istio config without a revision label is not validated, " +
 			"now or afterwards.")
 	}
@@ -99,7 +100,7 @@ func (p *planner) isInstalled(revision string) bool {
 }
 
 func (p *planner) uninstall(stage *step.Stage, revision string) {
-	if p.uninstallRelease(stage, revision) {
+	if p.dropRoutes(stage, revision); p.uninstallRelease(stage, revision) {
 		return
 	}
 	objects := p.removable(revision)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -23,6 +24,8 @@ type Scope struct {
 	ExcludeLabels labels.Selector
 	// KeptWaves is set where the waves are an earlier run's. They then release no hold, and may name what is gone.
 	KeptWaves bool
+	// ForSeveral is set where several clusters were given the same waves and exclusions, which need fit only one.
+	ForSeveral bool
 }
 
 // Whole reports whether the scope is not narrowed to some namespaces or tags.
@@ -37,6 +40,19 @@ func (s Scope) ExcludesWorkload(w *mesh.Workload) bool {
 	return s.excludes(w.Template.Labels) || w.Object != nil && s.excludes(w.Object.GetLabels())
 }
 
+// CheckSelector finds an ExcludeLabels that matches nothing in any of the meshes.
+func (s Scope) CheckSelector(meshes ...*mesh.Mesh) error {
+	excluded := func(namespace *corev1.Namespace) bool { return s.excludes(namespace.Labels) }
+	if s.ExcludeLabels == nil || slices.ContainsFunc(meshes, func(m *mesh.Mesh) bool {
+		return slices.ContainsFunc(m.Workloads, s.ExcludesWorkload) ||
+			slices.ContainsFunc(snapshot.Namespaces.In(m.Snapshot), excluded)
+	}) {
+		return nil
+	}
+	return fmt.Errorf("--exclude-selector %s matches no namespace and no workload; correct it, or leave it out",
+		s.ExcludeLabels)
+}
+
 // selection is a scope applied to a mesh.
 type selection struct {
 	Scope
@@ -48,17 +64,11 @@ func (p *planner) choose(scope Scope, parts waves.List) (selection, error) {
 	if !scope.KeptWaves {
 		named = slices.Concat(named, parts.Namespaces())
 	}
-	if err := p.checkNamespaces(named, true); err != nil {
-		return selection{}, err
-	}
-	if err := p.checkNamespaces(scope.Exclude, false); err != nil {
-		return selection{}, err
-	}
-	excluded := func(namespace *corev1.Namespace) bool { return scope.excludes(namespace.Labels) }
-	if scope.ExcludeLabels != nil && !p.Again && !slices.ContainsFunc(p.Mesh.Workloads, scope.ExcludesWorkload) &&
-		!slices.ContainsFunc(snapshot.Namespaces.In(p.Mesh.Snapshot), excluded) {
-		return selection{}, fmt.Errorf("--exclude-selector %s matches no namespace and no workload; "+
-			"correct it, or leave it out", scope.ExcludeLabels)
+	if !scope.ForSeveral && !p.Again {
+		err := cmp.Or(p.checkNamespaces(named, true), p.checkNamespaces(scope.Exclude, false), scope.CheckSelector(p.Mesh))
+		if err != nil {
+			return selection{}, err
+		}
 	}
 	for _, name := range scope.Tags {
 		if tag := p.Mesh.Tag(name); !slices.Contains(p.tagsLeft(), name) &&

@@ -42,6 +42,9 @@ func Digest(m *mesh.Mesh, t Terms) string {
 		fmt.Sprint(sorted(t.Namespaces), sorted(t.Tags), t.Waves, t.Strategy, t.OnFailure),
 		fmt.Sprint(t.Evict, t.NodeAgents, t.KeepRevision, g.Soak, g.Runs(step.GateConnected)),
 	}
+	if g.Joined && !g.Runs(step.GatePeers) {
+		lines = append(lines, "without peers")
+	}
 	if g.Runs(step.GateTraffic) {
 		lines = append(lines, fmt.Sprintf("traffic %g %d %t %q %q",
 			g.MaxErrorIncrease, g.MinRequests, g.RequireTraffic, g.Prometheus, g.PrometheusMatcher))

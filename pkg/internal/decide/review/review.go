@@ -57,6 +57,7 @@ func Gates(g step.Gates, onFailure string) (lines []string) {
 		{step.GateReady, "pods are ready, and stay so for " + g.Soak.String()},
 		{step.GateConnected, "proxies take their config from the new istiod"},
 		{step.GateTraffic, traffic},
+		{step.GatePeers, "the mesh's clusters keep each other's endpoints and east-west addresses"},
 		{step.GateQuery, "no --prometheus-query returns a series"},
 		{step.GateCommand, "--gate-command succeeds"},
 	} {

@@ -56,7 +56,7 @@ func (tm team) status() api.Sources {
 	if err != nil {
 		tm.t.Fatal(err)
 	}
-	report, _ := upgrade.Status(world, false)
+	report, _ := upgrade.Status(world, upgrade.Facts{}, false)
 	return report.Sources
 }
 

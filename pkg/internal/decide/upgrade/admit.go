@@ -8,6 +8,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -38,6 +39,9 @@ type Goal struct {
 	// shared is what istioctl's gateways and node agents are rendered from. With carry, gateways are not.
 	shared *overlay.Overlay
 	carry  bool
+	// hostSettings are those that a remote's primary is to give the new revision.
+	place        clusters.Place
+	hostSettings settings.Settings
 	moving
 }
 
@@ -65,7 +69,7 @@ func Admit(w World, intent Intent) (Goal, *Verdict) {
 		return g, g.admitMove(w)
 	}
 	if g.Target = g.within(current); g.Verb == Finalize {
-		g.Questions.UsersOf = current.FromRevision
+		g.Questions = Questions{UsersOf: current.FromRevision, Machines: true}
 	}
 	if w.Unread != nil {
 		return g, fail(w.Unread)
@@ -88,10 +92,10 @@ func (g *Goal) admitMove(w World) *Verdict {
 	if g.Target, err = g.resolve(w.Mesh); err != nil {
 		return fail(err)
 	}
-	if verdict := g.refuseOthersInstall(w.Mesh); verdict != nil {
+	if verdict := cmp.Or(g.refuseOthersInstall(w.Mesh), g.awaitPrimary(w.Mesh)); verdict != nil {
 		return verdict
 	}
-	if fresh {
+	if g.join(w); fresh {
 		g.Record = g.newRecord(w)
 		g.noteTakeOver(w.Mesh)
 	}
@@ -132,7 +136,7 @@ func (g *Goal) newRecord(w World) *record.Record {
 // helmReleases names the releases of an upgrade, or returns nil unless Helm installed the old revision outside Git.
 func (g *Goal) helmReleases(m *mesh.Mesh, from, to string) *record.HelmReleases {
 	source := m.Revision(from)
-	if source.Installer != mesh.InstallerHelm || g.gitOwner(source) != "" {
+	if source.Tool() != mesh.InstallerHelm || g.gitOwner(source) != "" {
 		return nil
 	}
 	old := mesh.ReleaseOf(source.Deployment)
@@ -150,6 +154,7 @@ func (g *Goal) putQuestions(m *mesh.Mesh) {
 	g.Questions = Questions{
 		From: g.From, To: g.To, Helm: source != nil && source.Installer == mesh.InstallerHelm,
 		Istioctl: g.forward() || !g.SkipIstioctl, Precheck: !g.SkipIstioctl, Kinds: rules.Needs(g.From, g.To),
+		Machines: true,
 	}
 	if g.Record != nil {
 		g.Questions.Charts = g.Record.Charts
@@ -168,7 +173,7 @@ func (g *Goal) waives(rule string, object api.Object) bool {
 
 // input gives the planners what they start from.
 func (g *Goal) input(w World) plan.Input {
-	in := plan.Input{Mesh: w.Mesh, Record: g.Record, Releases: w.Releases}
+	in := plan.Input{Mesh: w.Mesh, Record: g.Record, Releases: w.Releases, Joined: w.Place.Joined}
 	in.WriteAnyway = func(object api.Object) bool { return g.waives(precheck.GitOpsOwned, object) }
 	for _, object := range w.Installed {
 		if name := object.GetLabels()[mesh.RevisionLabel]; name == g.FromRevision || name == g.Revision {

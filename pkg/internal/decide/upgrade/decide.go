@@ -69,12 +69,14 @@ func (g *Goal) decideMove(w World, facts Facts) (d Decision, verdict *Verdict) {
 func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWave bool) (p *step.Plan, err error) {
 	options := plan.ForwardOptions{
 		Scope: g.Scope, Waves: g.waves, Strategy: g.strategy, Step: oneWave, NodeAgents: g.NodeAgents, Evict: g.Evict,
-		Shared: facts.Shared,
+		Shared: facts.Shared, KeepEastWest: g.KeepEastWest,
 	}
 	var carried []*unstructured.Unstructured
 	if g.carry && g.movesComponents(in.Mesh) {
 		carried = component.CarriedGateways(g.Record.Upgrade, in.Installed)
 		options.Shared = append(slices.DeleteFunc(slices.Clone(facts.Shared), mesh.IsGatewayPart), carried...)
+	} else if g.movesComponents(in.Mesh) {
+		options.Shared = slices.Concat(facts.Shared, component.CarriedEastWest(in.Mesh, g.Record.Upgrade, in.Installed, facts.Shared))
 	}
 	switch {
 	case g.Verb == Canary:
@@ -104,7 +106,7 @@ func (g *Goal) back(w World) plan.RollbackOptions {
 }
 
 func (g *Goal) decideRollback(w World) (*step.Plan, *Verdict) {
-	if old := w.Mesh.Revision(g.FromRevision); old == nil || old.Injector == nil || len(old.ReadyPods()) == 0 {
+	if old := w.Mesh.Revision(g.FromRevision); old == nil || old.Injector == nil || old.Down() {
 		return nil, blocked("Revision " + g.FromRevision + " has no ready istiod or no injector, " +
 			"so pods sent back to it could not start. Nothing was moved back.").
 			then("bring that istiod back, then run: " + Plugin + " rollback")
@@ -117,7 +119,7 @@ func (g *Goal) decideRollback(w World) (*step.Plan, *Verdict) {
 }
 
 func (g *Goal) decideFinalize(w World, facts Facts) (*step.Plan, *Verdict) {
-	verdict := g.inUse(w.Mesh, g.FromRevision, facts.Users)
+	verdict := g.inUse(w, g.FromRevision, facts)
 	if open := g.unfinishedMove(w.Mesh); len(open) > 0 && g.Record.Phase != api.PhaseFinalizing {
 		stop := blocked("The move to " + g.Revision + " is not finished, so the old revision stays installed.")
 		if verdict != nil && verdict.Outcome == api.OutcomeBlocked {

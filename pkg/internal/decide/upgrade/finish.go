@@ -228,6 +228,11 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		return done(fmt.Sprintf("One wave has moved; waves left: %d.", p.plan.Remaining),
 			"run the same command for the next wave")
 	}
+	if p.plan.KeptEastWest && len(left) > 0 {
+		return needsPerson("Not everything has moved, so the east-west gateways wait.", left...)
+	} else if p.plan.KeptEastWest {
+		return done("All but the east-west gateways run Istio "+r.To+". They wait for the mesh's other clusters.", Next(r))
+	}
 	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) {
 		return p.planMove(in, nil, p.facts, false)
 	}))
@@ -250,7 +255,7 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		r.Phase, left = p.Cell.During, distinct(left, owed)
 	default:
 		r.Phase = p.Cell.After
-		verdict = done(fmt.Sprintf("The mesh runs Istio %s. Revision %s stays installed as the way back.", r.To,
+		verdict = done(fmt.Sprintf("%s runs Istio %s. Revision %s stays installed as the way back.", p.subject(), r.To,
 			r.FromRevision), Plugin+" finalize")
 		stuck = "The rest of the mesh runs Istio " + r.To + ", but finalize will refuse while these stay behind."
 		if len(left) == 0 {
@@ -268,6 +273,14 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		r.Kept = nil
 	}
 	return verdict
+}
+
+// subject claims nothing for the mesh's other clusters.
+func (p *pass) subject() string {
+	if p.world.Place.Joined {
+		return "The cluster"
+	}
+	return "The mesh"
 }
 
 func describe(scope plan.Scope) string {
@@ -308,7 +321,7 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	if p.whole() {
 		r.AllWentBack()
 	}
-	back := "The mesh is back on Istio " + r.From + "."
+	back := p.subject() + " is back on Istio " + r.From + "."
 	switch names := strings.Join(options.Namespaces, ","); {
 	case len(options.Tags) > 0:
 		return done("The tags are back on "+r.FromRevision+".", "")

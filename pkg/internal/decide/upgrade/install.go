@@ -134,7 +134,7 @@ func (g *Goal) request(m *mesh.Mesh, o *overlay.Overlay) settings.Request {
 
 // install uses the tool that installed the old revision, as installers must not be mixed.
 func (g *Goal) install(w World) (install *step.Install, err error) {
-	install = &step.Install{Revision: g.Revision, Version: g.To}
+	install = &step.Install{Revision: g.Revision, Version: g.To, Remote: w.Mesh.Primary != nil}
 	switch {
 	case !g.Questions.Helm:
 		install.Overlay, err = g.request(w.Mesh, g.settings.All).ControlPlane()
@@ -199,6 +199,5 @@ func withoutUnfinishedInstall(m *mesh.Mesh, r *record.Record) *mesh.Mesh {
 			return o.GetLabels()[mesh.RevisionLabel] == r.ToRevision && o.GetLabels()[mesh.ComponentLabel] == "Pilot"
 		}))
 	}
-	hidden, _ := mesh.Build(s, m.IstioNamespace) // It only fails to find the namespace.
-	return hidden
+	return m.With(s)
 }

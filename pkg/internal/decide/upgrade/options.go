@@ -83,7 +83,7 @@ func parse(o record.Options) (m moving, err error) {
 }
 
 // Skippable lists the gates that can be dropped by name.
-var Skippable = []string{step.GateConnected, step.GateTraffic, step.GateQuery, step.GateCommand}
+var Skippable = []string{step.GateConnected, step.GateTraffic, step.GatePeers, step.GateQuery, step.GateCommand}
 
 // owner says whose waves are kept: those of a promote of the whole mesh, or those of a move of a part.
 func (g *Goal) owner() string {
@@ -124,7 +124,7 @@ func (g *Goal) keepOptions(private *record.Private) (err error) {
 	server, flags := g.Prometheus.Over(private.Prometheus)
 	private.Prometheus, taken = server, append(taken, flags...)
 	g.gates.Prometheus, g.gates.Queries, g.gates.Command = server.Address, private.Queries, g.Script
-	g.gates.CommandDir = g.ScriptDir
+	g.gates.CommandDir, g.gates.Joined = g.ScriptDir, g.place.Joined
 	g.gates.PrometheusMatcher, g.gates.PrometheusConfig = server.Matcher, server.Config
 	g.gates.PrometheusConfigGiven = server.Config != "" && g.Prometheus.Config != "" && g.Prometheus.Address != ""
 	if server.Address == "" && (g.gates.Runs(step.GateQuery) || server.Matcher != "") {

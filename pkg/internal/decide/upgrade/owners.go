@@ -29,7 +29,7 @@ func handOver(summary string, revision *mesh.Revision, reason, fix string) *Verd
 
 // refuseManagedMesh stops every writing command where all control planes are a vendor's.
 func refuseManagedMesh(m *mesh.Mesh, r *record.Record) *Verdict {
-	if r.Active() || slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool {
+	if r != nil || slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool {
 		return r.Installer.VendorStep() == ""
 	}) {
 		return nil
@@ -81,7 +81,7 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 			"commit the removal of this istiod, keeping the base chart and its CRDs")
 		verdict.Awaits = append(verdict.Awaits, sources.Removal(old))
 		return verdict.then(afterSync)
-	case old.Installer == mesh.InstallerIstioctl:
+	case old.Tool() == mesh.InstallerIstioctl:
 	case g.Record.Helm == nil:
 		return handOver(summary, old, "the plugin has not driven its installer in this upgrade",
 			"remove it with the tool that did, keeping the CRDs")
@@ -89,49 +89,6 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 		return handOver(summary, old,
 			g.Record.Helm.From.Ref().String()+" holds more than Istio's istiod chart, or Helm keeps no Secret for it",
 			"remove this istiod and its webhooks yourself, keeping the CRDs and all else in that release")
-	}
-	return nil
-}
-
-// inUse keeps a revision that anything uses, or may use unseen. A waiver lifts a doubt, but excuses no user.
-func (g *Goal) inUse(m *mesh.Mesh, name string, users Users) *Verdict {
-	stop, mover := blocked, Promote
-	if g.Verb == Rollback {
-		stop, mover = needsPerson, Rollback
-	}
-	if dependents := m.Dependents(name, Plugin+" "+string(mover), g.Record.Held...); len(dependents) > 0 {
-		return stop("Revision "+name+" is still in use, so it stays installed.", dependents...)
-	}
-	unseen, revision := m.Unseen(mesh.CallerResources()...), m.Revision(name)
-	if revision != nil {
-		doubt := func(reason string) []api.Problem {
-			if g.waives(precheck.RemoteClusters, revision.Ref()) {
-				return nil
-			}
-			return []api.Problem{{Object: revision.Ref(), Reason: reason, Fix: "make sure that no other cluster's " +
-				"webhooks, tags or pods name it, and no machine, then pass --waive " + precheck.RemoteClusters}}
-		}
-		var outside []api.Problem
-		for _, proxy := range users.Proxies {
-			outside = append(outside, api.Problem{Object: api.Object{Kind: "Proxy", Name: proxy},
-				Reason: "it is connected to this revision", Fix: "move it where it runs"})
-		}
-		const hidden = ", whose webhooks and idle workloads cannot be seen from here"
-		switch servesOthers, _ := mesh.Env(revision.Istiod(), "EXTERNAL_ISTIOD"); {
-		case servesOthers == "true":
-			outside = append(outside, doubt("it is set to serve remote clusters"+hidden)...)
-		case users.RemoteSecret != "":
-			outside = append(outside, doubt("Secret "+users.RemoteSecret+" joins it to another cluster"+hidden)...)
-		case users.Unread != nil:
-			unseen = append(unseen, doubt("its connections could not be read: "+users.Unread.Error())...)
-		}
-		if len(outside) > 0 {
-			return stop("Revision "+name+" may serve other clusters or machines, so it stays installed.", outside...)
-		}
-	}
-	if len(unseen) > 0 {
-		return needsPerson("Revision "+name+" stays installed, because not all that could depend on it can be seen.",
-			unseen...)
 	}
 	return nil
 }

@@ -119,7 +119,8 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			next := g.NextAfter(m, report.Verdict)
+			g.Suggest(m, report)
+			next := report.Next
 			if report.Verdict == api.VerdictBlocked || report.RulesPassed == 0 || !strings.Contains(next, test.step) {
 				t.Errorf("precheck gives %+v, then %q", report, next)
 			}
@@ -165,7 +166,7 @@ func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
 
 func TestRemoteUseKeepsARevision(t *testing.T) {
 	m := meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion).Mesh()
-	joined, waived := Users{RemoteSecret: "far"}, []string{precheck.RemoteClusters}
+	joined, waived := Users{Watched: []string{"west"}}, []string{precheck.RemoteClusters}
 	for name, test := range map[string]struct {
 		verb    Verb
 		users   Users
@@ -178,12 +179,12 @@ func TestRemoteUseKeepsARevision(t *testing.T) {
 		"doubt, waived":    {Finalize, joined, waived, "", ""},
 		"a proxy, waived":  {Finalize, Users{Proxies: []string{"web.far"}}, waived, api.OutcomeBlocked, "web.far"},
 		"no answer":        {Finalize, Users{Unread: errors.New("why")}, nil, api.OutcomeNeedsPerson, "why"},
-		"doubt, on return": {Rollback, joined, nil, api.OutcomeNeedsPerson, "Secret far"},
+		"doubt, on return": {Rollback, joined, nil, api.OutcomeNeedsPerson, "watches cluster west"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := Goal{Intent: Intent{Verb: test.verb}, Record: recordIn(api.PhasePromoted)}
 			g.Waivers = test.waivers
-			wantStop(t, g.inUse(m, meshtest.New, test.users), test.want, test.says)
+			wantStop(t, g.inUse(World{Mesh: m}, meshtest.New, Facts{Users: test.users}), test.want, test.says)
 		})
 	}
 }
@@ -194,12 +195,12 @@ func TestRoutesKeepARevision(t *testing.T) {
  metadata: {name: expose, namespace: istio-system}, spec: {tls: [{route: [{destination: {host: istiod-1-32-0}}]}]}}`)
 	for verb, want := range map[Verb]api.Outcome{Finalize: api.OutcomeBlocked, Rollback: api.OutcomeNeedsPerson} {
 		g := Goal{Intent: Intent{Verb: verb}, Record: recordIn(api.PhasePromoted)}
-		wantStop(t, g.inUse(exposed.Mesh(), meshtest.New, Users{}), want, "expose")
+		wantStop(t, g.inUse(World{Mesh: exposed.Mesh()}, meshtest.New, Facts{}), want, "expose")
 		for _, kind := range []*snapshot.Resource{
 			snapshot.VirtualServices.Resource, snapshot.ProxyConfigs.Resource, snapshot.TLSRoutes.Resource,
 			snapshot.WorkloadGroups.Resource, snapshot.WorkloadEntries.Resource,
 		} {
-			wantStop(t, g.inUse(installed().Unseen(kind).Mesh(), meshtest.New, Users{}), api.OutcomeNeedsPerson,
+			wantStop(t, g.inUse(World{Mesh: installed().Unseen(kind).Mesh()}, meshtest.New, Facts{}), api.OutcomeNeedsPerson,
 				kind.Kind)
 		}
 	}

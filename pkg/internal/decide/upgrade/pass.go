@@ -126,7 +126,11 @@ func (p *pass) previewEarly(then func()) {
 			}
 		}
 	}
-	p.preview(workloads, then)
+	if checks := step.Actions[step.CheckPeers](p.plan.Stages...); len(checks) > 0 {
+		p.checkPeers(checks[0], func() { p.preview(workloads, then) })
+	} else {
+		p.preview(workloads, then)
+	}
 }
 
 // judgeAgain looks once the lock is held. From then on, a waiver covers only what has been shown.

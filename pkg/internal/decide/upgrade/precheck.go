@@ -26,6 +26,7 @@ func Inspect(w World, target Target) (g Goal, err error) {
 	if g.Target, err = g.resolve(w.Mesh); err != nil {
 		return g, err
 	}
+	g.join(w)
 	if g.putQuestions(w.Mesh); g.Record == nil {
 		g.noteTakeOver(w.Mesh)
 	}
@@ -79,17 +80,40 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 			extra = append(extra, precheck.IstioctlFailed(check.Err))
 		}
 	}
-	report := rules.Run(precheck.Input{
-		Mesh: m, From: m.Revision(g.FromRevision), FromVersion: g.From, To: g.To, ToRevision: g.Revision,
+	in := precheck.Input{
+		Mesh: m, FromVersion: g.From, To: g.To, ToRevision: g.Revision,
 		Overlay: g.settings.All, Recovered: g.settings.Recovered, Installed: !g.whatIf, Extra: extra, Waivers: waivers,
 		Declared: g.Declared, DeclaredBy: g.DeclaredBy, Support: g.Support, Validation: facts.Validation,
-	})
+		Place: g.place, Proxies: facts.Machines,
+	}
+	if m.Primary != nil {
+		if g.whatIf {
+			in.RemoteOverlay = in.Overlay
+		}
+		in.Mesh, in.Overlay, in.Recovered, in.Installed = m.AsServed(), g.hostSettings.All, g.hostSettings.Recovered, true
+	}
+	in.From = in.Mesh.Revision(g.FromRevision)
+	report := rules.Run(in)
 	report.Resolved = g.resolved
 	return report, nil
 }
 
-// NextAfter returns the step that a precheck's verdict calls for.
-func (g *Goal) NextAfter(m *mesh.Mesh, verdict api.Verdict) string {
+// Suggest adds the step that a precheck's verdict calls for, and before an install, the preview on a twin.
+func (g *Goal) Suggest(m *mesh.Mesh, report *api.PrecheckReport) {
+	install := Plugin + " canary --to " + g.To.String()
+	switch report.Next = g.nextAfter(m, report.Verdict); {
+	case report.Next == "" && g.Any():
+		report.Next = "with the same overlay, run: " + install
+	case report.Next == "":
+		report.Next = install
+	case g.Record == nil || g.Record.Phase != api.PhaseInstalling || report.Verdict == api.VerdictBlocked:
+		return
+	}
+	report.Preview = Plugin + " proxy-diff -A --to " + g.To.String()
+}
+
+// nextAfter is empty where nothing stands before the install.
+func (g *Goal) nextAfter(m *mesh.Mesh, verdict api.Verdict) string {
 	again, vendor := Plugin+" precheck --to "+g.To.String(), ""
 	if source := m.Revision(g.FromRevision); source != nil {
 		vendor = source.Installer.VendorStep()
@@ -105,10 +129,8 @@ func (g *Goal) NextAfter(m *mesh.Mesh, verdict api.Verdict) string {
 		return vendor
 	case verdict == api.VerdictUnknown:
 		return "make the unseen objects readable, then run: " + again
-	case g.Any():
-		return "with the same overlay, run: " + Plugin + " canary --to " + g.To.String()
 	}
-	return Plugin + " canary --to " + g.To.String()
+	return ""
 }
 
 // gateOnPrecheck returns a verdict if a finding blocks what the command is about to do.

@@ -4,18 +4,17 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// stranded reports whether labels or tags have moved to a revision that has no ready istiod.
-func stranded(m *mesh.Mesh, r *record.Record) bool {
+// Stranded reports whether labels or tags have moved to a revision that has no ready istiod.
+func (w World) Stranded() bool {
+	m, r := w.Mesh, w.Current()
 	if !RowOf(phaseOf(r)).Cells[Promote].Runs() || len(r.Edited) == 0 {
 		return false
 	}
 	revision := m.Revision(r.ToRevision)
-	return revision == nil || len(revision.ReadyPods()) == 0
+	return revision == nil || revision.Down()
 }
 
 func down(revision string, faults []api.Problem) *Verdict {
@@ -28,8 +27,15 @@ func down(revision string, faults []api.Problem) *Verdict {
 func (r *Run) begin(intent Intent) {
 	current := r.world.Current()
 	moves := intent.Verb == Promote || intent.Verb == Canary && !intent.Whole()
-	if !moves || !stranded(r.world.Mesh, current) || !intent.continues(current) {
-		r.admit(intent)
+	goOn := func() {
+		if intent.OnlyRescue {
+			r.end(blocked("The new istiod works again. Nothing was changed.").then("run the same command again"))
+		} else {
+			r.admit(intent)
+		}
+	}
+	if !moves || !r.world.Stranded() || !intent.continues(current) {
+		goOn()
 		return
 	}
 	verify := health.Proof(r.world.Mesh, current.ToRevision)
@@ -40,7 +46,7 @@ func (r *Run) begin(intent Intent) {
 				r.rescues = down(current.ToRevision, faults)
 				intent = Intent{Verb: Rollback, DryRun: intent.DryRun, Command: intent.Command, recovery: &routesOnly}
 			}
-			r.admit(intent)
+			goOn()
 		})
 	})
 }

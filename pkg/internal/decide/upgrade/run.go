@@ -80,6 +80,8 @@ type Run struct {
 	asks sources.Commits
 	// rescues is set where the command found the new istiod dead, and takes back what leads to it.
 	rescues *Verdict
+	// rehearsal is set for a dry run that asks whether the command could begin.
+	rehearsal bool
 	// began is when the command started, and now when the last answer came.
 	began, now time.Time
 }
@@ -88,8 +90,8 @@ type Run struct {
 func Start(intent Intent, now time.Time) *Run {
 	kind := strings.ToUpper(string(intent.Verb[:1])) + string(intent.Verb[1:]) + "Report"
 	r := &Run{report: &api.RunReport{TypeMeta: api.Type(kind), DryRun: intent.DryRun, Phase: api.PhaseNone}}
-	r.began = now
-	r.look(Needs{Config: intent.forward(), Installers: true}, func() { r.begin(intent) })
+	r.began, r.rehearsal = now, intent.Rehearsal
+	r.look(Needs{Config: intent.forward(), Installers: true, Peers: intent.Verb == Finalize}, func() { r.begin(intent) })
 	return r
 }
 
@@ -125,7 +127,7 @@ func (r *Run) tell(event progress.Event) { r.events = append(r.events, event) }
 
 // look reads the cluster, unless nothing has been done since the last look.
 func (r *Run) look(needs Needs, then func()) {
-	if have := r.current; have != nil && (have.Config || !needs.Config) && (have.Installers || !needs.Installers) {
+	if have := r.current; have != nil && have.covers(needs) {
 		then()
 		return
 	}
@@ -197,13 +199,15 @@ func (r *Run) decide(g *Goal, facts Facts) {
 		p.plan.Notes = append(p.plan.Notes, r.rescues.Summary+" No pod behind it can start, so this plan goes back.")
 	}
 	if verdict := p.unchanged(); verdict != nil {
-		r.asks = p.commits()
+		if r.asks = p.commits(); r.rehearsal {
+			verdict = p.planned()
+		}
 		r.end(verdict)
 		return
 	}
 	r.check(p.preflight(), func(result step.Result) {
 		switch missing := result.Problems; {
-		case len(missing) > 0 && g.DryRun:
+		case len(missing) > 0 && g.DryRun && !g.Rehearsal:
 			p.plan.Notes = append(p.plan.Notes, fmt.Sprintf("This identity could not run the plan: it lacks %d of the "+
 				"rights. For one, %s.", len(missing), missing[0].Reason))
 		case len(missing) > 0:
@@ -246,7 +250,10 @@ func (r *Run) confirm(p *pass) {
 
 // end saves the outcome in the history, if the run has begun one, and gives the report.
 func (r *Run) end(v *Verdict) {
-	v = r.rescued(v)
+	// Asking Git for an install or a removal is the turn's own work.
+	if v = r.rescued(v); r.rehearsal && v.Awaits != nil {
+		v.Outcome = api.OutcomePlanned
+	}
 	r.report.Outcome, r.report.Summary, r.report.Next, r.report.Problems = v.Outcome, v.Summary, v.Next, v.Problems
 	files := r.tellFiles(v)
 	report := func(err error) {

@@ -84,6 +84,8 @@ func (s *stageRun) next() {
 		check(func(then func()) { s.precheck(func() { s.preview(action.Workloads, then) }) })
 	case step.VerifyRevision:
 		check(func(then func()) { s.verify(action, then) })
+	case step.CheckPeers:
+		check(func(then func()) { s.checkPeers(action, then) })
 	case step.CheckUnused:
 		check(func(then func()) { s.checkUnused(action.Revision, then) })
 	default:
@@ -278,8 +280,8 @@ func (p *pass) made(action step.Action) {
 // checkUnused looks once more, after pods that were already terminating have ended, and asks istiod.
 func (s *stageRun) checkUnused(revision string, then func()) {
 	judge := func() {
-		s.fetch(Questions{UsersOf: revision}, func(facts Facts) {
-			if verdict := s.inUse(s.world.Mesh, revision, facts.Users); verdict != nil {
+		s.fetch(Questions{UsersOf: revision, Machines: true}, func(facts Facts) {
+			if verdict := s.inUse(s.world, revision, facts); verdict != nil {
 				s.finish(verdict)
 			} else {
 				then()
@@ -293,7 +295,7 @@ func (s *stageRun) checkUnused(revision string, then func()) {
 				leaving = append(leaving, w.Ref)
 			}
 		}
-		s.awaitDepartures(leaving, func() { s.look(Needs{Callers: true}, judge) })
+		s.awaitDepartures(leaving, func() { s.look(Needs{Callers: true, Peers: true}, judge) })
 	})
 }
 

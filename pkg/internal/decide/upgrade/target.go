@@ -20,7 +20,9 @@ type Target struct {
 	From, To               release.Version
 	FromRevision, Revision string
 	settings.Given
-	Waivers []string
+	// HostGiven is what the flags say for a remote's primary.
+	HostGiven settings.Given
+	Waivers   []string
 	// Reasons holds those of some waivers.
 	Reasons      map[string]string
 	SkipIstioctl bool

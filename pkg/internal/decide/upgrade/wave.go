@@ -177,7 +177,7 @@ func (s *stageRun) afterMoves(batch []step.Step, results []step.Result) {
 
 // gate has the members that moved watched. Where none did, there is nothing to pass.
 func (s *stageRun) gate(action step.Gate) {
-	action.Gates = s.gates
+	action.From, action.Gates = s.FromRevision, s.gates
 	for _, member := range s.Wave.Members {
 		if slices.Contains(s.judges, member.Object) {
 			action.Members = append(action.Members, member)

@@ -12,6 +12,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -27,6 +28,7 @@ type Intent struct {
 	Target
 	// Scope's namespaces are also those of a partial rollback.
 	plan.Scope
+	Turn
 	Options record.Options
 	// Prometheus is empty where a flag was not given. These three can hold credentials.
 	Prometheus record.Prometheus
@@ -62,11 +64,23 @@ type Needs struct {
 	Config bool
 	// Installers adds Installed, Releases and Private. Like Callers, it adds the kinds that can name a revision.
 	Installers, Callers bool
+	// Peers has the mesh's other clusters read anew. A remote's primary always is.
+	Peers bool
+}
+
+// covers reports whether a look has seen all that another would.
+func (n Needs) covers(other Needs) bool {
+	return (n.Config || !other.Config) && (n.Installers || !other.Installers) && (n.Peers || !other.Peers) &&
+		(n.Callers || n.Config || n.Installers || !other.Callers)
 }
 
 // World is the cluster at one moment.
 type World struct {
 	Mesh *mesh.Mesh
+	// Cluster is this one as it was read alone. Among works out its Place, and Host, which is a remote's primary.
+	Cluster clusters.Cluster
+	Place   clusters.Place
+	Host    *World
 	// Record is nil where the cluster has no journal.
 	Record  *record.Record
 	Private record.Private
@@ -102,6 +116,8 @@ type Questions struct {
 	Shared  *settings.Request
 	// UsersOf names a revision whose istiod is asked who is connected.
 	UsersOf string
+	// Machines asks every istiod for the proxies that have no pod.
+	Machines bool
 }
 
 // Facts are the answers.
@@ -117,6 +133,9 @@ type Facts struct {
 	Rendered, Shared []*unstructured.Unstructured
 	Unrendered       error
 	Users            Users
+	// Machines may lack some, if MachinesUnread is set.
+	Machines       []clusters.Proxy
+	MachinesUnread error
 }
 
 // IstioctlCheck is what istioctl's own precheck said.
@@ -130,8 +149,8 @@ type Users struct {
 	// Proxies are connected, as pod.namespace. Unread says why that is not known.
 	Proxies []string
 	Unread  error
-	// RemoteSecret names a Secret that joins the mesh to another cluster.
-	RemoteSecret string
+	// Watched names the clusters that its istiod says it reads.
+	Watched []string
 }
 
 // Verdict is how a command ends.

@@ -22,6 +22,7 @@ var gates = []struct {
 	{step.GateReady, wave.ready},
 	{step.GateConnected, wave.connected},
 	{step.GateTraffic, wave.traffic},
+	{step.GatePeers, wave.peers},
 	{step.GateQuery, alarm(step.GateQuery, "a Prometheus query fired", "no Prometheus query fired")},
 	{step.GateCommand, alarm(step.GateCommand, "the gate command failed", "the gate command succeeded")},
 }

@@ -81,7 +81,7 @@ func TestAWavePassesOnlyOnEvidence(t *testing.T) {
 func TestNoGatePassesOnNothing(t *testing.T) {
 	gate, _ := healthyWave()
 	for _, members := range [][]step.Member{nil, gate.Members} {
-		gate.Members = members
+		gate.Members, gate.Gates.Joined = members, true
 		checks := Judge(gate, step.Evidence{})
 		passed := func(check api.GateCheck) bool { return check.Result == api.GatePassed }
 		if len(checks) != len(gates) || slices.ContainsFunc(checks, passed) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -111,6 +112,15 @@ func (c *Check) FromIfSeen() *mesh.Revision { return c.in.From }
 
 // MeshAsRead returns the mesh without noting what is read. It is for a rule that has an answer without those objects.
 func (c *Check) MeshAsRead() *mesh.Mesh { return c.in.Mesh }
+
+// Place says where the cluster stands among others.
+func (c *Check) Place() clusters.Place { return c.in.Place }
+
+// RemoteOverlay returns what a remote's own part of the new revision is to be installed with, or nil.
+func (c *Check) RemoteOverlay() *overlay.Overlay { return c.in.RemoteOverlay }
+
+// Proxies returns those that are known to be connected without a pod.
+func (c *Check) Proxies() []clusters.Proxy { return c.in.Proxies }
 
 // Revision returns an installed revision, or nil.
 func (c *Check) Revision(name string) *mesh.Revision {

@@ -13,8 +13,10 @@ const permissionsRule = "permissions-missing"
 
 // The rules whose waivers also steer the writing commands.
 const (
-	GitOpsOwned    = "gitops-owned"
-	RemoteClusters = "remote-clusters"
+	GitOpsOwned     = "gitops-owned"
+	RemoteClusters  = "remote-clusters"
+	PeerNotSynced   = "peer-not-synced"
+	MachineNotMoved = "machine-not-moved"
 )
 
 // outsideRules are the findings that come from the engine or from its caller, and not from a Match.
@@ -34,7 +36,12 @@ var outsideRules = Set{
 		Fix:     "Pass one with --istioctl, or run istioctl x precheck yourself."},
 	{ID: RemoteClusters, Severity: api.SeverityBlocker,
 		Summary: "Raised by finalize and rollback: other clusters may still use the revision that would be removed.",
-		Fix:     "Make sure that none does, then waive this. Proxies that are still connected cannot be waived."},
+		Fix: "Name them with --contexts, or make sure that none does and waive this. " +
+			"Proxies that are still connected cannot be waived."},
+	{ID: PeerNotSynced, Severity: api.SeverityBlocker,
+		Summary: "Raised before each move: the new istiod has not synced a cluster that the old one has, " +
+			"so its proxies would get no endpoints there.",
+		Fix: "Run canary on that cluster, which gives the new istiod its rights, and check its remote Secret."},
 	{ID: permissionsRule, Severity: api.SeverityWarning,
 		Summary: "This identity can check the mesh, but lacks rights that the upgrade needs.",
 		Fix:     "Run canary and the later commands as an identity that has them."},

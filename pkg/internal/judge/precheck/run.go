@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -40,6 +41,11 @@ type Input struct {
 	Support support.Catalog
 	// Validation is nil where neither the target's istioctl nor its charts are at hand.
 	Validation *Validation
+	Place      clusters.Place
+	// RemoteOverlay is what a remote is to be installed with. Overlay and the revisions are then its primary's.
+	RemoteOverlay *overlay.Overlay
+	// Proxies are those without a pod, as far as istiod could be asked.
+	Proxies []clusters.Proxy
 	// Extra holds findings made elsewhere, to be waived and sorted with the rest.
 	Extra   []api.Finding
 	Waivers Waivers

@@ -9,6 +9,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/controlplane"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/general"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/multicluster"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/refused"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/regressions"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/unannounced"
@@ -23,7 +24,7 @@ import (
 // all is made on first use, so that a command which judges nothing does not parse the table of regressions.
 var all = sync.OnceValue(func() precheck.Set {
 	return slices.Concat(general.Rules, controlplane.Rules, v116.Rules, v124.Rules, v130.Rules,
-		unannounced.Rules, regressions.Rules(), refused.Rules)
+		unannounced.Rules, multicluster.Rules, regressions.Rules(), refused.Rules)
 })
 
 // known also has the rule that neither runs nor passes unless the target's own programs were asked.

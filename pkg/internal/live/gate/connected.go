@@ -1,9 +1,8 @@
 package gate
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -21,16 +20,27 @@ import (
 
 const (
 	monitoringPort = 15014
-	maxSyncz       = 256 << 20
+	maxDebugPage   = 256 << 20
 	rejected       = "rejected its "
 	// answerTime is ample for a proxy to answer a push.
 	answerTime   = time.Second
 	maxRejection = 300
 )
 
-// connection is one entry of istiod's /debug/syncz.
+// connected names a proxy in istiod's /debug/syncz.
+type connected struct {
+	Proxy   string `json:"proxy"`
+	Cluster string `json:"cluster_id"`
+}
+
+// from reports whether the proxy can be of a cluster. With no name, any will do.
+func (c connected) from(cluster string) bool {
+	return cluster == "" || c.Cluster == "" || c.Cluster == cluster
+}
+
+// connection is one whole entry there.
 type connection struct {
-	Proxy string `json:"proxy"`
+	connected
 	// Resources came with 1.23. Before that, a rejection shows only as a push that is never acknowledged.
 	Resources map[string]struct {
 		LastError string `json:"lastError"`
@@ -80,16 +90,8 @@ func ReadyIstiods(ctx context.Context, c *kube.Client, namespace, revision strin
 	return slices.DeleteFunc(replicas, func(pod corev1.Pod) bool { return !mesh.Ready(&pod) }), err
 }
 
-func connectionsOf(ctx context.Context, c *kube.Client, pod *corev1.Pod) (list []connection, err error) {
-	port := kube.PodPort{Namespace: pod.Namespace, Pod: pod.Name, Port: monitoringPort}
-	body, err := c.GetFromPod(ctx, port, "/debug/syncz", maxSyncz)
-	if err == nil {
-		err = json.Unmarshal(body, &list)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("asking %s for its proxies: %w", pod.Name, err)
-	}
-	return list, nil
+func connectionsOf(ctx context.Context, c *kube.Client, pod *corev1.Pod) ([]connection, error) {
+	return debug[[]connection](ctx, c, pod, "syncz", "proxies")
 }
 
 // lasting keeps the troubles that a second look shows too. An istiod without lastError tells a rejection from a push
@@ -115,9 +117,11 @@ func lasting(
 	return first
 }
 
-// Connections asks every replica of a revision, as each knows only its own proxies. The key is pod.namespace.
-func Connections(ctx context.Context, c *kube.Client, namespace, revision string) (map[string]step.Connection, error) {
-	replicas, err := ReadyIstiods(ctx, c, namespace, revision)
+// connections asks every replica of a revision, as each knows only its own proxies. The key is pod.namespace, which a
+// StatefulSet repeats in each cluster, so those of the others are left out.
+func (g *Gates) connections(ctx context.Context, revision string) (map[string]step.Connection, error) {
+	c, own := cmp.Or(g.Host, g.Cluster), cmp.Or(g.Span, &Span{}).Own
+	replicas, err := ReadyIstiods(ctx, c, g.Mesh.IstioNamespace, revision)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +133,7 @@ func Connections(ctx context.Context, c *kube.Client, namespace, revision string
 		}
 		for _, each := range list {
 			// A preview can come under a proxy's name, and must not hide its trouble.
-			if state := each.state(); state.Rejected || all[each.Proxy].Trouble == "" {
+			if state := each.state(); each.from(own) && (state.Rejected || all[each.Proxy].Trouble == "") {
 				all[each.Proxy] = state
 			}
 		}

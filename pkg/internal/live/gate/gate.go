@@ -15,6 +15,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -31,7 +32,10 @@ const (
 
 // Gates watches waves.
 type Gates struct {
-	Cluster *kube.Client
+	// Host, if set, runs the istiods of Cluster.
+	Cluster, Host *kube.Client
+	// Span is nil for a mesh in one cluster.
+	Span    *Span
 	Watcher *kube.Watcher
 	// Mesh is the cluster as it was before the wave.
 	Mesh    *mesh.Mesh
@@ -55,7 +59,7 @@ func (g *Gates) Measure(ctx context.Context, capture step.Capture) []step.Member
 	var before step.Counts
 	if len(serving) > 0 && capture.Gates.Runs(step.GateConnected) {
 		look := func() map[string]step.Connection {
-			found, _ := Connections(ctx, g.Cluster, g.Mesh.IstioNamespace, capture.Revision)
+			found, _ := g.connections(ctx, capture.Revision)
 			return found
 		}
 		connections = lasting(ctx, look(), look)
@@ -64,7 +68,14 @@ func (g *Gates) Measure(ctx context.Context, capture step.Capture) []step.Member
 	if len(unmeasured) > 0 && capture.Gates.Runs(step.GateTraffic) {
 		before, _ = g.count(ctx, capture.Gates, unmeasured, serving, baselineWindow)
 	}
+	var views step.Views
+	if len(serving) > 0 && g.Span != nil && capture.Gates.Runs(step.GatePeers) {
+		views, _ = g.Span.views(ctx)
+	}
 	for i, member := range members {
+		if member.Reach == nil && serving[member.Object] != nil {
+			members[i].Reach = health.ReachOf(views, capture.Revision, serving[member.Object])
+		}
 		for _, pod := range serving[member.Object] {
 			connection := connections[proxyID(pod)]
 			members[i].Rejecting = members[i].Rejecting || connection.Trouble != ""
@@ -141,6 +152,7 @@ func (s *soak) lastLook(ctx context.Context) (evidence step.Evidence) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(context.Context) (bool, error) {
 		if fresh, err := s.Cluster.ReadWorkloads(ctx, step.Objects(s.gate.Members)); err == nil {
 			evidence = s.gather(ctx, s.note(fresh))
+			s.askPeers(ctx, &evidence)
 		} else {
 			evidence = s.gather(ctx, nil)
 			evidence.Unseen[step.GateReady] = api.Problem{Reason: "the pods could not be read: " + err.Error()}
@@ -155,8 +167,24 @@ func (s *soak) verdict(evidence step.Evidence) (api.GateCheck, api.Outcome) {
 	checks := health.Judge(s.gate, evidence)
 	return health.Stops(slices.DeleteFunc(checks, func(c api.GateCheck) bool {
 		_, asked := evidence.Alarms[c.Gate]
-		return !asked && (c.Gate == step.GateQuery || c.Gate == step.GateCommand)
+		_, blind := evidence.Unseen[c.Gate]
+		return !asked && (c.Gate == step.GateQuery || c.Gate == step.GateCommand) ||
+			c.Gate == step.GatePeers && evidence.Views.All == nil && !blind
 	}), false)
+}
+
+// askPeers waits for the end of the soak, as each answer holds every endpoint of the mesh.
+func (s *soak) askPeers(ctx context.Context, evidence *step.Evidence) {
+	if _, outcome := s.verdict(*evidence); outcome == api.OutcomeGateFailed || s.Span == nil || !s.gate.Runs(step.GatePeers) {
+		return
+	}
+	var err error
+	if evidence.Views, err = s.Span.views(ctx); err != nil {
+		evidence.Unseen[step.GatePeers] = api.Problem{
+			Object: clusters.Ref(s.Span.Own), Reason: "the mesh's endpoints could not be read: " + err.Error(),
+			Fix: "let each istiod's port 15014 be reached by port-forward, or pass --skip-gates peers",
+		}
+	}
 }
 
 // patience says how long the evidence may take to mend: 0 if it cannot, and less if nothing is wrong.
@@ -188,7 +216,7 @@ func (s *soak) gather(ctx context.Context, workloads map[api.Object]*mesh.Worklo
 	var err error
 	if s.gate.Runs(step.GateConnected) {
 		namespace, revision := s.Mesh.IstioNamespace, s.gate.Revision
-		if evidence.Connections, err = Connections(ctx, s.Cluster, namespace, revision); err != nil {
+		if evidence.Connections, err = s.connections(ctx, revision); err != nil {
 			evidence.Unseen[step.GateConnected] = api.Problem{
 				Object: api.Object{Kind: "Deployment", Namespace: namespace, Name: mesh.Suffixed("istiod", revision)},
 				Reason: err.Error(),

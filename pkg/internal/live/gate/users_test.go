@@ -18,7 +18,7 @@ func TestEveryRunningReplicaIsAskedForItsUsers(t *testing.T) {
 		if pod.Name == "mute" {
 			return nil, errors.New("no answer")
 		}
-		return []connection{{Proxy: "of-" + pod.Name}}, nil
+		return []connection{{connected: connected{Proxy: "of-" + pod.Name}}}, nil
 	}
 	replicas := []corev1.Pod{
 		replica("a", corev1.ConditionTrue), replica("b", corev1.ConditionTrue), replica("c", corev1.ConditionFalse),

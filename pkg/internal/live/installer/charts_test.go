@@ -124,7 +124,7 @@ func TestHelmReadsEveryKindOfSource(t *testing.T) {
 			istiod := mesh.ReleaseName{Namespace: "istio-system", Name: "istiod"}
 			objects, err := h.template(t.Context(), step.Helm{ReleaseName: istiod, Chart: "istiod", Version: exact})
 			must(t, err)
-			must(t, checkControlPlane(objects, "istio-system", exact))
+			must(t, checkControlPlane(objects, "istio-system", exact, false))
 			if got, err := h.ExactVersion(t.Context(), minor); err != nil || got != exact {
 				t.Errorf("version = %s, %v; want %s", got, err, exact)
 			}

@@ -112,7 +112,7 @@ func (h *Helm) Render(
 		}
 		all = append(all, istiod...)
 	}
-	return all, checkControlPlane(istiod, namespace, install.Version)
+	return all, checkControlPlane(istiod, namespace, install.Version, install.Remote)
 }
 
 // Install upgrades the CRDs, and installs istiod as a release of its own. The caller waits for it to be ready.

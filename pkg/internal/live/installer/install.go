@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,13 +29,13 @@ func (i *Istioctl) Render(
 	if err != nil {
 		return nil, err
 	}
-	return objects, checkControlPlane(objects, namespace, i.Version)
+	return objects, checkControlPlane(objects, namespace, i.Version, install.Remote)
 }
 
 // Install applies what Render returns, and waits up to timeout for istiod to be ready.
 func (i *Istioctl) Install(ctx context.Context, install step.Install, namespace string, timeout time.Duration) error {
 	// istioctl prunes all that carries the revision's labels and is not in the overlay.
-	existing, err := Installed(ctx, i.cluster, namespace)
+	existing, err := Installed(ctx, i.cluster, namespace, false)
 	if err != nil {
 		return err
 	}
@@ -132,7 +133,9 @@ func parseManifest(manifest []byte) ([]*unstructured.Unstructured, error) {
 	}
 }
 
-func checkControlPlane(objects []*unstructured.Unstructured, namespace string, version release.Version) error {
+func checkControlPlane(
+	objects []*unstructured.Unstructured, namespace string, version release.Version, remote bool,
+) error {
 	var image string
 	for _, object := range objects {
 		ref := step.RefOf(object).Object
@@ -148,7 +151,15 @@ func checkControlPlane(objects []*unstructured.Unstructured, namespace string, v
 			image = istiodImage(object)
 		}
 	}
-	if image == "" {
+	switch hasService := slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool {
+		return o.GetKind() == "Service"
+	}); {
+	case remote && (image != "" || !hasService):
+		return errors.New("this cluster is a remote, but the overlay lacks the profile remote or " +
+			"global.remotePilotAddress; pass each cluster's own, as in -f istio-{context}.yaml")
+	case remote:
+		return nil
+	case image == "":
 		return errors.New(
 			"the overlay installs no istiod; pass the overlay of the control plane, with components.pilot enabled")
 	}

@@ -44,7 +44,7 @@ func TestCheckControlPlane(t *testing.T) {
 	} {
 		objects, err := parseManifest([]byte(c.manifest))
 		must(t, err)
-		if err := checkControlPlane(objects, "mesh", release.Version{Major: 1, Minor: 32}); c.want == "" {
+		if err := checkControlPlane(objects, "mesh", release.Version{Major: 1, Minor: 32}, false); c.want == "" {
 			must(t, err)
 		} else {
 			wantError(t, err, c.want)

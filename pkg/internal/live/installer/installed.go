@@ -45,10 +45,17 @@ var uninstalledKinds = []schema.GroupKind{
 
 // Installed returns what istioctl uninstall would delete of any revision, in a safe order for deleting it.
 // Pods that go with their controller are left out, and Secrets come without their content.
-func Installed(ctx context.Context, c *kube.Client, istioNamespace string) ([]*unstructured.Unstructured, error) {
+func Installed(
+	ctx context.Context, c *kube.Client, istioNamespace string, remote bool,
+) ([]*unstructured.Unstructured, error) {
+	kinds := uninstalledKinds
+	if remote {
+		// It holds the primary's address, and istioctl would leave it behind.
+		kinds = append(slices.Clip(kinds), schema.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"})
+	}
 	selector := fmt.Sprintf("%s,%s in (%s,IngressGateways,EgressGateways,Cni,Ztunnel)", mesh.OwnerNamespaceLabel,
 		mesh.ComponentLabel, pilotComponent)
-	objects, err := c.List(ctx, uninstalledKinds, metav1.NamespaceAll, selector)
+	objects, err := c.List(ctx, kinds, metav1.NamespaceAll, selector)
 	// Only in Istio's namespace, so that nobody needs the right to read every Secret of the cluster.
 	secrets, secretsErr := c.List(ctx, []schema.GroupKind{{Kind: "Secret"}}, istioNamespace, selector)
 	if err := cmp.Or(err, secretsErr); err != nil {
@@ -59,7 +66,7 @@ func Installed(ctx context.Context, c *kube.Client, istioNamespace string) ([]*u
 		unstructured.RemoveNestedField(secret.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	}
 	return ofMesh(slices.DeleteFunc(append(objects, secrets...), func(object *unstructured.Unstructured) bool {
-		return object.GetKind() == "Pod" && metav1.GetControllerOf(object) != nil
+		return (object.GetKind() == "Pod" || object.GetKind() == "EndpointSlice") && metav1.GetControllerOf(object) != nil
 	}), istioNamespace), nil
 }
 

@@ -52,5 +52,5 @@ func (h *Helm) ControlPlane(
 	if err != nil {
 		return nil, err
 	}
-	return objects, checkControlPlane(objects, request.IstioNamespace, own)
+	return objects, checkControlPlane(objects, request.IstioNamespace, own, false)
 }

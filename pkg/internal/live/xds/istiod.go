@@ -64,10 +64,12 @@ type istiod struct {
 }
 
 func connect(
-	ctx context.Context, c *kube.Client, revision *mesh.Revision, decoder *envoy.Decoder, options Options,
+	ctx context.Context, c, host *kube.Client, revision *mesh.Revision, decoder *envoy.Decoder, options Options,
 ) (*istiod, error) {
-	d := &istiod{Revision: revision, cluster: c, pods: revision.ReadyPods()}
-	if len(d.pods) == 0 {
+	d := &istiod{Revision: revision, cluster: host, pods: revision.ReadyPods()}
+	if revision.Remote() {
+		return nil, &Error{"the istiod of " + revision.Name + " runs in another cluster", "name that one too, with --contexts"}
+	} else if len(d.pods) == 0 {
 		return nil, &Error{revision.Ref().String() + " has no ready pod", "wait until it has one"}
 	}
 	trust, err := d.findInjector()

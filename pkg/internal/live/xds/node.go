@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	previewName         = "meshupgrade-preview"
+	previewName         = mesh.PreviewName
 	proxyConfigVariable = "PROXY_CONFIG"
 	proxyMetadataField  = "proxyMetadata"
 )

@@ -47,8 +47,10 @@ func (e *Error) Error() string { return e.Reason + "; " + e.Fix }
 // Request names what to preview.
 type Request struct {
 	Options
-	Mesh      *mesh.Mesh
-	Old, New  *mesh.Revision
+	Mesh     *mesh.Mesh
+	Old, New *mesh.Revision
+	// Host, if set, is the cluster in which their istiods run.
+	Host      *kube.Client
 	Workloads []*mesh.Workload
 	Report    progress.Func
 	// Gate accepts a sidecar without a pod whose inbound ports are unseen, unless some config tells them apart.
@@ -70,7 +72,7 @@ func Preview(ctx context.Context, c *kube.Client, request Request, comparison *p
 	p := &previewer{Request: request, spare: findSpareAddresses(request.Mesh)}
 	decoder := envoy.NewDecoder()
 	for i, revision := range []*mesh.Revision{p.Old, p.New} {
-		d, err := connect(ctx, c, revision, decoder, p.Options)
+		d, err := connect(ctx, c, cmp.Or(request.Host, c), revision, decoder, p.Options)
 		if errors.Is(err, kube.ErrNoForward) {
 			return err
 		} else if err != nil {

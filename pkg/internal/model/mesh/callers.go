@@ -42,15 +42,23 @@ func CallerResources() []*snapshot.Resource {
 	return kinds
 }
 
-// Callers lists the workloads, proxy settings and routes that name a revision's own Service.
+// Callers lists the workloads, proxy settings and routes that name a revision's own Service, and do not end with it.
 func (m *Mesh) Callers(revision string) (callers []Caller) {
 	for _, w := range m.Workloads {
 		if w.HasProxy() || w.IsZtunnel() {
 			callers = append(callers, m.workloadCaller(w, revision)...)
 		}
 	}
+	routes := m.OwnRoutes(revision)
 	for _, kind := range append(CallerResources(), snapshot.Services.Resource) {
+		// A served remote holds its primary's config, which is the primary's to answer for.
+		if m.Primary != nil && slices.Contains(snapshot.IstioResources(), kind) {
+			continue
+		}
 		for _, object := range m.Snapshot.Objects(kind) {
+			if route, is := object.(*snapshot.VirtualService); is && slices.Contains(routes, route) {
+				continue
+			}
 			// Config that only the revision reads ends with it.
 			if kind != snapshot.Services.Resource && object.GetLabels()[RevisionLabel] == revision &&
 				revision != Default {
@@ -123,7 +131,7 @@ func (m *Mesh) secondServices(revision string) (callers []Caller) {
 		}
 		selector := labels.ValidatedSetSelector(service.Spec.Selector)
 		selected := slices.DeleteFunc(slices.Clone(m.Revisions), func(r *Revision) bool {
-			return !selector.Matches(labels.Set(r.Deployment.Spec.Template.Labels))
+			return r.Served || !selector.Matches(labels.Set(r.Deployment.Spec.Template.Labels))
 		})
 		// An istiod without a revision is told apart by istio: pilot.
 		pinned := service.Spec.Selector[RevisionLabel] != "" || service.Spec.Selector["istio"] == "pilot"

@@ -46,6 +46,8 @@ type Mesh struct {
 	Workloads []*Workload
 	Gateways  []*KubeGateway
 	Routing   *Routing
+	// Primary is set for a remote cluster that is seen together with the one that serves it.
+	Primary *Mesh
 
 	podsByNamespace map[string][]*corev1.Pod
 }
@@ -61,7 +63,11 @@ func Build(s *snapshot.Snapshot, istioNamespace string) (*Mesh, error) {
 		}
 		istioNamespace = append(found, "istio-system")[0]
 	}
-	m := &Mesh{Snapshot: s, IstioNamespace: istioNamespace, podsByNamespace: map[string][]*corev1.Pod{}}
+	return build(s, istioNamespace, nil), nil
+}
+
+func build(s *snapshot.Snapshot, istioNamespace string, primary *Mesh) *Mesh {
+	m := &Mesh{Snapshot: s, IstioNamespace: istioNamespace, Primary: primary, podsByNamespace: map[string][]*corev1.Pod{}}
 	for _, pod := range snapshot.Pods.In(s) {
 		if !Finished(pod) {
 			m.podsByNamespace[pod.Namespace] = append(m.podsByNamespace[pod.Namespace], pod)
@@ -72,7 +78,7 @@ func Build(s *snapshot.Snapshot, istioNamespace string) (*Mesh, error) {
 	m.Routing = newRouting(m)
 	m.Workloads = m.findWorkloads()
 	m.Gateways = m.findKubeGateways()
-	return m, nil
+	return m
 }
 
 // RequireIstio returns an error that says where Istio is, or how to find it, if m has no revision.

@@ -9,6 +9,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -38,7 +40,8 @@ func (i Installer) VendorStep() string {
 	case InstallerGoogle:
 		return "wait for Google, which upgrades its managed control plane by release channel and maintenance window"
 	case InstallerExternal:
-		return "upgrade the control plane on the cluster where its istiod runs"
+		return "upgrade the control plane on the cluster where its istiod runs; " +
+			"if that is a primary of this mesh, name both with --contexts"
 	}
 	return ""
 }
@@ -63,7 +66,7 @@ func (r *Revision) Remote() bool {
 }
 
 // remoteIstiods returns a stand-in for each istiod that an injector calls by URL, or through a Service without a
-// selector.
+// selector. It bears the injector's marks of who installed it.
 func (m *Mesh) remoteIstiods(local []*appsv1.Deployment) map[*appsv1.Deployment]Installer {
 	remote := map[*appsv1.Deployment]Installer{}
 	for _, w := range snapshot.MutatingWebhooks.In(m.Snapshot) {
@@ -76,7 +79,8 @@ func (m *Mesh) remoteIstiods(local []*appsv1.Deployment) map[*appsv1.Deployment]
 			continue
 		}
 		standIn := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{
-			Namespace: m.IstioNamespace, Name: Suffixed("istiod", name), Labels: map[string]string{RevisionLabel: name},
+			Namespace: m.IstioNamespace, Name: Suffixed("istiod", name), Annotations: w.Annotations,
+			Labels: labels.Merge(w.Labels, labels.Set{RevisionLabel: name}), ManagedFields: w.ManagedFields,
 		}}
 		standIn.Spec.Replicas = new(int32)
 		standIn.Spec.Template.Spec.Containers = []corev1.Container{{
@@ -94,8 +98,11 @@ func leavesCluster(s *snapshot.Snapshot, client admissionv1.WebhookClientConfig)
 	if client.Service == nil {
 		return true
 	}
-	service := snapshot.Services.Get(s, client.Service.Namespace, client.Service.Name)
-	return service != nil && len(service.Spec.Selector) == 0
+	if service := snapshot.Services.Get(s, client.Service.Namespace, client.Service.Name); service != nil {
+		return len(service.Spec.Selector) == 0
+	}
+	// An install that was cut short may lack the Service.
+	return IdentityInPath(ptr.Deref(client.Service.Path, "")).Name != ""
 }
 
 // newestProxy is the best evidence of a remote istiod's version.
@@ -139,7 +146,7 @@ func AppliedByFlux(object metav1.Object) bool { return strings.HasPrefix(GitOwne
 
 // GitOwner names the Argo CD or Flux object that installed the revision. A vendor's own use of those does not count.
 func (r *Revision) GitOwner() string {
-	if r.Installer.VendorStep() != "" {
+	if r.Installer.VendorStep() != "" && r.Installer != InstallerExternal {
 		return ""
 	}
 	return GitOwner(r.Deployment)

@@ -80,3 +80,6 @@ func Ready(pod *corev1.Pod) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
+
+// PreviewName is the one under which a workload without a pod is previewed.
+const PreviewName = "meshupgrade-preview"

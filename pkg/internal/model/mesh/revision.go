@@ -28,6 +28,8 @@ type Revision struct {
 	// Injector is the revision's own webhook, as opposed to those of its tags.
 	Injector *admissionv1.MutatingWebhookConfiguration
 	Pods     []*corev1.Pod
+	// Served is set where the mesh's Primary runs its istiod. The pods, and the mesh and injector config, are then there.
+	Served bool
 	// MeshConfigMap has the keys mesh and meshNetworks; InjectorConfigMap has config and values;
 	// ValuesConfigMap, from 1.26, has original-values and merged-values.
 	MeshConfigMap, InjectorConfigMap, ValuesConfigMap *corev1.ConfigMap
@@ -35,7 +37,7 @@ type Revision struct {
 
 // Ref names the revision's istiod Deployment, or its injector if istiod runs elsewhere.
 func (r *Revision) Ref() api.Object {
-	if r.Remote() && r.Injector != nil {
+	if r.Elsewhere() && r.Injector != nil {
 		return snapshot.MutatingWebhooks.Ref(r.Injector)
 	}
 	return snapshot.Deployments.Ref(r.Deployment)
@@ -52,10 +54,13 @@ func (r *Revision) ReadyPods() []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(r.Pods), func(pod *corev1.Pod) bool { return !Ready(pod) })
 }
 
+// Down reports whether its istiod is seen to have no ready pod.
+func (r *Revision) Down() bool { return !r.Remote() && len(r.ReadyPods()) == 0 }
+
 // Starting says what a newly installed revision still lacks, or "".
 func (r *Revision) Starting() string {
 	switch {
-	case len(r.ReadyPods()) == 0:
+	case r.Down():
 		return r.Ref().String() + " has no ready pod"
 	case r.Injector != nil && len(r.Injector.Webhooks[0].ClientConfig.CABundle) == 0:
 		return "istiod has not given webhook " + r.Injector.Name + " its CA bundle"
@@ -105,6 +110,11 @@ func (m *Mesh) findRevisions() []*Revision {
 			InjectorConfigMap: configMap("istio-sidecar-injector"),
 			ValuesConfigMap:   configMap("values"),
 		})
+	}
+	for _, revision := range revisions {
+		if m.Primary != nil && revision.Remote() && m.Primary.Revision(revision.Name) != nil {
+			revision.serve(m.Primary.Revision(revision.Name))
+		}
 	}
 	slices.SortFunc(revisions, func(a, b *Revision) int { return cmp.Compare(a.Deployment.Name, b.Deployment.Name) })
 	return revisions

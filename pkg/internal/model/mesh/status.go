@@ -80,6 +80,9 @@ func (m *Mesh) revisionStatuses(proxies map[string]int) []api.RevisionStatus {
 			status.Version, status.Installer = revision.Version.String(), string(revision.Installer)
 			status.GitOwner, status.Remote = revision.GitOwner(), revision.Remote()
 			status.Ready, status.Replicas = len(revision.ReadyPods()), revision.Replicas()
+			if revision.Served {
+				status.Primary = m.Primary.Snapshot.Cluster
+			}
 		}
 		for _, tag := range m.Tags {
 			if tag.Revision == name {

@@ -21,6 +21,9 @@ var chartEnv = []string{
 // It also says what it could not.
 func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay, gaps []string, err error) {
 	values := documentIn(r.ValuesConfigMap, "original-values")
+	if r.Served {
+		return recoverRemote(values, r, to)
+	}
 	if values == nil {
 		values = documentIn(r.InjectorConfigMap, "values")
 		gaps = append(gaps, "the values that the injector does not keep, as Istio stores all of them only from 1.26")
@@ -63,6 +66,23 @@ func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay,
 	}
 	gaps = append(gaps, "k8s overlays, and istiod's volumes, annotations, Service, autoscaler and disruption budget")
 	return o.With(istiodSettings(r), "spec", "components", "pilot", "k8s"), gaps, nil
+}
+
+// recoverRemote has only the values to go on, as a remote has no istiod and no mesh config.
+func recoverRemote(values *overlay.Overlay, r *mesh.Revision, to string) (o *overlay.Overlay, gaps []string, err error) {
+	if values == nil {
+		return nil, nil, fmt.Errorf("before Istio 1.26 a remote does not store the values of revision %s; "+
+			"pass each cluster's overlay, as in -f istio-{context}.yaml", r.Name)
+	}
+	values = Unpinned(values, r.Version.String(), to)
+	for _, key := range []string{"revision", "revisionTags", "defaultRevision", "gateways", "profile"} {
+		values = values.With(nil, key)
+	}
+	if ownHub(values.Text("global", "hub")) {
+		values = values.With(nil, "global", "hub")
+	}
+	o = o.With("install.istio.io/v1alpha1", "apiVersion").With("IstioOperator", "kind").With("remote", "spec", "profile")
+	return o.With(content(values), "spec", "unvalidatedValues"), []string{"k8s overlays"}, nil
 }
 
 // ownHub reports whether a hub is one of Istio's defaults, which istioctl copies into the values unasked.

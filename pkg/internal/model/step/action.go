@@ -103,6 +103,8 @@ type Install struct {
 	// Overlay is what istioctl installs. Where Helm is the installer, its steps take that place.
 	Overlay *overlay.Overlay
 	Helm    []Helm
+	// Remote is set where only the webhooks and the Service are installed, as a primary runs the istiod.
+	Remote bool
 	// Risks are edits that an installer is known to make unasked. Their undo is saved in case it does.
 	Risks []Edit
 }

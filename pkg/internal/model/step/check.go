@@ -91,7 +91,8 @@ type Capture struct {
 // Gate watches the members of a wave for the soak, and returns its evidence.
 type Gate struct {
 	readOnly
-	Revision string
+	// From is the revision that the members have left for Revision.
+	From, Revision string
 	// ReadyOnly is set for node agents, which have no Envoy to ask.
 	ReadyOnly bool
 	// Members and Gates are filled in just before the step runs.

@@ -22,6 +22,8 @@ type Plan struct {
 	Forget []Ref
 	// Remaining counts the waves that were left for a later run.
 	Remaining int
+	// KeptEastWest is set where east-west gateways were left for a later turn.
+	KeptEastWest bool
 }
 
 // Kind marks the stages that a run treats apart.

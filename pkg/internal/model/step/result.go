@@ -46,6 +46,8 @@ type Result struct {
 	Objects  []*unstructured.Unstructured
 	Evidence Evidence
 	Pod      *api.FailingPod
+	// Synced is by revision.
+	Synced map[string]Synced
 }
 
 // Cause says who turned a dry run down.
@@ -73,6 +75,7 @@ type Evidence struct {
 	Incidents map[api.Object]string
 	// Connections holds what istiod says of each proxy, by pod.namespace.
 	Connections map[string]Connection
+	Views       Views
 	Traffic     Counts
 	// Alarms holds, for the user's own gates, what failed. A gate that was asked has an entry, if only an empty one.
 	Alarms map[string][]api.Problem

@@ -29,6 +29,8 @@ type Member struct {
 	RejectedClusters bool `json:"rejectedClusters,omitempty"`
 	// Before holds its requests on the old revision, by reporter. It is nil until some have been counted.
 	Before map[string]Traffic `json:"before,omitempty"`
+	// Reach is nil unless its mesh spans clusters, and its istiod could be asked.
+	Reach *Reach `json:"reach,omitempty"`
 	// Failed names the gate that last failed its wave.
 	Failed string `json:"failed,omitempty"`
 }
@@ -90,6 +92,7 @@ type Traffic struct {
 const (
 	GateReady     = "ready"
 	GateConnected = "connected"
+	GatePeers     = "peers"
 	GateTraffic   = "traffic"
 	GateQuery     = "query"
 	GateCommand   = "command"
@@ -115,15 +118,18 @@ type Gates struct {
 	Command               string
 	// CommandDir is where it runs, if not in the working folder.
 	CommandDir string
+	// Joined is set where the mesh spans clusters.
+	Joined bool
 }
 
 // Runs reports whether a gate is set up, and not skipped.
 func (g Gates) Runs(gate string) bool {
-	unset := gate == GateQuery && len(g.Queries) == 0 || gate == GateCommand && g.Command == ""
+	unset := gate == GateQuery && len(g.Queries) == 0 || gate == GateCommand && g.Command == "" ||
+		gate == GatePeers && !g.Joined
 	return !unset && !slices.Contains(g.Skip, gate)
 }
 
-// Runs is also false for the gates that ask an Envoy, where there is none.
+// Runs is also false for the gates that ask about an Envoy, where there is none.
 func (g Gate) Runs(gate string) bool {
-	return g.Gates.Runs(gate) && !(g.ReadyOnly && (gate == GateConnected || gate == GateTraffic))
+	return g.Gates.Runs(gate) && !(g.ReadyOnly && (gate == GateConnected || gate == GatePeers || gate == GateTraffic))
 }

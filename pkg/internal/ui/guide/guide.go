@@ -12,13 +12,13 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
 
 // Guide is one sitting at a terminal.
 type Guide struct {
-	Session *app.Session
+	// Clusters has one session, or those of --contexts.
+	Clusters app.Fleet
 	// Command holds the flags, for every step.
 	Command app.Command
 	// FlagsFor repeats those of the guide's flags that a command line takes too.
@@ -27,11 +27,12 @@ type Guide struct {
 	// Twin holds the programs for a preview before the install.
 	Twin live.TwinTools
 	// ReadOverlay reads a file as -f does.
-	ReadOverlay func(path string) (*overlay.Overlay, error)
+	ReadOverlay func(path string, into *app.Command) error
 	// Ask returns the next line that the operator types.
 	Ask func(ctx context.Context, question string) (string, error)
 
-	status *api.StatusReport
+	status     *api.StatusReport
+	showStatus func(*report.Printer) error
 	// goal holds the flags as they are for the last hop, while Command has those of an earlier one.
 	goal *app.Command
 	// answered holds the flags that answers stand for.
@@ -55,10 +56,10 @@ var (
 
 // Run returns the exit code of the last command that it ran.
 func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
-	if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
+	if err := g.readStatus(ctx); err != nil {
 		return 0, err
 	}
-	if err := g.Printer.Status(withoutNext(g.status)); err != nil {
+	if err := g.showStatus(g.Printer); err != nil {
 		return 0, err
 	}
 	if history := g.status.History; g.underWay() && len(history) > 0 {
@@ -82,7 +83,7 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 			return 0, err
 		}
 		began := g.underWay()
-		if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
+		if err := g.readStatus(ctx); err != nil {
 			return 0, err
 		}
 		if began && !g.underWay() && !g.nextHop() {
@@ -150,6 +151,10 @@ func (g *Guide) farewell() {
 
 // offer asks how to go on, until the answer is to continue (nil), to roll back or to quit.
 func (g *Guide) offer(ctx context.Context, action string, details func() error) error {
+	return g.offerOn(ctx, action, g.status.Cluster, details)
+}
+
+func (g *Guide) offerOn(ctx context.Context, action, cluster string, details func() error) error {
 	choices := "[c]ontinue, [d]etails, [r]oll back, [q]uit"
 	canRollBack := g.underWay() && g.status.Phase != api.PhaseFinalizing && !g.goingBack
 	if !canRollBack {
@@ -159,7 +164,7 @@ func (g *Guide) offer(ctx context.Context, action string, details func() error) 
 		choices = "[p]review first, " + choices
 	}
 	for {
-		answer, err := g.ask(ctx, action+" on "+g.status.Cluster+"?\n"+choices+":")
+		answer, err := g.ask(ctx, action+" on "+cluster+"?\n"+choices+":")
 		switch answer = strings.ToLower(answer); {
 		case err != nil:
 			return err

@@ -55,7 +55,7 @@ func (g *Guide) nextHop() bool {
 	if g.goal == nil || g.status.Phase != api.PhaseFinalized {
 		return false
 	}
-	g.goal.Given = g.Command.Given
+	g.goal.Given, g.goal.Overlays = g.Command.Given, g.Command.Overlays
 	g.Command, g.goal, g.previewed = *g.goal, nil, false
 	g.Command.From, g.Command.FromRevision = release.Version{}, ""
 	return true

@@ -17,7 +17,7 @@ func (g *Guide) diffOptions() app.DiffOptions {
 func (g *Guide) preview(ctx context.Context) error {
 	g.announce("Step 3 of 6: preview", "This asks both control planes what they would send to each proxy, "+
 		"and compares. It changes nothing.", "proxy-diff -A")
-	diff, err := g.Session.ProxyDiff(ctx, wholeMesh, g.diffOptions())
+	diff, err := g.proxyDiff(ctx)
 	details, err := g.showDiff(ctx, diff, err)
 	if err != nil {
 		return err
@@ -33,24 +33,23 @@ func (g *Guide) previewOnTwins(ctx context.Context) (details func() error, err e
 	if g.goal != nil {
 		tools = live.TwinTools{DownloadIstiod: tools.DownloadIstiod}
 	}
-	diff, err := g.Session.Twin(ctx, app.TwinRequest{
+	diff, err := g.twin(ctx, app.TwinRequest{
 		Workloads: wholeMesh, Target: g.Command.Target, Tools: tools, Istioctl: g.Command.IO.Istioctl,
-	}, g.diffOptions())
+	})
 	return g.showDiff(ctx, diff, err)
 }
 
 // showDiff shows a failure too, and goes on: each move has a preview of its own as a gate.
-func (g *Guide) showDiff(ctx context.Context, diff app.Diff, failure error) (details func() error, err error) {
+func (g *Guide) showDiff(ctx context.Context, diff result, failure error) (details func() error, err error) {
 	if failure != nil {
 		if ctx.Err() == nil {
 			g.Printer.Error(failure)
 		}
 		return func() error { return nil }, nil
 	}
-	diff.Report.Next = ""
-	if err = g.Printer.ProxyDiff(diff.Report); diff.ExitCode != api.ExitOK {
+	if err = diff.show(g.Printer); diff.exitCode != api.ExitOK {
 		g.Printer.Explain("", "The workloads named above will not be moved until that is fixed, "+
 			"or accepted with --waive proxy-diff:ID.", "")
 	}
-	return func() error { return g.Printer.Wide().ProxyDiff(diff.Report) }, err
+	return func() error { return diff.show(g.Printer.Wide()) }, err
 }

@@ -41,22 +41,22 @@ func (g *Guide) begin(ctx context.Context) (err error) {
 	if err := g.chooseTarget(ctx); err != nil {
 		return err
 	}
-	if g.Command.Target, err = g.Session.ExactTarget(ctx, g.Command); err != nil {
+	if g.Command.Target, err = g.Clusters[0].ExactTarget(ctx, g.Command); err != nil {
 		return err
 	}
 	g.announce("Step 1 of 6: check", "This looks for what the upgrade would break. It changes nothing.",
 		"precheck"+g.targetFlags())
-	findings, err := g.Session.Precheck(ctx, g.Command.Target, g.Command.IO)
+	found, findings, err := g.precheck(ctx)
 	if err != nil {
 		return err
 	}
-	findings.Next = ""
-	if err := g.Printer.Precheck(findings, api.SeverityBlocker); err != nil {
+	if err := found.show(g.Printer); err != nil {
 		return err
 	}
-	details := func() error { return g.Printer.Wide().Precheck(findings, api.SeverityBlocker) }
-	if findings.Verdict == api.VerdictBlocked {
-		g.exitCode = api.ExitBlocked
+	details := func() error { return found.show(g.Printer.Wide()) }
+	if g.exitCode = found.exitCode; findings == nil && g.exitCode != api.ExitOK {
+		return g.offer(ctx, "Check again", details)
+	} else if g.exitCode == api.ExitBlocked {
 		g.Printer.Explain("", "Fix the blockers in another window and continue, "+
 			"or quit and start the guide again with --waive RULE for those that you accept.", "")
 		g.Printer.Remind(findings)
@@ -66,8 +66,10 @@ func (g *Guide) begin(ctx context.Context) (err error) {
 	if g.mayTwin = app.TwinsRunHere(); g.mayTwin {
 		g.Printer.Explain("", "A preview shows what each proxy would get, and installs nothing.", "")
 	}
-	g.Printer.Remind(findings)
-	err = g.offer(ctx, "Plan the install of Istio "+findings.To, details)
+	if findings != nil {
+		g.Printer.Remind(findings)
+	}
+	err = g.offer(ctx, "Plan the install of Istio "+g.Command.To.String(), details)
 	if g.mayTwin = false; err != nil {
 		return err
 	}
@@ -122,13 +124,13 @@ func (g *Guide) wave(ctx context.Context) error {
 }
 
 func (g *Guide) finalize(ctx context.Context) error {
-	old := g.status.FromRevision
 	g.announce("Step 6 of 6: finalize", "This removes the old control plane, and with it the way back. "+
 		"There is no hurry: you can quit, and do it in some days.", "finalize")
-	typeName := func() error {
+	typeName := func(plan *api.RunReport) error {
+		old := plan.FromRevision
 		for {
 			answer, err := g.ask(ctx, fmt.Sprintf(
-				"This removes revision %s from %s for good.\nType its name, or q to quit:", old, g.status.Cluster))
+				"This removes revision %s from %s for good.\nType its name, or q to quit:", old, plan.Cluster))
 			if err != nil || answer == old {
 				return err
 			}
@@ -138,7 +140,7 @@ func (g *Guide) finalize(ctx context.Context) error {
 		}
 	}
 	options := g.commandFor("finalize")
-	return g.write(ctx, "Remove "+old, typeName, options)
+	return g.write(ctx, "Remove "+g.status.FromRevision, typeName, options)
 }
 
 func (g *Guide) rollBack(ctx context.Context) error {
@@ -160,26 +162,33 @@ func (g *Guide) commandFor(line string) app.Command {
 
 // write runs a writing command, whose plan is followed by the guide's choices. If it does not succeed,
 // the operator is asked before it is tried again.
-func (g *Guide) write(ctx context.Context, action string, confirmAgain func() error, command app.Command) error {
+func (g *Guide) write(
+	ctx context.Context, action string, confirmAgain func(*api.RunReport) error, command app.Command,
+) error {
 	var shown *api.RunReport
 	details := func() error {
 		if shown == nil {
-			return g.Printer.Wide().Status(withoutNext(g.status))
+			return g.showStatus(g.Printer.Wide())
 		}
 		return g.Printer.Details(shown)
 	}
-	g.Session.ShowPlan = func(r *api.RunReport) error {
-		shown = r
-		return g.Printer.Plan(r)
-	}
-	g.Session.Confirm = func(ctx context.Context, _ string) (bool, error) {
-		err := g.offer(ctx, action, details)
-		if err == nil && confirmAgain != nil {
-			err = confirmAgain()
+	// An answer that ends the step stands for the clusters that follow too.
+	var declined error
+	for _, session := range g.Clusters {
+		session.ShowPlan = func(r *api.RunReport) error {
+			if shown = r; declined != nil {
+				return declined
+			}
+			return g.Printer.Plan(r)
 		}
-		return err == nil, err
+		session.Confirm = func(ctx context.Context, _ string) (bool, error) {
+			if declined = g.offerOn(ctx, action, session.Cluster.Name, details); declined == nil && confirmAgain != nil {
+				declined = confirmAgain(shown)
+			}
+			return declined == nil, declined
+		}
 	}
-	result, err := g.Session.Write(ctx, command)
+	ended, err := g.runWrite(ctx, command, func(r *api.RunReport) { shown = r })
 	switch {
 	case errors.Is(err, errQuit), errors.Is(err, errRollBack), err != nil && ctx.Err() != nil:
 		return err
@@ -189,17 +198,15 @@ func (g *Guide) write(ctx context.Context, action string, confirmAgain func() er
 			return g.chooseIstioctl(ctx)
 		}
 	default:
-		if g.exitCode, shown = result.Outcome.ExitCode(), result; g.exitCode == api.ExitOK {
-			result.Next = ""
-		}
-		if err := g.Printer.Result(result); err != nil || g.exitCode == api.ExitOK && !result.DryRun {
+		g.exitCode = ended.exitCode
+		if err := ended.show(g.Printer); err != nil || g.exitCode == api.ExitOK && !command.DryRun {
 			return err
 		}
-		if result.DryRun || result.Outcome == api.OutcomeInterrupted {
+		if command.DryRun || g.exitCode == api.ExitInterrupted {
 			return errQuit
 		}
 	}
-	if g.status, err = g.Session.Status(ctx, app.Checkout{}); err != nil {
+	if err := g.readStatus(ctx); err != nil {
 		return err
 	}
 	return g.offer(ctx, "Try again", details)

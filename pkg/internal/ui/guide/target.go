@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/advice"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -18,7 +19,7 @@ func (g *Guide) chooseTarget(ctx context.Context) (err error) {
 	case g.Command.To.Known():
 	case begun != nil:
 		if err = g.offer(ctx, "Go on with revision "+begun.ToRevision, func() error {
-			return g.Printer.Wide().Status(withoutNext(g.status))
+			return g.showStatus(g.Printer.Wide())
 		}); err == nil {
 			g.Command.To, err = release.Parse(begun.To)
 		}
@@ -42,12 +43,15 @@ func (g *Guide) chooseOverlay(ctx context.Context) error {
 	g.askedForOverlay = true
 	g.Printer.Explain("", "The new control plane should get the overlay that Istio was installed from. "+
 		"Without one, most of its settings are recovered from the cluster.", "")
+	if g.several() {
+		g.Printer.Explain("", "In its path, "+app.ContextWord+" stands for each cluster's context.", "")
+	}
 	for {
 		path, err := g.askFor(ctx, "Overlay file to install", none)
 		if err != nil || path == none || path == "-" {
 			return err
 		}
-		if g.Command.File, err = g.ReadOverlay(path); err == nil {
+		if err = g.ReadOverlay(path, &g.Command); err == nil {
 			g.answered = " -f " + path
 			return nil
 		}
@@ -75,7 +79,7 @@ func (g *Guide) chooseVersion(ctx context.Context) error {
 			"guide --from VERSION --to VERSION")
 		return errQuit
 	}
-	given := advice.Give(g.Session.Support, running, g.status.Kubernetes)
+	given := advice.Give(g.Clusters[0].Support, running, g.status.Kubernetes)
 	standing := append([]string{"Istio " + given.Running[0].Summary}, given.Notes...)
 	g.Printer.Explain("Where to", strings.Join(standing, " "), "")
 	if len(given.Reachable) == 0 {

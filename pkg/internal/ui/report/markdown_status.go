@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +19,9 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 		plain(r.Kubernetes), now.UTC().Format(time.DateTime))
 	if r.Part != nil {
 		m.block("%s", plain(statusRest(r)))
+	}
+	if r.Mesh != nil {
+		m.block("%s", plain(membership(r.Mesh)))
 	}
 	if r.TakeOver != nil {
 		m.block("%s", plain(takeOver(r.TakeOver)))
@@ -49,6 +53,8 @@ func statusMarkdown(r *api.StatusReport, now time.Time) string {
 		func(w api.NodeAgentStatus) []string {
 			return []string{w.Object.String(), w.Version, fmt.Sprintf("%d/%d", w.Ready, w.Replicas)}
 		})
+	markdownSection(&m, "Machines", append(slices.Clip(machineHeader), "To do"), r.Machines,
+		func(machine api.MachineStatus) []string { return append(machineRow(machine), machine.Fix) })
 	markdownSources(&m, r.Sources)
 	m.advice(r.Advice)
 	markdownSection(&m, "Could not see", []string{"What"}, r.Unseen, oneCell)

@@ -146,15 +146,17 @@ func rank(severity api.Severity) int {
 	return max(0, slices.IndexFunc(levels, func(l level) bool { return l.severity == severity }))
 }
 
-func worstFirst(findings []api.Finding) []api.Finding {
-	weight := func(f api.Finding) int {
-		if f.Waived {
-			return len(levels) + rank(f.Severity)
-		}
-		return rank(f.Severity)
+// findingRank is rank, with waived findings after all others.
+func findingRank(f api.Finding) int {
+	if f.Waived {
+		return len(levels) + rank(f.Severity)
 	}
+	return rank(f.Severity)
+}
+
+func worstFirst(findings []api.Finding) []api.Finding {
 	return slices.SortedStableFunc(slices.Values(findings), func(a, b api.Finding) int {
-		return cmp.Compare(weight(a), weight(b))
+		return cmp.Compare(findingRank(a), findingRank(b))
 	})
 }
 

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -19,28 +21,33 @@ func (p *Printer) Result(r *api.RunReport) error {
 		if p.eventShown {
 			g.line("")
 		}
+		g.runResult(r, "")
 		next := r.Next
 		if stoppedByPrecheck(r) {
-			g.precheck(r.Precheck)
-			g.gap()
-			if next == "" {
-				next = r.Precheck.Next
-			}
+			next = cmp.Or(next, r.Precheck.Next)
 		}
 		if stoppedByProxyDiff(r) {
-			g.gap()
-			g.proxyDiff(r.ProxyDiff, false)
-			g.gap()
-			if next == "" {
-				next = r.ProxyDiff.Next
-			}
+			next = cmp.Or(next, r.ProxyDiff.Next)
 		}
-		g.problems("Problems:", r.Problems)
-		g.failingPod(r.FailingPod)
-		g.sources(r.Sources)
-		g.outcome(r)
 		g.next(next)
 	})
+}
+
+// runResult takes the words that follow the outcome's own, if any.
+func (g *page) runResult(r *api.RunReport, where string) {
+	if stoppedByPrecheck(r) {
+		g.precheck(r.Precheck)
+		g.gap()
+	}
+	if stoppedByProxyDiff(r) {
+		g.gap()
+		g.proxyDiff(r.ProxyDiff, false)
+		g.gap()
+	}
+	g.problems("Problems:", r.Problems)
+	g.failingPod(r.FailingPod)
+	g.sources(r.Sources)
+	g.outcome(r, where)
 }
 
 func stoppedByPrecheck(r *api.RunReport) bool {
@@ -48,6 +55,9 @@ func stoppedByPrecheck(r *api.RunReport) bool {
 	return stopped && r.Precheck != nil &&
 		(r.Precheck.Verdict == api.VerdictBlocked || r.Precheck.Verdict == api.VerdictUnknown)
 }
+
+// clusterCommand begins a suggested command, which must act on the same clusters when it is pasted.
+var clusterCommand = regexp.MustCompile(`kubectl meshupgrade (canary|promote|rollback|finalize|status|proxy-diff)`)
 
 // problems names every object, once for each cause: each is somebody's work.
 func (g *page) problems(title string, problems []api.Problem) {
@@ -65,7 +75,9 @@ func (g *page) problems(title string, problems []api.Problem) {
 		}
 		g.hang("  ", objectWords(objects))
 		g.paragraph("    ", group[0].Reason)
-		g.paragraph("    Fix: ", group[0].Fix)
+		g.paragraph("    Fix: ", clusterCommand.ReplaceAllStringFunc(group[0].Fix, func(command string) string {
+			return command + g.clusterFlags
+		}))
 		g.gap()
 	}
 }
@@ -96,16 +108,12 @@ func podLines(pod *api.FailingPod) (lines []string) {
 }
 
 // outcome prints the summary after the word that -o json gives for it.
-func (g *page) outcome(r *api.RunReport) {
+func (g *page) outcome(r *api.RunReport, where string) {
 	tone := bad
 	if r.Outcome.ExitCode() == api.ExitOK {
 		tone = good
 	}
-	word := cell(strings.ReplaceAll(string(r.Outcome), "-", " "))
-	if r.Outcome == api.OutcomeNeedsPerson {
-		word = "needs a person"
-	}
-	word = strings.ToUpper(word[:1]) + word[1:]
+	word := capitalized(cell(outcomeWords(r.Outcome))) + escape(where)
 	lines := splitLines(r.Summary)
 	if len(lines) == 0 {
 		g.line(g.paint(tone, word+"."))
@@ -115,4 +123,11 @@ func (g *page) outcome(r *api.RunReport) {
 	for _, line := range lines[1:] {
 		g.paragraph("  ", line)
 	}
+}
+
+func outcomeWords(outcome api.Outcome) string {
+	if outcome == api.OutcomeNeedsPerson {
+		return "needs a person"
+	}
+	return strings.ReplaceAll(string(outcome), "-", " ")
 }

@@ -29,11 +29,13 @@ func (p *Printer) Status(r *api.StatusReport) error {
 func (g *page) status(r *api.StatusReport, now time.Time) {
 	g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster,
 		"") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	g.paragraph("", membership(r.Mesh))
 	g.revisions(r.Revisions)
 	g.tags(r.Tags)
 	g.namespaces(r.Namespaces)
 	g.gateways(r.Gateways)
 	g.nodeAgents(r.NodeAgents)
+	g.machines(r.Machines, nil)
 	g.wave(r.Wave, now)
 	g.history(r.History)
 	g.lastFailure(r.Waves)
@@ -63,7 +65,7 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 		case r.Remote:
 			ready = "elsewhere"
 		case r.Installed:
-			ready = g.ready(r.Ready, r.Replicas)
+			ready = g.ready(r.Ready, r.Replicas) + escape(labelled(" on ", r.Primary, ""))
 		}
 		tool, _, _ := strings.Cut(r.GitOwner, " ")
 		installer := r.Installer + labelled(" (", strings.Replace(tool, "Argo", "Argo CD", 1), ")")

@@ -10,9 +10,18 @@ import (
 // Watched prints one reading of status --watch. A terminal is drawn over; anything else gets each reading
 // that differs, under its time.
 func (p *Printer) Watched(r *api.StatusReport) error {
+	return p.watched(r, func(g *page) { g.status(r, p.now()) }, func() error { return p.Status(r) })
+}
+
+// WatchedClusters is Watched for several.
+func (p *Printer) WatchedClusters(r *api.ClustersReport) error {
+	return p.watched(r, func(g *page) { g.clusters(r, p.now(), false) }, func() error { return p.Clusters(r, "") })
+}
+
+func (p *Printer) watched(r any, draw func(*page), show func() error) error {
 	if p.out.terminal && (p.format == Table || p.format == Wide) {
 		g := p.newPage(p.out)
-		g.status(r, p.now())
+		draw(g)
 		g.line(g.paint(quiet, "As of "+p.now().Format(time.TimeOnly)+"; Ctrl-C ends the watch."))
 		return p.print("\x1b[H\x1b[J" + g.text.String())
 	}
@@ -29,7 +38,7 @@ func (p *Printer) Watched(r *api.StatusReport) error {
 	if err := p.print(text); err != nil {
 		return err
 	}
-	return p.Status(r)
+	return show()
 }
 
 func (g *page) wave(wave *api.WaveStatus, now time.Time) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
@@ -28,6 +29,13 @@ var overlayRules = []precheck.Rule{
 			"authorization can fail between moved and unmoved workloads.",
 		Fix:   "Give the new revision today's trust settings, and change them apart from the upgrade.",
 		Match: reportDrift("Mutual TLS and authorization can fail between moved and unmoved workloads."),
+	},
+	{
+		ID: "overlay-identity-changed", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
+		Source:  "https://istio.io/latest/docs/setup/install/multicluster/",
+		Summary: "In a mesh of several clusters, the new revision has another cluster name or network, or serves no remote.",
+		Fix:     "Give each cluster its own overlay, as in -f istio-{context}.yaml, or leave -f out.",
+		Match:   identityChanged,
 	},
 	{
 		ID: "overlay-security-changed", Severity: api.SeverityBlocker, Source: meshConfigReference, Fix: carryOver,
@@ -57,6 +65,10 @@ var (
 		inEnv + "ROOT_CA_DIR", inEnv + "USE_REMOTE_CERTS", inEnv + "ISTIO_MULTIROOT_MESH",
 		inEnv + "PILOT_CA_CERT_CONFIGMAP",
 	}
+	identitySettings = []string{
+		inValues + "global.multiCluster.clusterName", inEnv + "CLUSTER_ID", inValues + "global.network",
+		inMesh + "defaultConfig.meshId", inEnv + "EXTERNAL_ISTIOD",
+	}
 	// The root namespace holds the mesh-wide policies.
 	securitySettings = []string{
 		inMesh + "outboundTrafficPolicy", inMesh + "discoverySelectors", inMesh + "enableAutoMtls", inMesh + "meshMTLS",
@@ -67,13 +79,15 @@ var (
 
 // judge names the rule that reports a drift, if any does.
 // What the user adds is taken to be meant, unless it touches trust or security.
-func (d drift) judge() (rule string) {
+func (d drift) judge(joined bool) (rule string) {
 	added := d.how == "adds"
 	switch {
 	case strings.HasPrefix(d.key, inProvider) && d.how == "drops":
 		return "overlay-provider-lost"
 	case added && under(d.key, inMesh+"trustDomainAliases", inMesh+"caCertificates", cniEnabled):
 		return ""
+	case joined && under(d.key, identitySettings...) && !(added && d.key == inEnv+"EXTERNAL_ISTIOD"):
+		return "overlay-identity-changed"
 	case under(d.key, trustSettings...):
 		return "overlay-trust-changed"
 	case under(d.key, inMesh+"enableAutoMtls", inMesh+"rootNamespace"), !added && under(d.key, securitySettings...):
@@ -84,11 +98,37 @@ func (d drift) judge() (rule string) {
 	return ""
 }
 
+const splitsMesh = "Moved workloads would be taken for another cluster's, and lose endpoints or their istiod."
+
+// identityChanged also holds a remote's new webhook to what the old one tells istiod.
+func identityChanged(c *precheck.Check) {
+	if !c.Place().Joined {
+		return
+	}
+	reportDrift(splitsMesh)(c)
+	m, from := c.MeshAsRead(), c.FromIfSeen()
+	if m.Primary == nil || from == nil {
+		return
+	}
+	was := mesh.IdentityIn(from.Injector)
+	will, object := was, api.Object{Kind: precheck.OverlayKind, Name: c.ToRevision}
+	if planned := c.RemoteOverlay(); planned != nil {
+		will = mesh.IdentityInPath(planned.Values().Text("istiodRemote", "injectionPath"))
+	} else if to := m.Revision(c.ToRevision); to != nil && to.Injector != nil {
+		will, object = mesh.IdentityIn(to.Injector), snapshot.MutatingWebhooks.Ref(to.Injector)
+	}
+	if will != was {
+		c.Report(precheck.Hit{Objects: []api.Object{object}, Summary: fmt.Sprintf(
+			"Its istiodRemote.injectionPath gives cluster %q and network %q, in place of %q and %q. %s",
+			will.Name, will.Network, was.Name, was.Network, splitsMesh)})
+	}
+}
+
 // reportDrift makes one finding of all the drifts that belong to the rule.
 func reportDrift(effect string) func(*precheck.Check) {
 	return func(c *precheck.Check) {
 		next, drifts := findDrifts(c)
-		drifts = slices.DeleteFunc(drifts, func(d drift) bool { return d.judge() != c.Rule.ID })
+		drifts = slices.DeleteFunc(drifts, func(d drift) bool { return d.judge(c.Place().Joined) != c.Rule.ID })
 		report := func(severity api.Severity, drifts []drift) {
 			if len(drifts) > 0 {
 				c.Report(precheck.Hit{Severity: severity, Objects: []api.Object{next.Ref()}, Candidate: isPatched(next),
@@ -142,7 +182,7 @@ func isPatched(s precheck.Settings) bool {
 
 func overlayProviderLost(c *precheck.Check) {
 	next, drifts := findDrifts(c)
-	for _, d := range slices.DeleteFunc(drifts, func(d drift) bool { return d.judge() != c.Rule.ID }) {
+	for _, d := range slices.DeleteFunc(drifts, func(d drift) bool { return d.judge(c.Place().Joined) != c.Rule.ID }) {
 		name, objects, effect := strings.TrimPrefix(d.key, inProvider), []api.Object{next.Ref()}, ""
 		for _, policy := range snapshot.AuthorizationPolicies.In(c.Snapshot) {
 			if policy.Spec.GetProvider().GetName() == name {

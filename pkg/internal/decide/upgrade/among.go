@@ -1,0 +1,128 @@
+package upgrade
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+)
+
+// Turn is what a command is told when it is one of several clusters' in a row.
+type Turn struct {
+	// After names the contexts whose turn comes first, so that a dry run can take their writes as made.
+	After []string
+	// Rehearsal makes a dry run refuse all that the run itself would.
+	Rehearsal bool
+	// KeepEastWest leaves those gateways for a later turn.
+	KeepEastWest bool
+	// OnlyRescue lets the command do nothing but take labels and tags back from a dead istiod.
+	OnlyRescue bool
+}
+
+// Among places a world that was read alone among the others that were given. A remote then has its primary's istiods.
+func (w World) Among(others []World) World {
+	var given []clusters.Cluster
+	for _, other := range others {
+		given = append(given, other.Cluster)
+	}
+	if w.Place = w.Cluster.Among(given); w.Place.Primary != nil {
+		w.Host = &others[slices.IndexFunc(others, func(o World) bool { return o.Cluster.Mesh == w.Place.Primary.Mesh })]
+		w.Mesh = w.Cluster.Mesh.ServedBy(w.Host.Mesh)
+	}
+	return w
+}
+
+// join notes the cluster's place, and for a remote what its primary is to run.
+func (g *Goal) join(w World) {
+	if g.place = w.Place; w.Host != nil {
+		target := g.Target
+		target.Given = g.HostGiven
+		// What is wrong with those settings is for the primary's own report.
+		host, _ := Inspect(*w.Host, target)
+		g.hostSettings = host.settings
+	}
+}
+
+// awaitPrimary stops a remote from leading to an istiod that its primary does not offer yet.
+func (g *Goal) awaitPrimary(m *mesh.Mesh) *Verdict {
+	if m.Primary == nil || g.DryRun && slices.Contains(g.After, m.Primary.Snapshot.Cluster) &&
+		(g.Verb == Canary || g.foresees) {
+		return nil
+	}
+	const xdsPort = 15012
+	primary, lacks := m.Primary, ""
+	switch {
+	case primary.Revision(g.Revision) == nil:
+		lacks = "revision "
+	case len(primary.Routes(g.FromRevision)) > 0 && !primary.Routed(g.Revision, xdsPort) && !primary.Routed(g.Revision, 0):
+		lacks = "route to revision "
+	default:
+		return nil
+	}
+	return blocked("Its primary " + primary.Snapshot.Cluster + " has no " + lacks + g.Revision + ". Nothing was changed.").
+		then(Plugin + " canary --to " + g.To.String())
+}
+
+// checkPeers keeps workloads off an istiod that would give them no endpoints in some other cluster.
+func (p *pass) checkPeers(action step.CheckPeers, then func()) {
+	p.check(action, func(result step.Result) {
+		before, after := result.Synced[action.From], result.Synced[action.To]
+		istiod, watched := mesh.Suffixed("istiod", action.To), p.place.Watches
+		if p.place.Primary != nil {
+			watched = p.place.Primary.Watches
+		}
+		waive := ", or pass --waive " + precheck.PeerNotSynced
+		var problems []api.Problem
+		behind := health.Unsynced(before, after, watched)
+		for _, name := range slices.Sorted(maps.Keys(behind)) {
+			if object := clusters.Ref(name); !p.waives(precheck.PeerNotSynced, object) {
+				reason := fmt.Sprintf("%s reports it as %q", istiod, behind[name])
+				if behind[name] == "" {
+					reason = istiod + " does not watch it"
+				}
+				problems = append(problems, api.Problem{Object: object, Reason: reason, Fix: "run canary there, which " +
+					"gives the new istiod its rights; check its remote Secret and that istiod's log" + waive})
+			}
+		}
+		switch ref := (api.Object{Kind: "Revision", Name: action.To}); {
+		case after.Unread != "" && !p.waives(precheck.PeerNotSynced, ref):
+			p.stop(needsPerson("It is not known whether revision "+action.To+" has synced the mesh's other clusters.",
+				api.Problem{Object: ref, Reason: after.Unread, Fix: "let its port 15014 be reached by port-forward" + waive}),
+				nil)
+		case after.Unread == "" && len(problems) > 0:
+			p.stop(blocked("Revision "+action.To+" has not synced every cluster that "+action.From+
+				" has, so no workload moves to it.", problems...), nil)
+		default:
+			then()
+		}
+	})
+}
+
+// machinesOn lists the machines that keep a revision. For a rollback, one that never showed itself there does not.
+func (g *Goal) machinesOn(m *mesh.Mesh, revision string, proxies []clusters.Proxy) (problems []api.Problem) {
+	fix := clusters.HowToMove(g.Revision, g.Record.To)
+	if g.Verb == Rollback {
+		fix = clusters.HowToMove(g.FromRevision, g.Record.From)
+	}
+	for _, machine := range clusters.Machines(m, proxies) {
+		problem := api.Problem{Object: machine.Object, Reason: clusters.Behind(machine, revision), Fix: fix}
+		seenThere := slices.Contains(machine.Revisions, revision)
+		switch {
+		case problem.Reason == "", g.Verb == Rollback && !seenThere:
+			continue
+		case seenThere && machine.Connected:
+		case g.waives(precheck.MachineNotMoved, machine.Object), g.waives(precheck.RemoteClusters, machine.Object):
+			continue
+		default:
+			problem.Fix += "; if that is done, or it has no proxy, pass --waive " + precheck.MachineNotMoved
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}

@@ -1,0 +1,51 @@
+package clusters
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+)
+
+// UsersElsewhere lists what the mesh's other clusters have on a revision of this one, and what they do not show.
+// The clusters in leaving are about to remove their own part of it, which their own checks answer for.
+func (p Place) UsersElsewhere(revision string, leaving []string) (users, unseen []api.Problem) {
+	if p.Remote {
+		return nil, nil
+	}
+	all := append([]Cluster{p.Cluster}, p.Peers...)
+	for _, peer := range p.Peers {
+		theirs, primary := peer.Mesh.Revision(revision), peer.primary(all)
+		// A cluster with an istiod of that name means its own, and so does the remote of another.
+		if theirs != nil && !theirs.Elsewhere() || primary != nil && primary.Context() != p.Context() ||
+			slices.Contains(leaving, peer.Context()) {
+			continue
+		}
+		found := peer.Mesh.Dependents(revision, "")
+		if theirs != nil {
+			found = append(found, api.Problem{Object: theirs.Ref(), Reason: "it calls " + mesh.Suffixed("istiod", revision)})
+		}
+		for _, problem := range found {
+			users = append(users, api.Problem{
+				Object: problem.Object, Reason: "on cluster " + peer.Context() + ", " + problem.Reason,
+				Fix: "take cluster " + peer.Context() + " off revision " + revision + " first",
+			})
+		}
+		for _, problem := range peer.Mesh.Unseen(mesh.CallerResources()...) {
+			problem.Reason = "on cluster " + peer.Context() + ", " + problem.Reason
+			unseen = append(unseen, problem)
+		}
+	}
+	return users, unseen
+}
+
+// Absent names the clusters that this one's istiods watch, by its Secrets or by their own word, and that are not peers.
+func (p Place) Absent(watched []string) []string {
+	absent := sets.New(watched...).Delete(p.Name)
+	for _, peer := range p.Peers {
+		absent.Delete(peer.Name)
+	}
+	return sets.List(absent.Insert(p.unmatched...))
+}

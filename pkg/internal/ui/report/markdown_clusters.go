@@ -1,0 +1,79 @@
+package report
+
+import (
+	"time"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+)
+
+// clustersMarkdown is the table of clusters, and then each one's own document.
+func clustersMarkdown(r *api.ClustersReport, now time.Time) string {
+	var m markdown
+	m.block("# %s on %s", plain(capitalized(r.Command)), plural(len(r.Clusters), "cluster"))
+	for _, span := range r.Meshes {
+		m.block("%s", plain(describeSpan(span)))
+	}
+	header, rows := clusterRows(r)
+	for i, row := range rows {
+		if reason := r.Clusters[i].Reason; reason != "" {
+			row[len(row)-1] = reason
+		}
+		plainRow(row...)
+	}
+	m.table(header, rows)
+	for _, line := range []string{labelled("Digest: ", r.PlanDigest, ""), r.Summary, labelled("Next: ", r.Next, "")} {
+		if line != "" {
+			m.block("%s", plain(line))
+		}
+	}
+	for _, c := range r.Clusters {
+		switch {
+		case c.Status != nil:
+			m.WriteString("\n" + statusMarkdown(c.Status, now))
+		case c.Precheck != nil:
+			m.WriteString("\n" + precheckMarkdown(c.Precheck))
+		case c.ProxyDiff != nil:
+			m.WriteString("\n" + proxyDiffMarkdown(c.ProxyDiff))
+		}
+		for _, run := range []*api.RunReport{c.EarlierRun, c.Run} {
+			if run != nil {
+				m.WriteString("\n" + runMarkdown(run))
+			}
+		}
+	}
+	return m.String()
+}
+
+// asOnePrecheck is for the formats that CI reads, which know of one suite. A cluster without a report is a finding.
+func asOnePrecheck(r *api.ClustersReport) *api.PrecheckReport {
+	all := &api.PrecheckReport{}
+	for _, c := range r.Clusters {
+		cluster := api.Object{Kind: "Cluster", Name: c.Context}
+		if c.Precheck == nil && c.ExitCode != api.ExitOK {
+			all.Findings = append(all.Findings, api.Finding{
+				Rule: "not-seen", Severity: api.SeverityUnknown, CouldBe: api.SeverityBlocker, Objects: []api.Object{cluster},
+				Summary: c.Reason, Fix: "See to that cluster, then check again.",
+			})
+		} else if c.Precheck != nil {
+			all.From, all.To, all.RulesPassed = c.Precheck.From, c.Precheck.To, all.RulesPassed+c.Precheck.RulesPassed
+			all.Part = addPart(all.Part, c.Precheck.Part)
+			for _, f := range c.Precheck.Findings {
+				// CI tells its cases apart by their first object.
+				f.Summary, f.Objects = "On cluster "+c.Context+": "+f.Summary, append([]api.Object{cluster}, f.Objects...)
+				all.Findings = append(all.Findings, f)
+			}
+		}
+	}
+	return all
+}
+
+func addPart(sum, part *api.PrecheckPart) *api.PrecheckPart {
+	if sum == nil || part == nil {
+		return part
+	}
+	return &api.PrecheckPart{
+		Namespace: part.Namespace, OtherBlockers: sum.OtherBlockers + part.OtherBlockers,
+		OtherWarnings: sum.OtherWarnings + part.OtherWarnings, OtherNotes: sum.OtherNotes + part.OtherNotes,
+		OtherWaived: sum.OtherWaived + part.OtherWaived,
+	}
+}
