@@ -95,10 +95,14 @@ rules:
   - apiGroups: [networking.istio.io]
     resources: [envoyfilters]
     verbs: [get, delete]
-  # Only as a dry run, with which finalize proves that config is still validated.
+  # A revision's route for remote clusters, and the dry run with which finalize proves that config is still validated.
   - apiGroups: [networking.istio.io]
     resources: [virtualservices]
-    verbs: [create]
+    verbs: [create, delete]
+  # On a remote cluster, the address of its primary.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -41,6 +41,7 @@ type suite struct {
 var suites = []suite{
 	{"startup", (*bench).startup},
 	{"read", (*bench).read},
+	{"contexts", (*bench).contexts},
 	{"proxy-diff", (*bench).proxyDiff},
 	{"twin", (*bench).twin},
 	{"promote", (*bench).promote},

@@ -80,21 +80,31 @@ func (m *largeMesh) timed(ctx context.Context, program string, args ...string) f
 	}
 }
 
-// countRequests runs the plugin through a proxy on loopback.
-func (m *largeMesh) countRequests(ctx context.Context, args []string) (float64, error) {
+// proxy serves the API on loopback, as the administrator, and calls before for each request.
+func (m *largeMesh) proxy(before func()) (*httptest.Server, error) {
 	server, err := url.Parse(m.Config.Host)
+	if err != nil {
+		return nil, err
+	}
+	forward := httputil.NewSingleHostReverseProxy(server)
+	// A port-forward upgrades its connection, which HTTP/2 cannot.
+	config := rest.CopyConfig(m.Config)
+	config.NextProtos = []string{"http/1.1"}
+	if forward.Transport, err = rest.TransportFor(config); err != nil {
+		return nil, err
+	}
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		before()
+		forward.ServeHTTP(w, r)
+	})), nil
+}
+
+func (m *largeMesh) countRequests(ctx context.Context, args []string) (float64, error) {
+	var requests atomic.Int64
+	proxy, err := m.proxy(func() { requests.Add(1) })
 	if err != nil {
 		return 0, err
 	}
-	forward := httputil.NewSingleHostReverseProxy(server)
-	if forward.Transport, err = rest.TransportFor(m.Config); err != nil {
-		return 0, err
-	}
-	var requests atomic.Int64
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests.Add(1)
-		forward.ServeHTTP(w, r)
-	}))
 	defer proxy.Close()
 	_, _, err = measure(m.Command(ctx, m.plugin, append([]string{"--server", proxy.URL}, args...)...))
 	return float64(requests.Load()), err

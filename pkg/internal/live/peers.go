@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -69,7 +71,7 @@ func (d *Driver) freshPeers(ctx context.Context, own clusters.Cluster, needs upg
 func (d *Driver) readLinks(ctx context.Context) (links clusters.Links) {
 	var err error
 	if links.Watches, err = d.Cluster.RemoteClusters(ctx, d.IstioNamespace); err != nil {
-		links.Unseen = err.Error()
+		links = d.askLinks(ctx, err)
 	}
 	if len(links.Watches) == 0 && !d.mesh.IsRemote() {
 		return links
@@ -80,6 +82,19 @@ func (d *Driver) readLinks(ctx context.Context) (links clusters.Links) {
 		links.Roots = clusters.Fingerprints([]byte(roots.Data["root-cert.pem"]))
 	}
 	return links
+}
+
+// askLinks takes istiod's word, for whoever may not list Secrets.
+func (d *Driver) askLinks(ctx context.Context, unlisted error) clusters.Links {
+	for _, revision := range d.mesh.Revisions {
+		if revision.Elsewhere() || revision.Identity().Name == mesh.DefaultClusterName {
+			continue
+		}
+		if synced := gate.Synced(ctx, d.Cluster, d.IstioNamespace, revision.Name); synced.Unread == "" {
+			return clusters.Links{Watches: slices.Sorted(maps.Keys(synced.Status))}
+		}
+	}
+	return clusters.Links{Unseen: unlisted.Error()}
 }
 
 func (d *Driver) clientOf(c clusters.Cluster) *kube.Client {
