@@ -10,6 +10,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -102,6 +103,17 @@ func (p *pass) checkPeers(action step.CheckPeers, then func()) {
 			then()
 		}
 	})
+}
+
+// howToMoveMachines gives the entries among the problems the fix that finalize would.
+func howToMoveMachines(problems []api.Problem, to api.Upgrade) []api.Problem {
+	problems = slices.Clone(problems)
+	for i, problem := range problems {
+		if problem.Object.Kind == snapshot.WorkloadEntries.Kind {
+			problems[i].Fix = clusters.HowToMove(to.ToRevision, to.To)
+		}
+	}
+	return problems
 }
 
 // machinesOn lists the machines that keep a revision. For a rollback, one that never showed itself there does not.

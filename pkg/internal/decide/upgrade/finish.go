@@ -259,7 +259,7 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 			r.FromRevision), Plugin+" finalize")
 		stuck = "The rest of the mesh runs Istio " + r.To + ", but finalize will refuse while these stay behind."
 		if len(left) == 0 {
-			left = distinct(dependents, p.unfinishedMove(m))
+			left = distinct(howToMoveMachines(dependents, r.Upgrade), p.unfinishedMove(m))
 		}
 	}
 	if len(left) > 0 {
