@@ -57,9 +57,12 @@ func (p *planner) retarget(tag *mesh.Tag) []step.Edit {
 	}
 	if service, istiod := tag.Service, p.Mesh.Revision(p.to).Service; service != nil && istiod != nil &&
 		service.Labels[mesh.RevisionLabel] == p.from {
-		point(snapshot.Services.Resource, service, want{
-			step.Path{"spec", "selector"}, step.ValueOf(istiod.Spec.Selector),
-		})
+		selector := istiod.Spec.Selector
+		if len(selector) == 0 && len(service.Spec.Selector) > 0 {
+			// A remote's istiod Service has no selector, but the chart gives its tags' Services this one.
+			selector = map[string]string{"app": "istiod", mesh.RevisionLabel: p.to}
+		}
+		point(snapshot.Services.Resource, service, want{step.Path{"spec", "selector"}, step.ValueOf(selector)})
 	}
 	if injector := tag.Injector; injector != nil && injector.Labels[mesh.RevisionLabel] == p.from {
 		var wants []want
