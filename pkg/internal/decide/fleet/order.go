@@ -60,7 +60,8 @@ func Order(given []Cluster) (Plan, error) {
 		}
 		plan.Turns = append(plan.Turns, Turn{Cluster: i, Intent: intent})
 		intent.After, intent.Rehearsal, intent.DryRun, intent.ExpectPlan = after, !intent.DryRun, true, ""
-		plan.Checks, after = append(plan.Checks, Turn{Cluster: i, Intent: intent}), append(slices.Clip(after), given[i].Context)
+		plan.Checks = append(plan.Checks, Turn{Cluster: i, Intent: intent})
+		after = append(slices.Clip(after), given[i].Context)
 	}
 	plan.Turns = inRounds(given, plan.Turns)
 	return plan, nil
@@ -151,20 +152,26 @@ func (c Cluster) share(given []Cluster) (intent upgrade.Intent, unconcerned stri
 	intent = c.Intent
 	if intent.ForSeveral = true; c.World.Place.Primary != nil {
 		host := c.World.Place.Primary.Context()
-		intent.HostGiven = given[slices.IndexFunc(given, func(o Cluster) bool { return o.Context == host })].Intent.Given
+		i := slices.IndexFunc(given, func(o Cluster) bool { return o.Context == host })
+		intent.HostGiven = given[i].Intent.Given
 	}
 	if unconcerned, err = c.standsAside(given); unconcerned != "" || err != nil {
 		return intent, unconcerned, err
 	}
 	// A canary that resumes without --to also begins in the clusters that the first run did not reach.
-	if to := versionOf(given); intent.Verb == upgrade.Canary && !intent.To.Known() && to != "" && !c.World.Current().Active() {
+	if to := versionOf(given); intent.Verb == upgrade.Canary && !intent.To.Known() && to != "" &&
+		!c.World.Current().Active() {
 		intent.To, _ = release.Parse(to) // It was checked when the journal was read.
 	}
 	if intent.Whole() {
 		return intent, "", nil
 	}
-	intent.Namespaces = slices.DeleteFunc(slices.Clone(intent.Namespaces), func(name string) bool { return !c.meshes(name) })
-	intent.Tags = slices.DeleteFunc(slices.Clone(intent.Tags), func(name string) bool { return c.World.Mesh.Tag(name) == nil })
+	intent.Namespaces = slices.DeleteFunc(slices.Clone(intent.Namespaces), func(name string) bool {
+		return !c.meshes(name)
+	})
+	intent.Tags = slices.DeleteFunc(slices.Clone(intent.Tags), func(name string) bool {
+		return c.World.Mesh.Tag(name) == nil
+	})
 	// With no name left, only a canary means less than before: the install alone.
 	if intent.Whole() && intent.Verb != upgrade.Canary {
 		return intent, "it has none of those namespaces and tags", nil
@@ -210,7 +217,9 @@ func versionOf(given []Cluster) (to string) {
 
 // arrived reports whether a cluster runs nothing but a version.
 func arrived(m *mesh.Mesh, version string) bool {
-	return !slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool { return !r.Version.Known() || r.Version.String() != version })
+	return !slices.ContainsFunc(m.Revisions, func(r *mesh.Revision) bool {
+		return !r.Version.Known() || r.Version.String() != version
+	})
 }
 
 // TargetOf returns the upgrade that a cluster is to be judged for: the one named, or else the one that is under way

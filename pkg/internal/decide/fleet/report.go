@@ -40,7 +40,9 @@ func Fail(result *api.ClusterResult, err error) {
 func meshes(given []Cluster) (spans []api.MeshSpan) {
 	for _, c := range given {
 		member := c.World.Place.Membership()
-		if member == nil || slices.ContainsFunc(spans, func(s api.MeshSpan) bool { return slices.Contains(s.Contexts, c.Context) }) {
+		if member == nil || slices.ContainsFunc(spans, func(s api.MeshSpan) bool {
+			return slices.Contains(s.Contexts, c.Context)
+		}) {
 			continue
 		}
 		span := api.MeshSpan{Contexts: append([]string{c.Context}, member.Peers...), NotGiven: member.NotGiven}
@@ -107,11 +109,14 @@ func NextOf(r api.ClusterResult) string {
 
 const digestBytes = 8
 
-// Digest stands for the clusters' plans, in the order of their checks.
+// Digest stands for the checked clusters and their plans. It goes by the given order, as that of the checks is
+// another before the install than after it.
 func Digest(checks []Turn, results []api.ClusterResult) string {
 	var plans []string
-	for _, check := range checks {
-		plans = append(plans, cmp.Or(results[check.Cluster].Run, &api.RunReport{}).PlanDigest)
+	for i, result := range results {
+		if slices.ContainsFunc(checks, func(check Turn) bool { return check.Cluster == i }) {
+			plans = append(plans, result.Context, cmp.Or(result.Run, &api.RunReport{}).PlanDigest)
+		}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", plans))
 	return hex.EncodeToString(sum[:digestBytes])
@@ -119,7 +124,8 @@ func Digest(checks []Turn, results []api.ClusterResult) string {
 
 // furthestBackFirst starts with a rollback, which must end before anything goes on.
 var furthestBackFirst = []api.Phase{
-	api.PhaseRollingBack, api.PhaseInstalling, api.PhaseCanary, api.PhasePromoting, api.PhasePromoted, api.PhaseFinalizing,
+	api.PhaseRollingBack, api.PhaseInstalling, api.PhaseCanary, api.PhasePromoting, api.PhasePromoted,
+	api.PhaseFinalizing,
 }
 
 // Hindmost returns the status of the cluster that the next command is for, or nil if there is none. One that has yet

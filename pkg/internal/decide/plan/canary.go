@@ -99,7 +99,8 @@ func (p *planner) install(stage *step.Stage, install step.Install, rendered []*u
 	}
 	description := fmt.Sprintf("Istio %s as revision %s: the control plane only", p.Record.To, p.to)
 	if install.Remote {
-		description = fmt.Sprintf("the webhooks, Service and reader rights of revision %s, whose istiod runs on %s", p.to,
+		description = fmt.Sprintf("the webhooks, Service and reader rights of revision %s, whose istiod runs on %s",
+			p.to,
 			p.Mesh.Primary.Snapshot.Cluster)
 	}
 	if helm := p.Record.Helm; helm != nil {

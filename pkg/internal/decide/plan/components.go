@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
@@ -113,6 +114,12 @@ func (p *planner) restore(stage *step.Stage, saved *unstructured.Unstructured) {
 
 // restoreComponent undoes upgradeComponent from the saved objects.
 func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
+	injector := p.injectorOnceRestored(w, saved)
+	if injector == p.to && w.Runs(p.to) {
+		p.leave(w.Ref, "as it was before, it follows a tag that has moved, so its pods would stay on "+p.to,
+			"take the tag back too, with a rollback of the whole cluster")
+		return
+	}
 	for _, part := range component.PartsOf(w, saved) {
 		if target := step.RefOf(part); p.installedWith(target) != p.from || p.halfRestored(part) {
 			p.restore(stage, part)
@@ -135,7 +142,23 @@ func (p *planner) restoreComponent(stage *step.Stage, w *mesh.Workload, saved []
 		p.leave(w.Ref, "something other than this plugin moved it to "+p.to+", so there is no saved copy",
 			"install it again with the old istioctl and --revision "+p.from)
 	case onNew || w.Runs(p.to):
-		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Rolls: onNew},
-			"until its pods are ready on "+p.from)
+		move := step.Move{Revision: proxyRevision(w, p.from), Rolls: onNew}
+		// A template that is back already rolls nothing, though its pods were injected by way of a tag.
+		if !onNew && injector != "" {
+			move.Method = step.ByRestart
+		}
+		p.move(stage, w, move, "until its pods are ready on "+p.from)
 	}
+}
+
+// injectorOnceRestored returns the revision that would inject a gateway's saved template, or "".
+func (p *planner) injectorOnceRestored(w *mesh.Workload, saved []*unstructured.Unstructured) string {
+	for _, object := range saved {
+		if step.RefOf(object) == workloadRef(w) && w.Role == mesh.RoleComponentGateway &&
+			w.Ref.Kind == snapshot.Deployments.Kind {
+			template := &step.Convert(object, &appsv1.Deployment{}).Spec.Template
+			return p.routing.Inject(w.Ref.Namespace, template).Revision
+		}
+	}
+	return ""
 }

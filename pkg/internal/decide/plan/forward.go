@@ -144,7 +144,8 @@ func (m *mover) withChecks(all []*step.Stage) *step.Plan {
 		}
 		if m.Joined {
 			stage.Steps = slices.Insert(stage.Steps, 0, step.Check("check",
-				"revision "+m.to+" has synced the clusters that "+m.from+" has", step.CheckPeers{From: m.from, To: m.to}))
+				"revision "+m.to+" has synced the clusters that "+m.from+" has",
+				step.CheckPeers{From: m.from, To: m.to}))
 		}
 		verify := step.Check("check", "revision "+m.to+" works", step.VerifyRevision{Revision: m.to})
 		stage.Steps = slices.Insert(stage.Steps, 0, verify)

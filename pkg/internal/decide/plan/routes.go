@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -17,7 +19,7 @@ import (
 // addRoutes leads to the new revision wherever a gateway leads to the old one. The new route names the revision, so
 // it wins over a wildcard, and takes nothing from the old one.
 func (p *planner) addRoutes(stage *step.Stage) {
-	name := p.Mesh.ServerName(p.to)
+	name, planned := p.Mesh.ServerName(p.to), sets.New[string]()
 	for _, old := range p.Mesh.Routes(p.from) {
 		route := &snapshot.VirtualService{
 			TypeMeta: metav1.TypeMeta{APIVersion: "networking.istio.io/v1beta1", Kind: snapshot.VirtualServices.Kind},
@@ -30,7 +32,15 @@ func (p *planner) addRoutes(stage *step.Stage) {
 			route.Spec.Hosts = append(route.Spec.Hosts, strings.Replace(host, p.Mesh.ServerName(p.from), name, 1))
 		}
 		for _, each := range old.Spec.GetTls() {
-			if tls := p.rerouted(each); len(tls.GetMatch()) > 0 {
+			// A wildcard and a route by name can share a port, which takes each name once.
+			tls := p.rerouted(each)
+			tls.Match = slices.DeleteFunc(tls.GetMatch(), func(match *networking.TLSMatchAttributes) bool {
+				listener := fmt.Sprint(old.Namespace, old.Spec.GetGateways(), match.GetPort())
+				taken := planned.Has(listener)
+				planned.Insert(listener)
+				return taken
+			})
+			if len(tls.GetMatch()) > 0 {
 				route.Spec.Tls = append(route.Spec.Tls, tls)
 			}
 		}
@@ -41,7 +51,8 @@ func (p *planner) addRoutes(stage *step.Stage) {
 			p.leave(target.Object, "it has the name of the route to "+p.to+", but does not lead there",
 				"have it send the SNI host "+name+" to that Service, or delete it")
 		default:
-			stage.Add("create", target.Object, "lead remote clusters and machines to "+p.to+", as "+old.Name+" does to "+p.from,
+			stage.Add("create", target.Object,
+				"lead remote clusters and machines to "+p.to+", as "+old.Name+" does to "+p.from,
 				step.Create{Object: &unstructured.Unstructured{Object: step.ContentOf(route)}})
 			if owner := mesh.GitOwner(old); owner != "" {
 				p.note("%s owns %s. Add %s to your files too.", owner, snapshot.VirtualServices.Ref(old), route.Name)
@@ -79,9 +90,9 @@ func (m *mover) moveEastWest(gateways []gatewayMove) {
 		m.moveEach(gateways)
 		return
 	}
-	if slices.ContainsFunc(gateways, func(g gatewayMove) bool { return g.workload.Runs(m.from) || m.awaitsGate(g.workload, m.to) }) {
-		m.plan.KeptEastWest = true
-	}
+	m.plan.KeptEastWest = slices.ContainsFunc(gateways, func(g gatewayMove) bool {
+		return g.workload.Runs(m.from) || m.awaitsGate(g.workload, m.to)
+	})
 }
 
 // gatewayMove plans one gateway's stage. The workload is nil for a Gateway that has none.

@@ -65,7 +65,8 @@ func (p *planner) choose(scope Scope, parts waves.List) (selection, error) {
 		named = slices.Concat(named, parts.Namespaces())
 	}
 	if !scope.ForSeveral && !p.Again {
-		err := cmp.Or(p.checkNamespaces(named, true), p.checkNamespaces(scope.Exclude, false), scope.CheckSelector(p.Mesh))
+		err := cmp.Or(p.checkNamespaces(named, true), p.checkNamespaces(scope.Exclude, false),
+			scope.CheckSelector(p.Mesh))
 		if err != nil {
 			return selection{}, err
 		}

@@ -61,13 +61,14 @@ func (g *Goal) awaitPrimary(m *mesh.Mesh) *Verdict {
 	switch {
 	case primary.Revision(g.Revision) == nil:
 		lacks = "revision "
-	case len(primary.Routes(g.FromRevision)) > 0 && !primary.Routed(g.Revision, xdsPort) && !primary.Routed(g.Revision, 0):
+	case len(primary.Routes(g.FromRevision)) > 0 && !primary.Routed(g.Revision, xdsPort) &&
+		!primary.Routed(g.Revision, 0):
 		lacks = "route to revision "
 	default:
 		return nil
 	}
-	return blocked("Its primary " + primary.Snapshot.Cluster + " has no " + lacks + g.Revision + ". Nothing was changed.").
-		then(Plugin + " canary --to " + g.To.String())
+	summary := "Its primary " + primary.Snapshot.Cluster + " has no " + lacks + g.Revision + ". Nothing was changed."
+	return blocked(summary).then(Plugin + " canary --to " + g.To.String())
 }
 
 // checkPeers keeps workloads off an istiod that would give them no endpoints in some other cluster.
@@ -87,14 +88,15 @@ func (p *pass) checkPeers(action step.CheckPeers, then func()) {
 				if behind[name] == "" {
 					reason = istiod + " does not watch it"
 				}
-				problems = append(problems, api.Problem{Object: object, Reason: reason, Fix: "run canary there, which " +
-					"gives the new istiod its rights; check its remote Secret and that istiod's log" + waive})
+				problems = append(problems, api.Problem{Object: object, Reason: reason, Fix: "run canary there, " +
+					"which gives the new istiod its rights; check its remote Secret and that istiod's log" + waive})
 			}
 		}
 		switch ref := (api.Object{Kind: "Revision", Name: action.To}); {
 		case after.Unread != "" && !p.waives(precheck.PeerNotSynced, ref):
 			p.stop(needsPerson("It is not known whether revision "+action.To+" has synced the mesh's other clusters.",
-				api.Problem{Object: ref, Reason: after.Unread, Fix: "let its port 15014 be reached by port-forward" + waive}),
+				api.Problem{Object: ref, Reason: after.Unread,
+					Fix: "let its port 15014 be reached by port-forward" + waive}),
 				nil)
 		case after.Unread == "" && len(problems) > 0:
 			p.stop(blocked("Revision "+action.To+" has not synced every cluster that "+action.From+

@@ -76,7 +76,8 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 		carried = component.CarriedGateways(g.Record.Upgrade, in.Installed)
 		options.Shared = append(slices.DeleteFunc(slices.Clone(facts.Shared), mesh.IsGatewayPart), carried...)
 	} else if g.movesComponents(in.Mesh) {
-		options.Shared = slices.Concat(facts.Shared, component.CarriedEastWest(in.Mesh, g.Record.Upgrade, in.Installed, facts.Shared))
+		options.Shared = slices.Concat(facts.Shared,
+			component.CarriedEastWest(in.Mesh, g.Record.Upgrade, in.Installed, facts.Shared))
 	}
 	switch {
 	case g.Verb == Canary:

@@ -231,7 +231,8 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 	if p.plan.KeptEastWest && len(left) > 0 {
 		return needsPerson("Not everything has moved, so the east-west gateways wait.", left...)
 	} else if p.plan.KeptEastWest {
-		return done("All but the east-west gateways run Istio "+r.To+". They wait for the mesh's other clusters.", Next(r))
+		return done("All but the east-west gateways run Istio "+r.To+". They wait for the mesh's other clusters.",
+			Next(r))
 	}
 	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) {
 		return p.planMove(in, nil, p.facts, false)

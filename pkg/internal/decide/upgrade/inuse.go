@@ -39,9 +39,9 @@ func (g *Goal) usersOutside(place clusters.Place, revision *mesh.Revision, facts
 		if g.waives(precheck.RemoteClusters, revision.Ref()) {
 			return nil
 		}
-		return []api.Problem{{Object: revision.Ref(), Reason: reason, Fix: "name the mesh's clusters with --contexts; " +
-			"or make sure that no other cluster's webhooks, tags or pods name it, and no machine, then pass --waive " +
-			precheck.RemoteClusters}}
+		return []api.Problem{{Object: revision.Ref(), Reason: reason, Fix: "name the mesh's clusters with " +
+			"--contexts; or make sure that no other cluster's webhooks, tags or pods name it, and no machine, " +
+			"then pass --waive " + precheck.RemoteClusters}}
 	}
 	var leaving []string
 	if g.DryRun {

@@ -200,7 +200,8 @@ func TestRoutesKeepARevision(t *testing.T) {
 			snapshot.VirtualServices.Resource, snapshot.ProxyConfigs.Resource, snapshot.TLSRoutes.Resource,
 			snapshot.WorkloadGroups.Resource, snapshot.WorkloadEntries.Resource,
 		} {
-			wantStop(t, g.inUse(World{Mesh: installed().Unseen(kind).Mesh()}, meshtest.New, Facts{}), api.OutcomeNeedsPerson,
+			wantStop(t, g.inUse(World{Mesh: installed().Unseen(kind).Mesh()}, meshtest.New, Facts{}),
+				api.OutcomeNeedsPerson,
 				kind.Kind)
 		}
 	}

@@ -90,7 +90,8 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 		if g.whatIf {
 			in.RemoteOverlay = in.Overlay
 		}
-		in.Mesh, in.Overlay, in.Recovered, in.Installed = m.AsServed(), g.hostSettings.All, g.hostSettings.Recovered, true
+		in.Mesh, in.Installed = m.AsServed(), true
+		in.Overlay, in.Recovered = g.hostSettings.All, g.hostSettings.Recovered
 	}
 	in.From = in.Mesh.Revision(g.FromRevision)
 	report := rules.Run(in)

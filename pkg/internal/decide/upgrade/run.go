@@ -91,7 +91,8 @@ func Start(intent Intent, now time.Time) *Run {
 	kind := strings.ToUpper(string(intent.Verb[:1])) + string(intent.Verb[1:]) + "Report"
 	r := &Run{report: &api.RunReport{TypeMeta: api.Type(kind), DryRun: intent.DryRun, Phase: api.PhaseNone}}
 	r.began, r.rehearsal = now, intent.Rehearsal
-	r.look(Needs{Config: intent.forward(), Installers: true, Peers: intent.Verb == Finalize}, func() { r.begin(intent) })
+	needs := Needs{Config: intent.forward(), Installers: true, Peers: intent.Verb == Finalize}
+	r.look(needs, func() { r.begin(intent) })
 	return r
 }
 

@@ -52,7 +52,9 @@ func ReachOf(views step.Views, revision string, pods []*corev1.Pod) *step.Reach 
 }
 
 func holdsAny(view step.View, cluster string, pods []*corev1.Pod) bool {
-	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return view.Addresses[cluster].Has(pod.Status.PodIP) })
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return view.Addresses[cluster].Has(pod.Status.PodIP)
+	})
 }
 
 // peers wants the wave still to reach the other clusters, and to be reached from them.
@@ -61,7 +63,7 @@ func (w wave) peers() api.GateCheck {
 	if own == nil {
 		return api.GateCheck{Result: api.GateUnknown, Summary: "istiod was not asked about the other clusters"}
 	}
-	problems, measured := lacksServices(w.Views.Of(w.From), own, w.Views.Own), false
+	problems, measured := lacksServices(w.Views.Of(w.From), own, w.Views), false
 	for _, member := range w.present {
 		if member.Reach == nil {
 			continue
@@ -90,13 +92,14 @@ func watchFix(revision string) string {
 }
 
 // lacksServices compares the two revisions at one moment, so that a service which was scaled down is no loss.
-func lacksServices(before, after *step.View, own string) (problems []api.Problem) {
+// A remote's own endpoints reach its istiod across clusters too.
+func lacksServices(before, after *step.View, views step.Views) (problems []api.Problem) {
 	if before == nil {
 		return nil
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(before.Services)) {
-		if missing := sets.List(before.Services[cluster].Difference(after.Services[cluster])); len(missing) > 0 &&
-			cluster != own {
+		missing := sets.List(before.Services[cluster].Difference(after.Services[cluster]))
+		if local := cluster == views.Own && cluster == views.Host; len(missing) > 0 && !local {
 			problems = append(problems, api.Problem{
 				Object: clusters.Ref(cluster), Fix: watchFix(after.Revision),
 				Reason: fmt.Sprintf("revision %s lacks its endpoints for %d of the services that %s has, such as %s",

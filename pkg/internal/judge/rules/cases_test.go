@@ -37,6 +37,8 @@ type scenario struct {
 	given                       func(builder)
 	// today, if set, adds the facts on support as of that day.
 	today string
+	// among, if set, places the cluster among others, which no saved snapshot holds.
+	among func(*testing.T, *precheck.Input)
 }
 
 // ruleCase is a near miss if it wants no severity. Without versions, it crosses just the minor of its rule.
@@ -155,6 +157,9 @@ func (s scenario) input(t *testing.T) precheck.Input {
 			t.Fatal(err)
 		}
 	}
+	if s.among != nil {
+		s.among(t, &in)
+	}
 	return in
 }
 
@@ -199,7 +204,9 @@ func TestRules(t *testing.T) {
 			t.Run(rule.ID+"/"+c.name, func(t *testing.T) {
 				in := c.crossing(rule).input(t)
 				report := Run(in)
-				wantSameWhenSaved(t, in, report)
+				if c.among == nil {
+					wantSameWhenSaved(t, in, report)
+				}
 				found := findingsOf(report, rule.ID)
 				for _, f := range found {
 					wantFollowable(t, report, f.Fix)

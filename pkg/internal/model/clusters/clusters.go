@@ -110,7 +110,9 @@ func (c Cluster) primary(all []Cluster) *Cluster {
 			!slices.ContainsFunc(other.Mesh.Revisions, (*mesh.Revision).ServesRemotes) ||
 			len(accepted) > 0 && !slices.Contains(accepted, other.Name)
 	})
-	if len(serving) > 1 || len(accepted) > 1 {
+	// A remote that accepts any may be served by a cluster that was not given.
+	doubtful := len(accepted) == 0 && len(serving) == 1 && len(serving[0].unmatched(all)) > 0
+	if len(serving) > 1 || len(accepted) > 1 || doubtful {
 		address := c.global("remotePilotAddress")
 		serving = slices.DeleteFunc(serving, func(other Cluster) bool { return !other.answersAt(address) })
 	}
@@ -118,6 +120,14 @@ func (c Cluster) primary(all []Cluster) *Cluster {
 		return nil
 	}
 	return &serving[0]
+}
+
+// unmatched names the clusters that it has a Secret for, and that are not among those given.
+func (c Cluster) unmatched(all []Cluster) []string {
+	return slices.DeleteFunc(slices.Clone(c.Watches), func(name string) bool {
+		_, given := c.watched(name, all)
+		return given || name == c.Name
+	})
 }
 
 func (c Cluster) answersAt(address string) bool {
@@ -140,8 +150,8 @@ type Place struct {
 	Primary *Cluster
 	// Peers are the other given clusters of its mesh, in their order.
 	Peers []Cluster
-	// NotGiven names the rest of the mesh, and unmatched those of them that this cluster has a Secret for.
-	NotGiven, unmatched []string
+	// NotGiven names the rest of the mesh, and missing those of them that this cluster has a Secret for.
+	NotGiven, missing []string
 	// Strangers have the name of one that it watches, but no root in common with it.
 	Strangers []Cluster
 }
@@ -172,12 +182,14 @@ func (c Cluster) Among(others []Cluster) Place {
 	for _, member := range members {
 		named.Delete(member.Name)
 	}
-	for _, name := range c.Watches {
-		if _, ok := c.watched(name, all); !ok && name != p.Name {
-			p.unmatched = append(p.unmatched, name)
-			if namesakes := c.named(name, all); len(namesakes) == 1 {
-				p.Strangers = append(p.Strangers, namesakes...)
-			}
+	for _, name := range c.unmatched(all) {
+		p.missing = append(p.missing, name)
+		// One that is joined to a namesake of this cluster is another mesh's.
+		namesakes := c.named(name, all)
+		if len(namesakes) == 1 && !slices.ContainsFunc(c.named(c.Name, all), func(double Cluster) bool {
+			return double.watches(namesakes[0], all) || namesakes[0].watches(double, all)
+		}) {
+			p.Strangers = append(p.Strangers, namesakes...)
 		}
 	}
 	// Whoever may not list Secrets still sees that the cluster was given a name.

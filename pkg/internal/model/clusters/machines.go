@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -39,8 +40,15 @@ func Machines(m *mesh.Mesh, proxies []Proxy) (machines []api.MachineStatus) {
 		itsOwn := func(p Proxy) bool {
 			return p.Namespace == entry.Namespace && slices.Contains(p.Addresses, machine.Address)
 		}
-		if i := slices.IndexFunc(proxies, itsOwn); i >= 0 {
-			machine.Revisions, machine.Connected, machine.NoProxy = []string{proxies[i].Revision}, true, false
+		// Machines on different networks can have one address.
+		on := sets.New[string]()
+		for _, p := range proxies {
+			if itsOwn(p) {
+				on.Insert(p.Revision)
+			}
+		}
+		if len(on) > 0 {
+			machine.Revisions, machine.Connected, machine.NoProxy = sets.List(on), true, false
 			unlisted = slices.DeleteFunc(unlisted, itsOwn)
 		}
 		machines = append(machines, machine)
@@ -64,7 +72,8 @@ func Machines(m *mesh.Mesh, proxies []Proxy) (machines []api.MachineStatus) {
 	}
 	for _, p := range unlisted {
 		machines = append(machines, api.MachineStatus{
-			Object: api.Object{Kind: ProxyKind, Namespace: p.Namespace, Name: p.Name}, Address: strings.Join(p.Addresses, ","),
+			Object:    api.Object{Kind: ProxyKind, Namespace: p.Namespace, Name: p.Name},
+			Address:   strings.Join(p.Addresses, ","),
 			Revisions: []string{p.Revision}, Connected: true,
 		})
 	}
@@ -83,14 +92,16 @@ func entryStatus(entry *snapshot.WorkloadEntry) api.MachineStatus {
 	}
 	mode, stated := labels.Merge(entry.Spec.GetLabels(), entry.Labels)["security.istio.io/tlsMode"]
 	// An entry without an address stands for another network's.
-	machine.NoProxy = stated && mode != "istio" || !stated && entry.Spec.GetServiceAccount() == "" || machine.Address == ""
+	machine.NoProxy = stated && mode != "istio" || !stated && entry.Spec.GetServiceAccount() == "" ||
+		machine.Address == ""
 	return machine
 }
 
 func isMember(entry *snapshot.WorkloadEntry, group *snapshot.WorkloadGroup) bool {
 	wanted := group.Spec.GetMetadata().GetLabels()
 	return entry.Namespace == group.Namespace && (entry.Annotations["istio.io/autoRegistrationGroup"] == group.Name ||
-		len(wanted) > 0 && labels.SelectorFromValidatedSet(wanted).Matches(labels.Merge(entry.Spec.GetLabels(), entry.Labels)))
+		len(wanted) > 0 && labels.SelectorFromValidatedSet(wanted).Matches(labels.Merge(entry.Spec.GetLabels(),
+			entry.Labels)))
 }
 
 // Behind says why a machine may still need a revision, or returns "".

@@ -25,7 +25,8 @@ func (p Place) UsersElsewhere(revision string, leaving []string) (users, unseen 
 		}
 		found := peer.Mesh.Dependents(revision, "")
 		if theirs != nil {
-			found = append(found, api.Problem{Object: theirs.Ref(), Reason: "it calls " + mesh.Suffixed("istiod", revision)})
+			found = append(found, api.Problem{Object: theirs.Ref(),
+				Reason: "it calls " + mesh.Suffixed("istiod", revision)})
 		}
 		for _, problem := range found {
 			users = append(users, api.Problem{
@@ -47,5 +48,5 @@ func (p Place) Absent(watched []string) []string {
 	for _, peer := range p.Peers {
 		absent.Delete(peer.Name)
 	}
-	return sets.List(absent.Insert(p.unmatched...))
+	return sets.List(absent.Insert(p.missing...))
 }

@@ -67,7 +67,9 @@ func Build(s *snapshot.Snapshot, istioNamespace string) (*Mesh, error) {
 }
 
 func build(s *snapshot.Snapshot, istioNamespace string, primary *Mesh) *Mesh {
-	m := &Mesh{Snapshot: s, IstioNamespace: istioNamespace, Primary: primary, podsByNamespace: map[string][]*corev1.Pod{}}
+	m := &Mesh{
+		Snapshot: s, IstioNamespace: istioNamespace, Primary: primary, podsByNamespace: map[string][]*corev1.Pod{},
+	}
 	for _, pod := range snapshot.Pods.In(s) {
 		if !Finished(pod) {
 			m.podsByNamespace[pod.Namespace] = append(m.podsByNamespace[pod.Namespace], pod)

@@ -72,7 +72,8 @@ func IdentityIn(injector *admissionv1.MutatingWebhookConfiguration) Identity {
 		return Identity{}
 	}
 	client := injector.Webhooks[0].ClientConfig
-	return IdentityInPath(ptr.Deref(client.URL, "") + ptr.Deref(cmp.Or(client.Service, &admissionv1.ServiceReference{}).Path, ""))
+	service := cmp.Or(client.Service, &admissionv1.ServiceReference{})
+	return IdentityInPath(ptr.Deref(client.URL, "") + ptr.Deref(service.Path, ""))
 }
 
 // IdentityInPath reads an injection path.
@@ -118,5 +119,7 @@ func (m *Mesh) IsEastWest(w *Workload) bool {
 		return false
 	}
 	return w.Template.Labels[NetworkLabel] != "" || w.Template.Labels["istio"] == "eastwestgateway" ||
-		slices.ContainsFunc(m.Gateways, func(g *KubeGateway) bool { return g.Workload == w && g.Labels[NetworkLabel] != "" })
+		slices.ContainsFunc(m.Gateways, func(g *KubeGateway) bool {
+			return g.Workload == w && g.Labels[NetworkLabel] != ""
+		})
 }

@@ -28,7 +28,8 @@ type Revision struct {
 	// Injector is the revision's own webhook, as opposed to those of its tags.
 	Injector *admissionv1.MutatingWebhookConfiguration
 	Pods     []*corev1.Pod
-	// Served is set where the mesh's Primary runs its istiod. The pods, and the mesh and injector config, are then there.
+	// Served is set where the mesh's Primary runs its istiod. The pods, and the mesh and injector config, are
+	// then there.
 	Served bool
 	// MeshConfigMap has the keys mesh and meshNetworks; InjectorConfigMap has config and values;
 	// ValuesConfigMap, from 1.26, has original-values and merged-values.

@@ -27,7 +27,9 @@ func (m *Mesh) Routes(revision string) []*snapshot.VirtualService {
 	return slices.DeleteFunc(snapshot.VirtualServices.In(m.Snapshot), func(v *snapshot.VirtualService) bool {
 		spec := &v.Spec
 		return len(spec.GetGateways()) == 0 || len(spec.GetTls()) == 0 || len(spec.GetHttp())+len(spec.GetTcp()) > 0 ||
-			slices.ContainsFunc(spec.GetTls(), func(route *networking.TLSRoute) bool { return other(route, v.Namespace) })
+			slices.ContainsFunc(spec.GetTls(), func(route *networking.TLSRoute) bool {
+				return other(route, v.Namespace)
+			})
 	})
 }
 

@@ -69,7 +69,9 @@ func recoverFrom(m *mesh.Mesh, r *mesh.Revision, to string) (o *overlay.Overlay,
 }
 
 // recoverRemote has only the values to go on, as a remote has no istiod and no mesh config.
-func recoverRemote(values *overlay.Overlay, r *mesh.Revision, to string) (o *overlay.Overlay, gaps []string, err error) {
+func recoverRemote(
+	values *overlay.Overlay, r *mesh.Revision, to string,
+) (o *overlay.Overlay, gaps []string, err error) {
 	if values == nil {
 		return nil, nil, fmt.Errorf("before Istio 1.26 a remote does not store the values of revision %s; "+
 			"pass each cluster's overlay, as in -f istio-{context}.yaml", r.Name)
@@ -81,7 +83,8 @@ func recoverRemote(values *overlay.Overlay, r *mesh.Revision, to string) (o *ove
 	if ownHub(values.Text("global", "hub")) {
 		values = values.With(nil, "global", "hub")
 	}
-	o = o.With("install.istio.io/v1alpha1", "apiVersion").With("IstioOperator", "kind").With("remote", "spec", "profile")
+	o = o.With("install.istio.io/v1alpha1", "apiVersion").With("IstioOperator", "kind").
+		With("remote", "spec", "profile")
 	return o.With(content(values), "spec", "unvalidatedValues"), []string{"k8s overlays"}, nil
 }
 

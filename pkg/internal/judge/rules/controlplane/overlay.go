@@ -32,10 +32,11 @@ var overlayRules = []precheck.Rule{
 	},
 	{
 		ID: "overlay-identity-changed", Severity: api.SeverityBlocker, Blocks: api.BlocksInstall,
-		Source:  "https://istio.io/latest/docs/setup/install/multicluster/",
-		Summary: "In a mesh of several clusters, the new revision has another cluster name or network, or serves no remote.",
-		Fix:     "Give each cluster its own overlay, as in -f istio-{context}.yaml, or leave -f out.",
-		Match:   identityChanged,
+		Source: "https://istio.io/latest/docs/setup/install/multicluster/",
+		Summary: "In a mesh of several clusters, the new revision has another cluster name or network, " +
+			"or serves no remote.",
+		Fix:   "Give each cluster its own overlay, as in -f istio-{context}.yaml, or leave -f out.",
+		Match: identityChanged,
 	},
 	{
 		ID: "overlay-security-changed", Severity: api.SeverityBlocker, Source: meshConfigReference, Fix: carryOver,

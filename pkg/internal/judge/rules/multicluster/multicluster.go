@@ -22,8 +22,9 @@ const (
 var Rules = []precheck.Rule{
 	{
 		ID: "cluster-not-given", Severity: api.SeverityNote, Source: installGuide,
-		Summary: "The mesh has these clusters too. They are not checked, and no revision is removed while they may use it.",
-		Fix:     "Name their contexts with --contexts. If one was named, it could not be read or told from a namesake.",
+		Summary: "The mesh has these clusters too. They are not checked, " +
+			"and no revision is removed while they may use it.",
+		Fix: "Name their contexts with --contexts. If one was named, it could not be read or told from a namesake.",
 		Match: func(c *precheck.Check) {
 			for _, name := range c.Place().NotGiven {
 				c.Found(clusters.Ref(name))
@@ -50,10 +51,11 @@ var Rules = []precheck.Rule{
 	},
 	{
 		ID: precheck.MachineNotMoved, Severity: api.SeverityWarning,
-		Source:  "https://istio.io/latest/docs/setup/install/virtual-machine/",
-		Summary: "The plugin moves no virtual machine. These hold up finalize until they are connected to the new revision.",
-		Fix:     "After canary, " + clusters.HowToMove("REVISION", "VERSION") + ".",
-		Match:   machinesNotMoved,
+		Source: "https://istio.io/latest/docs/setup/install/virtual-machine/",
+		Summary: "The plugin moves no virtual machine. " +
+			"These hold up finalize until they are connected to the new revision.",
+		Fix:   "After canary, " + clusters.HowToMove("REVISION", "VERSION") + ".",
+		Match: machinesNotMoved,
 	},
 }
 

@@ -1,0 +1,148 @@
+package run_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
+)
+
+// pair is a primary and its remote, each with two waves and an east-west gateway.
+type pair struct {
+	t   *testing.T
+	all []*sim.Cluster
+	// moved lists what the last command moved, in order.
+	moved []string
+}
+
+func newPair(t *testing.T) *pair {
+	p := &pair{t: t}
+	for _, site := range []meshtest.Site{
+		{Name: "east", ServesRemotes: true}, {Name: "west", PrimaryAddress: meshtest.AddressOf("east")},
+	} {
+		c := sim.New(t, meshtest.Member(t, site).Namespace("stock", "istio-injection=enabled").Deployment("stock",
+			"db"))
+		c.OnPod = func(workload api.Object, revision string) {
+			if revision == meshtest.New {
+				p.moved = append(p.moved, site.Name+"/"+strings.TrimPrefix(workload.Name, "istio-"))
+				time.Sleep(time.Minute)
+			}
+		}
+		p.all = append(p.all, c)
+	}
+	kubesim.Join(p.all[0].Cluster, p.all[1].Cluster)
+	return p
+}
+
+func (p *pair) run(intent upgrade.Intent, code int, moved string) *api.ClustersReport {
+	p.t.Helper()
+	p.moved = nil
+	turns := run.Clusters{Given: sim.Survey(intent, p.all...), Ended: func(*api.RunReport) error { return nil }}
+	turns.Command = func(ctx context.Context, turn fleet.Turn) (*api.RunReport, error) {
+		return run.Command(ctx, p.all[turn.Cluster], run.Operator{
+			Report: func(progress.Event) {}, ShowPlan: func(*api.RunReport) error { return nil },
+			Confirm: func(context.Context, string) (bool, error) { return true, nil },
+		}, turn.Intent)
+	}
+	report, err := turns.Run(p.t.Context())
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	if got := strings.Join(p.moved, " "); report.ExitCode != code || got != moved {
+		worst := fleet.Worst(report.Clusters)
+		p.t.Fatalf("%s exits %d and moves %q, want %d and %q: %s %s %+v", intent.Verb, report.ExitCode, got, code,
+			moved, report.Summary, worst.Reason, worst.Run)
+	}
+	return report
+}
+
+func intents() (canary, promote upgrade.Intent) {
+	canary.Verb, canary.To = upgrade.Canary, release.OfImage(":"+meshtest.NewVersion)
+	promote.Verb, promote.Options.Waves = upgrade.Promote, new("shop,100%")
+	return canary, promote
+}
+
+const everything = "east/web east/db west/web west/db west/eastwestgateway east/eastwestgateway"
+
+func TestStepMovesOneWaveOfOneCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, promote := intents()
+		p.run(canary, api.ExitOK, "")
+		promote.Step = true
+		for wave := range strings.FieldsSeq(everything) {
+			next := p.run(promote, api.ExitOK, wave).Next
+			if last := strings.HasSuffix(everything, wave); strings.Contains(next, "finalize") != last {
+				t.Errorf("after %s comes: %s", wave, next)
+			}
+		}
+	})
+}
+
+func TestStopAfterCountsFromTheFirstCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, promote := intents()
+		p.run(canary, api.ExitOK, "")
+		promote.StopAfter, promote.Resume = 150*time.Second, "go on"
+		if next := p.run(promote, api.ExitOK, "east/web east/db west/web").Next; next != promote.Resume {
+			t.Errorf("next is %q", next)
+		}
+		p.run(promote, api.ExitOK, "west/db west/eastwestgateway east/eastwestgateway")
+	})
+}
+
+func TestExpectPlanCoversEveryCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, promote := intents()
+		review := promote
+		review.DryRun, review.To = true, canary.To
+		promote.ExpectPlan = p.run(review, api.ExitOK, "").PlanDigest
+		p.run(canary, api.ExitOK, "")
+
+		other := promote
+		other.Exclude = []string{"stock"}
+		p.run(other, api.ExitBlocked, "")
+		p.all[0], p.all[1] = p.all[1], p.all[0]
+		p.run(promote, api.ExitBlocked, "")
+		p.all[0], p.all[1] = p.all[1], p.all[0]
+		p.run(promote, api.ExitOK, everything)
+	})
+}
+
+func TestExpectPlanOfACanaryThatMoves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, _ := intents()
+		canary.Namespaces, canary.DryRun = []string{"shop"}, true
+		canary.ExpectPlan, canary.DryRun = p.run(canary, api.ExitOK, "").PlanDigest, false
+		p.run(canary, api.ExitOK, "east/web west/web")
+	})
+}
+
+func TestAPlanReviewedBeforeTheInstallHoldsWithTheRemoteFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		p.all[0].Remove(snapshot.Namespaces.Resource, "", "stock")
+		p.all[0], p.all[1] = p.all[1], p.all[0]
+		canary, promote := intents()
+		review := promote
+		review.DryRun, review.To = true, canary.To
+		promote.ExpectPlan = p.run(review, api.ExitOK, "").PlanDigest
+		p.run(canary, api.ExitOK, "")
+		p.run(promote, api.ExitOK, "west/web west/db east/web east/eastwestgateway west/eastwestgateway")
+	})
+}
