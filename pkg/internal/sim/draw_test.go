@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,6 +53,9 @@ type layout struct {
 	Helm, DefaultTag, Ingress, NodeAgents bool
 	Tags                                  []string
 	Namespaces                            []namespaceLayout
+	// These are for one cluster of several. SNIHost is that of a primary's route, if not its istiod's own name.
+	Context, SNIHost string
+	Site             meshtest.Site
 }
 
 type namespaceLayout struct {
@@ -165,7 +169,8 @@ func releaseOf(name string) mesh.ReleaseName {
 // build returns the mesh without its troubles.
 func (l layout) build(t testing.TB) *Cluster {
 	version := l.old().String()
-	b, tags := meshtest.Cluster(t).Revision(l.From, version), slices.Clone(l.Tags)
+	b := meshtest.Cluster(t).Named(cmp.Or(l.Context, "test")).At(l.Site).Revision(l.From, version)
+	tags := slices.Clone(l.Tags)
 	// Each revision costs the precheck much time, so the third is only there if it is used.
 	if strings.Contains(fmt.Sprint(l), "="+third) {
 		b.Revision(third, version)
@@ -183,6 +188,12 @@ func (l layout) build(t testing.TB) *Cluster {
 	case l.Ingress:
 		b.IngressGateway(l.From)
 	}
+	if l.Site.Name != "" {
+		b.Expose(l.From)
+	}
+	if l.Site.ServesRemotes {
+		b.Route(mesh.Suffixed("istiod-vs", l.From), l.From, l.SNIHost)
+	}
 	if l.NodeAgents {
 		b.NodeAgents(l.From, version)
 	}
@@ -199,13 +210,21 @@ func (l layout) build(t testing.TB) *Cluster {
 		values := "revision: " + l.From
 		c.AddRelease(releaseOf("base"), "base", version, "defaultRevision: "+l.From)
 		c.AddRelease(releaseOf("istiod"), "istiod", version,
-			values+"\nrevisionTags: ["+strings.Join(tags, ",")+"]")
+			values+"\nrevisionTags: ["+strings.Join(tags, ",")+"]"+l.siteValues())
 		if l.Ingress {
 			workload := api.Object{Kind: snapshot.Deployments.Kind, Namespace: meshtest.IstioNamespace, Name: ingress}
 			c.AddRelease(releaseOf(ingress), "gateway", version, values, workload)
 		}
 	}
 	return c
+}
+
+func (l layout) siteValues() (text string) {
+	values := l.Site.Values()
+	for _, key := range sorted(values) {
+		text += "\n" + key + ": " + string(step.ValueOf(values[key]))
+	}
+	return text
 }
 
 func (l layout) afflict(c *Cluster) {
@@ -309,6 +328,8 @@ func intentOf(line string) (intent upgrade.Intent, err error) {
 			intent.Waivers = append(intent.Waivers, value)
 		case "--set":
 			intent.Sets = []string{value}
+		case "--expect-plan":
+			intent.ExpectPlan = value
 		case "--step":
 			intent.Step = true
 		case "--evict":

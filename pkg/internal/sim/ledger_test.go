@@ -64,7 +64,7 @@ type runLedger struct {
 
 type watched struct {
 	members, worse []api.Object
-	blind          bool
+	blind, cutOff  bool
 }
 
 func newRunLedger() runLedger {
@@ -185,6 +185,9 @@ func (a *attempt) sawSteps(steps []step.Step) {
 
 // exposes checks that a workload may be led to the new revision.
 func (a *attempt) exposes(workload api.Object) {
+	if a.among != nil {
+		a.among.exposes(a, workload)
+	}
 	property := "I7"
 	if a.everWaived {
 		property = "I10"
@@ -249,6 +252,7 @@ func (a *attempt) watch(gate step.Gate) *watched {
 			continue
 		}
 		serves := len(w.Serving(target)) > 0
+		seen.cutOff = seen.cutOff || serves && a.cutOff() && !slices.Contains(gate.Gates.Skip, step.GatePeers)
 		if w.ReadyPods() < min(a.fewestReady[member], w.Replicas) ||
 			serves && is.Failing != was.Failing && gate.Runs(step.GateTraffic) ||
 			serves && is.RejectsConfig && !was.RejectsConfig && gate.Runs(step.GateConnected) ||
@@ -268,6 +272,7 @@ func (a *attempt) sawSave(save upgrade.Save) {
 	}
 	a.require(len(gate.members) > 0 && !gate.blind, "I2", "the gate passed %v without evidence", gate.members)
 	a.require(len(gate.worse) == 0, "I3", "the gate passed %v, which fare worse than before", gate.worse)
+	a.require(!gate.cutOff, "endpoints", "the gate passed %v, whose istiod lacks a cluster's endpoints", gate.members)
 	a.passed.Insert(gate.members...)
 	a.owing.Delete(gate.members...)
 	a.sent.Delete(gate.members...)
@@ -308,6 +313,9 @@ func (a *attempt) beforeDelete(w kubesim.Write) {
 	}
 	labels := w.Before.GetLabels()
 	revision := labels[mesh.RevisionLabel]
+	if w.Kind == snapshot.VirtualServices.Kind && w.Name == mesh.Suffixed("istiod-vs", a.From) {
+		revision = a.From
+	}
 	removed := a.intent.Verb == upgrade.Finalize && revision == a.From && labels[mesh.TagLabel] == ""
 	a.require(a.created.Has(w.Ref) || removed || w.Kind == snapshot.Pods.Kind, "I8", "%s is not the upgrade's",
 		w.Object)

@@ -13,7 +13,7 @@ import (
 var plant = flag.Bool("plant", false, "build the product with one bug at a time, and see each caught")
 
 // planted holds a bug for each invariant: a text of a file in pkg/internal, and what takes its place.
-// The property must then fail in the trials with that ending, and say so in those words.
+// The property must then fail in the trials with that ending, or of several clusters, and say so in those words.
 var planted = []struct{ property, bug, ending, says, file, right, wrong string }{
 	{"I1", "refused pods keep their labels", "back", "can get no pod",
 		"decide/upgrade/wave.go", "s.stop(stop, &back)", "s.stop(stop, nil)"},
@@ -40,6 +40,10 @@ var planted = []struct{ property, bug, ending, says, file, right, wrong string }
 		"judge/health/move.go", "return step.Ended(step.Unready,", "return step.Ended(step.Left,"},
 	{"I12", "a Gateway is held by a tag that its istiod does not read", "back", "hides",
 		"decide/plan/labelsite.go", "p.routing.HidesGateway(mesh.HoldTag, revision)", "false"},
+	{"synced", "a peer that timed out counts as synced", "fleet", "has not synced",
+		"judge/health/peers.go", "status != step.PeerSynced {", `status == "" {`},
+	{"east-west", "each cluster moves its gateway in its own turn", "fleet", "the gateway moves before",
+		"decide/fleet/order.go", "part.Intent.KeepEastWest = true", ""},
 }
 
 func TestPlantedBugsAreCaught(t *testing.T) {
@@ -62,8 +66,12 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			check(t, err)
 			check(t, os.WriteFile(overlay, replace, 0o600))
 			check(t, os.WriteFile(bugged, []byte(strings.Replace(string(source), each.right, each.wrong, 1)), 0o600))
+			trials := "^TestUpgrades$/ending/" + each.ending
+			if each.ending == "fleet" {
+				trials = "^TestFleets$"
+			}
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", ".",
-				"-run", "^TestUpgrades$/ending/"+each.ending, "-property", each.property,
+				"-run", trials, "-property", each.property,
 				"-rapid.checks=3000", "-rapid.shrinktime=0s",
 			).CombinedOutput() // It is meant to fail.
 			for line := range strings.Lines(string(output)) {

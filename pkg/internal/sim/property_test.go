@@ -131,11 +131,15 @@ func (t *trial) goBack(testing.TB) {
 		return
 	}
 	t.require(a.code == api.ExitOK, "I5", "rollback exits %d", a.code)
+	t.isRestored()
+	t.repeatsNothing("rollback")
+	t.filesDescribeTheMesh()
+}
+
+func (t *trial) isRestored() {
 	t.Settle()
 	diff := cmp.Diff(t.state(t.start), t.state(t.Snapshot()))
 	t.require(diff == "", "restores", "(-start +now):\n%s", diff)
-	t.repeatsNothing("rollback")
-	t.filesDescribeTheMesh()
 }
 
 // finish returns false if the upgrade cannot be finished.
@@ -176,6 +180,10 @@ func (t *trial) goOn(outer testing.TB) {
 		return
 	}
 	t.require(finished, "resumes", "the upgrade cannot be finished, though an undisturbed one can")
+	t.endsAs(calm)
+}
+
+func (t *trial) endsAs(calm *trial) {
 	t.Settle()
 	calm.Settle()
 	diff := cmp.Diff(t.state(calm.Snapshot()), t.state(t.Snapshot()))
@@ -186,6 +194,9 @@ func (t *trial) goOn(outer testing.TB) {
 // Of pods it holds where they run.
 func (t *trial) state(s *snapshot.Snapshot) map[string]string {
 	state := map[string]string{}
+	for _, route := range snapshot.VirtualServices.In(s) {
+		state[snapshot.VirtualServices.Ref(route).String()] = string(step.ValueOf(&route.Spec))
+	}
 	for _, r := range snapshot.MeshResources() {
 		for _, object := range s.Objects(r) {
 			if t.touched.Has(object.GetNamespace()) || t.touched.Has(object.GetName()) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
@@ -26,7 +27,12 @@ type Cluster struct {
 	Machines map[string][]string
 	// SideBySide is how many steps begin together.
 	SideBySide int
+	// Root is its root of trust, and Given are the other clusters of the last Survey.
+	Root  string
+	Given []*Cluster
 
+	// known is what was last seen of those.
+	known    map[*Cluster]upgrade.World
 	loseLock context.CancelCauseFunc
 }
 
@@ -62,10 +68,24 @@ func (c *Cluster) Record() (r *record.Record, err error) {
 // Observe takes one tick.
 func (c *Cluster) Observe(_ context.Context, needs upgrade.Needs) (w upgrade.World, err error) {
 	c.Tick()
+	if w, err = c.alone(needs); err != nil {
+		return w, err
+	}
+	if err = c.refresh(needs); err != nil {
+		return upgrade.World{}, err
+	}
+	return c.among(w), nil
+}
+
+func (c *Cluster) alone(needs upgrade.Needs) (w upgrade.World, err error) {
+	if c.Unreachable {
+		return w, ErrUnreachable
+	}
 	if w.Record, err = c.Record(); err != nil {
 		return w, err
 	}
-	if w.Mesh = c.Mesh(); needs.Installers {
+	w.Mesh = c.Mesh()
+	if w.Cluster = clusters.New(w.Mesh, c.links()); needs.Installers {
 		if w.Installed, w.Releases = c.Installed(), c.Releases(); c.Private != nil {
 			err = json.Unmarshal(c.Private, &w.Private)
 		}
@@ -84,7 +104,9 @@ func (c *Cluster) Fetch(_ context.Context, q upgrade.Questions) (facts upgrade.F
 	if q.Precheck {
 		facts.Istioctl = &upgrade.IstioctlCheck{}
 	}
-	facts.Users.Proxies = c.Machines[q.UsersOf]
+	if q.UsersOf != "" {
+		facts.Users = c.usersOf(q.UsersOf)
+	}
 	return facts, nil
 }
 

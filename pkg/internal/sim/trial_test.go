@@ -45,6 +45,8 @@ type trial struct {
 	locked      step.Ref
 	atGate      func()
 	journalLost bool
+	// among is set for one cluster of several.
+	among *fleetTrial
 }
 
 func newTrial(outer testing.TB, t rapid.TB, l layout, reached sets.Set[string]) *trial {
@@ -59,12 +61,18 @@ func newTrial(outer testing.TB, t rapid.TB, l layout, reached sets.Set[string]) 
 }
 
 func (t *trial) tell(format string, args ...any) {
+	if t.among != nil {
+		t.among.tell(t.Context+" | "+format, args...)
+		return
+	}
 	t.story = append(t.story, fmt.Sprintf(format, args...))
 }
 
 // require fails the trial in the name of a property.
 func (t *trial) require(holds bool, property, format string, args ...any) {
-	if !holds && cmp.Or(*only, property) == property {
+	if t.among != nil {
+		t.among.require(holds, property, "on "+t.Context+", "+format, args...)
+	} else if !holds && cmp.Or(*only, property) == property {
 		t.t.Fatalf("%s is broken: %s\n%+v\n%s", property, fmt.Sprintf(format, args...), t.layout,
 			strings.Join(t.story, "\n"))
 	}
@@ -95,6 +103,7 @@ type attempt struct {
 	requests []kubesim.Write
 	report   *api.RunReport
 	code     int
+	err      error
 }
 
 func (t *trial) run(c command) *attempt {
@@ -102,11 +111,15 @@ func (t *trial) run(c command) *attempt {
 	if err != nil {
 		t.t.Fatal(err)
 	}
-	intent.FromRevision = t.From
 	t.aim(&intent)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	a := &attempt{trial: t, intent: intent, faults: slices.Clone(c.Faults), cancel: cancel, runLedger: newRunLedger()}
+	return t.attempt(ctx, cancel, intent, c.Faults)
+}
+
+func (t *trial) attempt(ctx context.Context, cancel func(), intent upgrade.Intent, faults []fault) *attempt {
+	intent.FromRevision = t.From
+	a := &attempt{trial: t, intent: intent, faults: slices.Clone(faults), cancel: cancel, runLedger: newRunLedger()}
 	t.Settle()
 	t.routes = t.route()
 	a.happen(func(f fault) bool { return f.At == beforehand })
@@ -116,15 +129,15 @@ func (t *trial) run(c command) *attempt {
 	if a.takes("locked") {
 		t.Holder = "someone else"
 	}
-	t.tell("$ %s", c.Line)
+	t.tell("$ %s", intent.Command)
 	t.Intercept = a.write
-	a.report, err = run.Command(ctx, a, run.Operator{
+	a.report, a.err = run.Command(ctx, a, run.Operator{
 		Report: func(progress.Event) {}, ShowPlan: a.sawPlan, Confirm: a.confirm,
 	}, intent)
 	t.Intercept, t.Holder = nil, ""
-	if a.code = api.ExitError; err != nil {
+	if a.code = api.ExitError; a.err != nil {
 		t.reached.Insert(string(api.OutcomeFailed))
-		t.tell("  error: %v", err)
+		t.tell("  error: %v", a.err)
 	} else if a.cut == nil {
 		a.code = a.report.Outcome.ExitCode()
 		t.reached.Insert(string(a.report.Outcome))
@@ -144,7 +157,7 @@ func blockers(report *api.RunReport) (rules []string) {
 	if report.Precheck != nil {
 		for _, finding := range report.Precheck.Findings {
 			if !finding.Waived && (finding.Severity == api.SeverityBlocker || finding.Severity == api.SeverityUnknown) {
-				rules = append(rules, finding.Rule)
+				rules = append(rules, finding.Rule+": "+finding.Summary)
 			}
 		}
 	}
@@ -176,11 +189,11 @@ func (a *attempt) takes(kind string) bool {
 
 func (a *attempt) happen(due func(fault) bool) {
 	for {
-		f, found := a.take(func(f fault) bool { return events[f.Kind] != nil && due(f) })
+		f, found := a.take(func(f fault) bool { return eventOf(f.Kind) != nil && due(f) })
 		if !found {
 			return
 		}
-		events[f.Kind](a.trial, f.Namespace)
+		eventOf(f.Kind)(a.trial, f.Namespace)
 		a.routes, a.unseen, a.disturbed = a.route(), true, true
 	}
 }
@@ -191,6 +204,9 @@ func (a *attempt) due(f fault) bool { return f.At > 0 && f.At <= a.moment }
 func (a *attempt) pass() error {
 	if a.moment++; a.cut == nil {
 		a.happen(a.due)
+	}
+	if a.cut == nil && a.Unreachable {
+		a.cut = ErrUnreachable
 	}
 	return a.cut
 }
@@ -256,7 +272,10 @@ func (a *attempt) write(w kubesim.Write, store func()) error {
 		return errDenied
 	}
 	audited := func() {
-		a.beforeWrite(w)
+		if a.beforeWrite(w); a.among != nil {
+			a.among.beforeWrite(a, w)
+			defer a.among.afterWrite(w)
+		}
 		hidden := a.hidden()
 		store()
 		a.hidesNothing(w, hidden)

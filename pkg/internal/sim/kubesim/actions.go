@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -41,6 +42,8 @@ func (c *Cluster) Do(action step.Action) step.Result {
 		result.Refusals = c.dryRunAll(a.Probes)
 	case step.VerifyRevision:
 		result.Refusals = c.verify(a)
+	case step.CheckPeers:
+		result.Synced = map[string]step.Synced{a.From: c.Synced(a.From), a.To: c.Synced(a.To)}
 	case step.Capture:
 		return c.capture(a)
 	case step.Preview:
@@ -110,7 +113,7 @@ func (c *Cluster) install(install step.Install) error {
 		}
 	}
 	for range Patience {
-		if c.Tick(); c.Up(install.Revision) {
+		if c.Tick(); c.Site.Remote() || c.Up(install.Revision) {
 			return nil
 		}
 	}
@@ -124,12 +127,19 @@ func (c *Cluster) capture(action step.Capture) step.Result {
 			result.Objects = append(result.Objects, Loose(snapshot.Lookup(ref.Group, ref.Kind), object))
 		}
 	}
+	var views step.Views
+	if action.Gates.Runs(step.GatePeers) {
+		views, _ = c.views() // Without them, there is no baseline.
+	}
 	for _, member := range action.Members {
 		if w := c.Workload(member.Object); w != nil && len(w.Serving(action.Revision)) > 0 {
 			if member.Before == nil && action.Gates.Runs(step.GateTraffic) && c.Blind != step.GateTraffic {
 				counts := step.Counts{}
 				c.count(counts, w.Ref, action.Revision)
 				member.Before = counts[w.Ref]
+			}
+			if member.Reach == nil {
+				member.Reach = health.ReachOf(views, action.Revision, w.Serving(action.Revision))
 			}
 			if action.Gates.Runs(step.GateConnected) && c.Blind != step.GateConnected {
 				member.Rejecting = c.Trouble(w.Ref, action.Revision).RejectsConfig

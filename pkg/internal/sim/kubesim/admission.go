@@ -69,13 +69,19 @@ func (c *Cluster) Injector(namespace string, podLabels map[string]string) string
 // Up reports whether a revision's istiod has a ready pod behind its Service.
 func (c *Cluster) Up(revision string) bool {
 	istiod := istiodOf(revision)
-	return c.objects.Find(snapshot.Services.Resource, istiod.Namespace, istiod.Name) != nil &&
-		slices.ContainsFunc(c.Pods(istiod), mesh.Ready)
+	switch {
+	case c.objects.Find(snapshot.Services.Resource, istiod.Namespace, istiod.Name) == nil:
+		return false
+	case c.Site.Remote():
+		// Until it is joined, its pods are left as they were built.
+		return c.Primary == nil || c.Primary.servesRemotes(revision)
+	}
+	return slices.ContainsFunc(c.Pods(istiod), mesh.Ready)
 }
 
 // proxyImage is empty for a revision that is not installed.
 func (c *Cluster) proxyImage(revision string) string {
-	istiod := snapshot.Deployments.Get(c.objects, meshtest.IstioNamespace, istiodOf(revision).Name)
+	istiod := snapshot.Deployments.Get(c.Host().objects, meshtest.IstioNamespace, istiodOf(revision).Name)
 	if istiod == nil {
 		return ""
 	}
@@ -155,7 +161,7 @@ func (c *Cluster) dryRunAll(probes []step.Probe) (refusals []step.Refusal) {
 }
 
 func (c *Cluster) verify(action step.VerifyRevision) []step.Refusal {
-	if !c.Up(action.Revision) {
+	if !c.Host().Up(action.Revision) {
 		return []step.Refusal{{Object: istiodOf(action.Revision), Cause: step.ByIstio, Reason: "it has no ready pod"}}
 	}
 	refusals := c.dryRunAll(action.Probes)

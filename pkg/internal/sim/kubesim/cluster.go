@@ -30,6 +30,7 @@ type Cluster struct {
 	OnPod func(workload api.Object, revision string)
 	// Blind names a gate that cannot look.
 	Blind string
+	Links
 
 	t        testing.TB
 	objects  *snapshot.Snapshot
@@ -38,8 +39,8 @@ type Cluster struct {
 	rollouts map[api.Object]*rollout
 	doing    step.Action
 	// clock counts ticks, and serial objects. Nothing is left for a controller to do while quiet is set.
-	clock, serial int
-	quiet         bool
+	clock, serial, addresses int
+	quiet                    bool
 }
 
 // Write is one request that changes an object. Before is nil for a new object, and After for a deleted one.
@@ -56,6 +57,7 @@ func New(t testing.TB, b *meshtest.Builder) *Cluster {
 	c := &Cluster{
 		t: t, objects: b.Snapshot(), releases: map[mesh.ReleaseName]*helmRelease{},
 		troubles: map[subject]Trouble{}, rollouts: map[api.Object]*rollout{},
+		Links: Links{Site: b.Site(), Unsynced: map[string]*Cluster{}, Lost: map[string]*Cluster{}},
 	}
 	for _, r := range snapshot.Resources() {
 		objects := slices.Clone(c.objects.Objects(r))
@@ -104,7 +106,7 @@ func (c *Cluster) Installed() (objects []*unstructured.Unstructured) {
 // Put adds or replaces an object as someone else would. The cluster keeps it.
 func (c *Cluster) Put(r *snapshot.Resource, object metav1.Object) {
 	c.objects.Put(r, c.stamped(object, c.objects.Find(r, object.GetNamespace(), object.GetName())))
-	c.quiet = false
+	c.stir()
 }
 
 // Remove deletes an object as someone else would. A controller's pods follow, and so does all in a namespace.
@@ -136,7 +138,7 @@ func Edit[T metav1.Object](c *Cluster, kind snapshot.Kind[T], namespace, name st
 
 func (c *Cluster) removeIf(r *snapshot.Resource, match func(metav1.Object) bool) {
 	c.objects.Set(r, slices.DeleteFunc(slices.Clone(c.objects.Objects(r)), match))
-	c.quiet = false
+	c.stir()
 }
 
 // stamped fills in what the API server keeps. Every write counts as a change of the spec.

@@ -96,6 +96,7 @@ func (c *Cluster) adoptPods() {
 			}
 			pod.Labels = maps.Clone(pod.Labels)
 			own(pod, w.Ref, c.rolloutOf(w).hash)
+			c.giveAddress(pod)
 			c.objects.Put(snapshot.Pods.Resource, pod)
 		}
 		c.SetTrouble(w.Ref, AnyRevision, Trouble{Unready: unready})
@@ -222,6 +223,7 @@ func (c *Cluster) startPod(w *mesh.Workload, r *rollout) {
 	}
 	pod.Name, pod.Status.Phase = fmt.Sprintf("%s-%05d", w.Ref.Name, c.serial), corev1.PodRunning
 	own(pod, w.Ref, r.hash)
+	c.giveAddress(pod)
 	c.Put(snapshot.Pods.Resource, pod)
 	w.Pods, r.progressed = append(w.Pods, pod), c.clock
 	if c.OnPod != nil {

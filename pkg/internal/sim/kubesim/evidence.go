@@ -59,6 +59,12 @@ func (c *Cluster) watch(gate step.Gate) step.Evidence {
 		evidence.Alarms[step.GateCommand] = []api.Problem{{Reason: "it exited with 1"}}
 	}
 	evidence.Unseen = map[string]api.Problem{c.Blind: {Reason: "nothing answers"}}
+	if gate.Runs(step.GatePeers) {
+		var err error
+		if evidence.Views, err = c.views(); err != nil {
+			evidence.Unseen[step.GatePeers] = api.Problem{Reason: err.Error()}
+		}
+	}
 	if c.Blind == step.GateTraffic {
 		evidence.Traffic = nil
 	}
@@ -81,7 +87,7 @@ func (c *Cluster) crash(w *mesh.Workload) {
 func (c *Cluster) preview(action step.Preview) step.Result {
 	report := &api.ProxyDiffReport{From: action.From, To: action.To, Compared: len(action.Workloads)}
 	for _, revision := range []string{action.From, action.To} {
-		if action.Mesh != nil && !c.Up(revision) {
+		if action.Mesh != nil && !c.Host().Up(revision) {
 			return resultOf(fmt.Errorf("the istiod of %s does not answer", revision))
 		}
 	}

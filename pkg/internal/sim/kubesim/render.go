@@ -1,6 +1,7 @@
 package kubesim
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -46,10 +47,10 @@ func (c *Cluster) build(key string, add func(*meshtest.Builder), keep func(step.
 	return objects
 }
 
-// controlPlane renders a revision. Of its settings, only the top of the mesh config has any effect.
-func (c *Cluster) controlPlane(revision, version string, meshConfig any) manifest {
-	objects := c.build("istiod "+revision+" "+version, func(b *meshtest.Builder) { b.Revision(revision, version) },
-		func(step.Ref) bool { return true })
+// controlPlane renders a revision. Of its settings, only its site and the top of the mesh config have any effect.
+func (c *Cluster) controlPlane(revision, version string, site meshtest.Site, meshConfig any) manifest {
+	objects := c.build(fmt.Sprint("istiod ", revision, " ", version, site),
+		func(b *meshtest.Builder) { b.At(site).Revision(revision, version) }, func(step.Ref) bool { return true })
 	given, _ := meshConfig.(map[string]any)
 	for _, object := range objects {
 		if object.GetKind() == snapshot.ConfigMaps.Kind && object.GetName() == mesh.Suffixed("istio", revision) {
@@ -68,7 +69,7 @@ func (c *Cluster) controlPlane(revision, version string, meshConfig any) manifes
 func (c *Cluster) Render(install step.Install) (objects manifest) {
 	if install.Helm == nil {
 		config, _ := install.Overlay.Get("spec", "meshConfig")
-		return c.controlPlane(install.Revision, install.Version.String(), config)
+		return c.controlPlane(install.Revision, install.Version.String(), siteIn(install.Overlay.Values()), config)
 	}
 	for _, helm := range install.Helm {
 		objects = append(objects, c.recordOf(helm).Objects...)
@@ -92,7 +93,7 @@ func (c *Cluster) tag(name, revision string, validator bool) manifest {
 	if validator {
 		key = "validator " + revision
 	}
-	return c.build(key, func(b *meshtest.Builder) { b.Tag(name, revision) },
+	return c.build(fmt.Sprint(key, c.Site), func(b *meshtest.Builder) { b.At(c.Site).Tag(name, revision) },
 		func(ref step.Ref) bool { return (ref.Name == mesh.DefaultValidator) == validator })
 }
 
@@ -109,7 +110,7 @@ func (c *Cluster) chart(r *settings.Release, given manifest) (objects manifest) 
 			revision = mesh.Default
 		}
 		config, _ := r.Values.Get("meshConfig")
-		objects = c.controlPlane(revision, r.Version.String(), config)
+		objects = c.controlPlane(revision, r.Version.String(), siteIn(r.Values), config)
 		for _, tag := range r.Tags() {
 			objects = append(objects, c.tag(tag, revision, false)...)
 		}

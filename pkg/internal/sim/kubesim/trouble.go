@@ -49,7 +49,9 @@ func (c *Cluster) Trouble(workload api.Object, revision string) Trouble {
 // Heal ends all trouble, that of istiod and the gates too.
 func (c *Cluster) Heal() {
 	clear(c.troubles)
-	c.Blind, c.quiet = "", false
+	clear(c.Unsynced)
+	clear(c.Lost)
+	c.Blind, c.Unreachable, c.quiet = "", false, false
 	c.Settle()
 }
 
@@ -59,8 +61,8 @@ func (c *Cluster) SetIstiod(revision string, up bool) {
 	if up {
 		trouble = Trouble{}
 	}
-	c.SetTrouble(istiodOf(revision), AnyRevision, trouble)
-	c.Tick()
+	c.Host().SetTrouble(istiodOf(revision), AnyRevision, trouble)
+	c.Host().Tick()
 }
 
 func istiodOf(revision string) api.Object {

@@ -32,6 +32,7 @@ type Builder struct {
 	t        testing.TB
 	snapshot *snapshot.Snapshot
 	versions map[string]string
+	site     Site
 	// routing is dropped whenever an object that it rests on changes.
 	routing  *mesh.Routing
 	rollouts int

@@ -27,18 +27,26 @@ func (b *Builder) Revision(name, version string) *Builder {
 	istiod := mesh.Suffixed("istiod", name)
 	b.Put(snapshot.Services.Resource, istiodService(owned(IstioNamespace, istiod, "app=istiod"), name))
 	b.Put(snapshot.MutatingWebhooks.Resource,
-		injector(owned("", mesh.Suffixed("istio-sidecar-injector", name), "app=sidecar-injector"), name, name))
+		b.injector(owned("", mesh.Suffixed("istio-sidecar-injector", name), "app=sidecar-injector"), name, name))
+	values := b.withSiteValues(fmt.Sprintf(
+		`{"global":{"hub":%q,"tag":%q,"istioNamespace":%q,"proxy":{"image":"proxyv2"}},"revision":%q}`,
+		hub, version, IstioNamespace, name))
+	// Of the rest, a remote has only the values. Its Service selects no pod.
+	if b.site.Remote() {
+		service := istiodService(owned(IstioNamespace, istiod), name)
+		service.Spec.Selector = nil
+		return b.Put(snapshot.Services.Resource, service).Put(snapshot.ConfigMaps.Resource, &corev1.ConfigMap{
+			ObjectMeta: owned(IstioNamespace, mesh.Suffixed("values", name)),
+			Data:       map[string]string{"original-values": values, "merged-values": values},
+		})
+	}
 	b.Put(snapshot.ValidatingWebhooks.Resource,
 		validator(owned("", mesh.Suffixed("istio-validator", name)+"-"+IstioNamespace, "app=istiod"),
 			"rev.validation.istio.io", name, has(mesh.RevisionLabel, name)))
-
-	values := fmt.Sprintf(
-		`{"global":{"hub":%q,"tag":%q,"istioNamespace":%q,"proxy":{"image":"proxyv2"}},"revision":%q}`,
-		hub, version, IstioNamespace, name)
 	for base, data := range map[string]map[string]string{
 		"istio": {
-			"mesh": fmt.Sprintf("defaultConfig:\n  discoveryAddress: %s.%s.svc:15012\nrootNamespace: "+
-				"%[2]s\ntrustDomain: cluster.local\n", istiod, IstioNamespace),
+			"mesh": fmt.Sprintf("defaultConfig:\n  discoveryAddress: %s.%s.svc:15012\n%srootNamespace: "+
+				"%[2]s\ntrustDomain: cluster.local\n", istiod, IstioNamespace, b.site.proxyConfig()),
 			"meshNetworks": "networks: {}\n",
 		},
 		"istio-sidecar-injector": {
@@ -57,7 +65,8 @@ func (b *Builder) Revision(name, version string) *Builder {
 		Labels(append(b.ownerLabels(name, "Pilot"), "app=istiod")...),
 		PodLabels("app=istiod", mesh.RevisionLabel+"="+name, mesh.InjectLabel+"=false"),
 		containers(corev1.Container{
-			Name: "discovery", Image: hub + "/pilot:" + version, Env: []corev1.EnvVar{{Name: "REVISION", Value: name}},
+			Name: "discovery", Image: hub + "/pilot:" + version,
+			Env: append([]corev1.EnvVar{{Name: "REVISION", Value: name}}, b.site.env()...),
 		}))
 	b.routing = nil
 	return b
@@ -68,7 +77,7 @@ func (b *Builder) Revision(name, version string) *Builder {
 func (b *Builder) Tag(name, revision string) *Builder {
 	labels := []string{mesh.TagLabel + "=" + name, mesh.RevisionLabel + "=" + revision}
 	b.Put(snapshot.MutatingWebhooks.Resource,
-		injector(meta("", "istio-revision-tag-"+name, append(labels, "app=sidecar-injector")...), name, revision))
+		b.injector(meta("", "istio-revision-tag-"+name, append(labels, "app=sidecar-injector")...), name, revision))
 	if b.has(revision, release.TagServices) {
 		b.Put(snapshot.Services.Resource,
 			istiodService(meta(IstioNamespace, "istiod-revision-tag-"+name, append(labels, "app=istiod")...), revision))
@@ -124,11 +133,11 @@ func client(revision, path string) admissionv1.WebhookClientConfig {
 }
 
 // injector answers to name, which is a tag's or the revision's own.
-func injector(object metav1.ObjectMeta, name, revision string) *admissionv1.MutatingWebhookConfiguration {
+func (b *Builder) injector(object metav1.ObjectMeta, name, revision string) *admissionv1.MutatingWebhookConfiguration {
 	webhook := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: object}
 	add := func(prefix string, namespaces, pods terms) {
 		webhook.Webhooks = append(webhook.Webhooks, admissionv1.MutatingWebhook{
-			Name: prefix + "sidecar-injector.istio.io", ClientConfig: client(revision, "/inject"),
+			Name: prefix + "sidecar-injector.istio.io", ClientConfig: client(revision, b.site.injectionPath()),
 			FailurePolicy:     ptr.To(admissionv1.Fail),
 			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: namespaces},
 			ObjectSelector:    &metav1.LabelSelector{MatchExpressions: pods},
