@@ -22,7 +22,8 @@ func (a *cli) bindContexts(root *cobra.Command, commands ...string) {
 	for _, cmd := range root.Commands() {
 		if slices.Contains(commands, cmd.Name()) {
 			cmd.Flags().StringSliceVar(&a.contexts, "contexts", nil,
-				"Clusters to act on, in this order; "+app.ContextWord+" in -f, --checkout or --prometheus stands for each")
+				"Clusters to act on, in this order; "+app.ContextWord+
+					" in -f, --checkout or --prometheus stands for each")
 		}
 	}
 }
@@ -50,7 +51,8 @@ func (a *cli) settleContexts(cmd *cobra.Command) error {
 		return fmt.Errorf("--contexts takes %d at most; split the run, keeping each mesh together", maxContexts)
 	case len(slices.Compact(sorted)) < len(a.contexts):
 		return errors.New("--contexts names a context twice; name each once")
-	case len(a.contexts) > 1 && checkout != nil && checkout.Changed && !strings.Contains(checkout.Value.String(), app.ContextWord):
+	case len(a.contexts) > 1 && checkout != nil && checkout.Changed &&
+		!strings.Contains(checkout.Value.String(), app.ContextWord):
 		return errors.New("with several contexts, --checkout needs a folder for each, as in --checkout clusters/" +
 			app.ContextWord)
 	}
@@ -76,9 +78,10 @@ func (a *cli) fleet() (fleet app.Fleet, err error) {
 		flags := genericclioptions.NewConfigFlags(true)
 		k := a.kube
 		flags.Context, flags.KubeConfig, flags.CacheDir, flags.Namespace = &name, k.KubeConfig, k.CacheDir, k.Namespace
-		flags.AuthInfoName, flags.BearerToken, flags.CertFile, flags.KeyFile = k.AuthInfoName, k.BearerToken, k.CertFile, k.KeyFile
-		flags.Impersonate, flags.ImpersonateUID, flags.ImpersonateGroup = k.Impersonate, k.ImpersonateUID, k.ImpersonateGroup
-		flags.ImpersonateUserExtra = k.ImpersonateUserExtra
+		flags.AuthInfoName, flags.BearerToken = k.AuthInfoName, k.BearerToken
+		flags.CertFile, flags.KeyFile = k.CertFile, k.KeyFile
+		flags.Impersonate, flags.ImpersonateUID = k.Impersonate, k.ImpersonateUID
+		flags.ImpersonateGroup, flags.ImpersonateUserExtra = k.ImpersonateGroup, k.ImpersonateUserExtra
 		flags.Insecure, flags.CAFile, flags.TLSServerName = k.Insecure, k.CAFile, k.TLSServerName
 		flags.Timeout, flags.DisableCompression = k.Timeout, k.DisableCompression
 		client, err := kube.Connect(flags, buildVersion())

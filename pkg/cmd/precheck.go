@@ -91,7 +91,9 @@ func (a *cli) asksOnlyForAdvice(cmd *cobra.Command) bool {
 	return !slices.ContainsFunc(judging, cmd.Flags().Changed) && a.output != "junit" && a.output != "sarif"
 }
 
-func precheckRequest(a *cli, flags *targetFlags, offline *offlineFlags, programs live.Options) (c app.Command, err error) {
+func precheckRequest(
+	a *cli, flags *targetFlags, offline *offlineFlags, programs live.Options,
+) (c app.Command, err error) {
 	if err := offline.check(flags.files, flags.waiveFiles); err != nil {
 		return c, err
 	}
@@ -129,5 +131,6 @@ func (a *cli) runPrecheck(
 		return nil, err
 	}
 	c.IO.IstioNamespace = a.istioNamespace
-	return app.PrecheckFiles(cmd.Context(), &live.Driver{Options: c.IO, Report: a.printer.Event}, contents, c.Target, overlays)
+	driver := &live.Driver{Options: c.IO, Report: a.printer.Event}
+	return app.PrecheckFiles(cmd.Context(), driver, contents, c.Target, overlays)
 }

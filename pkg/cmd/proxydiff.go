@@ -64,7 +64,8 @@ With --to nothing need be installed: both versions of istiod run on this machine
 			}
 			f.workloads.Revision, f.workloads.FromRevision = command.Revision, command.FromRevision
 			options := app.DiffOptions{
-				Options: f.preview, Waivers: command.Waivers, FailOn: api.Risk(f.failOn), Diffs: a.output == string(report.Diff),
+				Options: f.preview, Waivers: command.Waivers, FailOn: api.Risk(f.failOn),
+				Diffs: a.output == string(report.Diff),
 			}
 			if a.contexts != nil {
 				return a.onFleet("", func(fleet app.Fleet) (*api.ClustersReport, error) {
@@ -130,7 +131,8 @@ func (f *proxyDiffFlags) check(flags *pflag.FlagSet, args []string, fromFile set
 }
 
 func (a *cli) proxyDiffOfSeveral(
-	ctx context.Context, fleet app.Fleet, f *proxyDiffFlags, args []string, command app.Command, options app.DiffOptions,
+	ctx context.Context, fleet app.Fleet, f *proxyDiffFlags, args []string, command app.Command,
+	options app.DiffOptions,
 ) (*api.ClustersReport, error) {
 	switch {
 	case len(args) == 2:
@@ -142,7 +144,8 @@ func (a *cli) proxyDiffOfSeveral(
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Twin(ctx, command, app.TwinRequest{Workloads: f.workloads, Tools: tools, Istioctl: f.twin.istioctl}, options)
+	request := app.TwinRequest{Workloads: f.workloads, Tools: tools, Istioctl: f.twin.istioctl}
+	return fleet.Twin(ctx, command, request, options)
 }
 
 func (a *cli) proxyDiff(

@@ -58,7 +58,8 @@ func PrecheckFiles(
 		return nil, refusal
 	}
 	report := precheck.Join(reports, contents.Files, waivers, extra...)
-	if contents.Variants[0].Snapshot.Manifests || precheck.Broken(report) != nil || report.Verdict == api.VerdictBlocked {
+	if contents.Variants[0].Snapshot.Manifests || precheck.Broken(report) != nil ||
+		report.Verdict == api.VerdictBlocked {
 		report.Preview = ""
 	}
 	switch {

@@ -34,7 +34,9 @@ type look struct {
 }
 
 // observe reads the cluster, unless its fleet just has.
-func (s *Session) observe(ctx context.Context, options live.Options, needs upgrade.Needs) (*live.Driver, upgrade.World, error) {
+func (s *Session) observe(
+	ctx context.Context, options live.Options, needs upgrade.Needs,
+) (*live.Driver, upgrade.World, error) {
 	if seen := s.surveyed; seen != nil {
 		s.surveyed, options.IstioNamespace = nil, seen.driver.IstioNamespace
 		seen.driver.Options = options
@@ -79,7 +81,9 @@ func (f Fleet) survey(ctx context.Context, needs upgrade.Needs, command Command)
 		seen.world = seen.driver.Join(seen.world, others)
 		related := slices.Concat(seen.world.Place.Peers, seen.world.Place.Strangers)
 		s.peers = slices.DeleteFunc(slices.Clone(others), func(peer live.Peer) bool {
-			return !slices.ContainsFunc(related, func(c clusters.Cluster) bool { return c.Context() == peer.Cluster.Name })
+			return !slices.ContainsFunc(related, func(c clusters.Cluster) bool {
+				return c.Context() == peer.Cluster.Name
+			})
 		})
 		s.surveyed, given[i].World = &seen, seen.world
 	}
@@ -108,7 +112,8 @@ func (f Fleet) read(
 		})
 	}
 	readers.Wait()
-	if !slices.ContainsFunc(report.Clusters, func(r api.ClusterResult) bool { return r.State != api.ClusterNotConcerned }) {
+	concerned := func(r api.ClusterResult) bool { return r.State != api.ClusterNotConcerned }
+	if !slices.ContainsFunc(report.Clusters, concerned) {
 		return nil, fmt.Errorf("on every cluster, as on %s: %s", report.Clusters[0].Context, report.Clusters[0].Reason)
 	}
 	fleet.Conclude(report, hindmostNext(report, given))

@@ -77,7 +77,8 @@ func (d *Driver) readLinks(ctx context.Context) (links clusters.Links) {
 		return links
 	}
 	// Unread roots tell no two clusters apart.
-	roots, err := d.Cluster.Kube.CoreV1().ConfigMaps(d.IstioNamespace).Get(ctx, "istio-ca-root-cert", metav1.GetOptions{})
+	roots, err := d.Cluster.Kube.CoreV1().ConfigMaps(d.IstioNamespace).
+		Get(ctx, "istio-ca-root-cert", metav1.GetOptions{})
 	if err == nil {
 		links.Roots = clusters.Fingerprints([]byte(roots.Data["root-cert.pem"]))
 	}

@@ -96,7 +96,8 @@ func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err 
 			result.State, result.Run, result.Reason = api.ClusterNotBegun, nil, "it passed its check"
 		} else if result.Run.Phase != api.PhaseFinalized && c.intent.Verb == upgrade.Promote &&
 			!c.Given[check.Cluster].World.Current().Active() {
-			next = "begin with canary --to " + result.Run.To + "; then give this promote --expect-plan " + c.report.PlanDigest
+			next = "begin with canary --to " + result.Run.To + "; then give this promote --expect-plan " +
+				c.report.PlanDigest
 		}
 	}
 	fleet.Conclude(c.report, next)
@@ -108,7 +109,8 @@ func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err 
 		return false, c.rescue(ctx)
 	case expected != c.report.PlanDigest:
 		c.report.ExitCode, c.report.Next = api.ExitBlocked, "review it anew with --dry-run and without --expect-plan"
-		c.report.Summary = fmt.Sprintf("The plan of these clusters is %s, and not the expected %s. Nothing was changed.",
+		c.report.Summary = fmt.Sprintf(
+			"The plan of these clusters is %s, and not the expected %s. Nothing was changed.",
 			c.report.PlanDigest, expected)
 	default:
 		return !c.intent.DryRun, nil

@@ -175,7 +175,8 @@ func (s *soak) verdict(evidence step.Evidence) (api.GateCheck, api.Outcome) {
 
 // askPeers waits for the end of the soak, as each answer holds every endpoint of the mesh.
 func (s *soak) askPeers(ctx context.Context, evidence *step.Evidence) {
-	if _, outcome := s.verdict(*evidence); outcome == api.OutcomeGateFailed || s.Span == nil || !s.gate.Runs(step.GatePeers) {
+	if _, outcome := s.verdict(*evidence); outcome == api.OutcomeGateFailed || s.Span == nil ||
+		!s.gate.Runs(step.GatePeers) {
 		return
 	}
 	var err error

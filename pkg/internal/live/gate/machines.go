@@ -50,7 +50,8 @@ func Machines(ctx context.Context, c *kube.Client, m *mesh.Mesh) (proxies []clus
 	}
 	err = cmp.Or(replicas.Wait(), lookups.Wait())
 	slices.SortFunc(proxies, func(a, b clusters.Proxy) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Revision, b.Revision))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Revision, b.Revision))
 	})
 	return proxies, err
 }
@@ -84,8 +85,9 @@ func describe(ctx context.Context, c *kube.Client, istiod *corev1.Pod, proxy clu
 	if _, err := c.Kube.CoreV1().Pods(proxy.Namespace).Get(ctx, proxy.Name, metav1.GetOptions{}); err == nil {
 		return proxy, false
 	}
+	page := "adsz?proxyID=" + url.QueryEscape(proxy.Name+"."+proxy.Namespace)
 	// Without an answer, it is listed by its name alone.
-	ads, _ := debug[adsClients](ctx, c, istiod, "adsz?proxyID="+url.QueryEscape(proxy.Name+"."+proxy.Namespace), "proxy")
+	ads, _ := debug[adsClients](ctx, c, istiod, page, "proxy")
 	if len(ads.Clients) == 1 {
 		metadata := ads.Clients[0].Metadata
 		proxy.Addresses = strings.FieldsFunc(metadata.Addresses, func(r rune) bool { return r == ',' })

@@ -84,7 +84,8 @@ func Synced(ctx context.Context, c *kube.Client, namespace, revision string) ste
 func (s *Span) views(ctx context.Context) (step.Views, error) {
 	views := step.Views{Own: s.Own, Host: s.Host, NotGiven: s.NotGiven}
 	for _, site := range s.Sites {
-		pods, err := site.Cluster.Kube.CoreV1().Pods(site.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=istiod"})
+		pods, err := site.Cluster.Kube.CoreV1().Pods(site.Namespace).
+			List(ctx, metav1.ListOptions{LabelSelector: "app=istiod"})
 		if err != nil {
 			return step.Views{}, fmt.Errorf("on cluster %s: %w", site.Cluster.Name, err)
 		}

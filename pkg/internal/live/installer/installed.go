@@ -66,7 +66,8 @@ func Installed(
 		unstructured.RemoveNestedField(secret.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	}
 	return ofMesh(slices.DeleteFunc(append(objects, secrets...), func(object *unstructured.Unstructured) bool {
-		return (object.GetKind() == "Pod" || object.GetKind() == "EndpointSlice") && metav1.GetControllerOf(object) != nil
+		return (object.GetKind() == "Pod" || object.GetKind() == "EndpointSlice") &&
+			metav1.GetControllerOf(object) != nil
 	}), istioNamespace), nil
 }
 

@@ -68,7 +68,9 @@ func connect(
 ) (*istiod, error) {
 	d := &istiod{Revision: revision, cluster: host, pods: revision.ReadyPods()}
 	if revision.Remote() {
-		return nil, &Error{"the istiod of " + revision.Name + " runs in another cluster", "name that one too, with --contexts"}
+		return nil, &Error{
+			"the istiod of " + revision.Name + " runs in another cluster", "name that one too, with --contexts",
+		}
 	} else if len(d.pods) == 0 {
 		return nil, &Error{revision.Ref().String() + " has no ready pod", "wait until it has one"}
 	}

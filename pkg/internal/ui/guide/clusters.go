@@ -46,7 +46,8 @@ func (g *Guide) readStatus(ctx context.Context) (err error) {
 	var names []string
 	for _, c := range all.Clusters {
 		if c.Status == nil {
-			return errors.New(c.Reason + "\nThe guide needs every cluster; rollback --contexts goes back on the others.")
+			return errors.New(c.Reason +
+				"\nThe guide needs every cluster; rollback --contexts goes back on the others.")
 		}
 		statuses, names = append(statuses, c.Status), append(names, c.Context)
 	}

@@ -182,7 +182,8 @@ func (g *Guide) write(
 			return g.Printer.Plan(r)
 		}
 		session.Confirm = func(ctx context.Context, _ string) (bool, error) {
-			if declined = g.offerOn(ctx, action, session.Cluster.Name, details); declined == nil && confirmAgain != nil {
+			declined = g.offerOn(ctx, action, session.Cluster.Name, details)
+			if declined == nil && confirmAgain != nil {
 				declined = confirmAgain(shown)
 			}
 			return declined == nil, declined

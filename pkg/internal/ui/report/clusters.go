@@ -114,7 +114,8 @@ func clusterRows(r *api.ClustersReport) (header []string, rows [][]string) {
 	for _, c := range r.Clusters {
 		row := append([]string{c.Context}, clusterCells(c)...)
 		if c.State != api.ClusterReported {
-			row = slices.Concat([]string{c.Context, strings.ReplaceAll(string(c.State), "-", " ")}, make([]string, len(header)-2))
+			row = slices.Concat([]string{c.Context, strings.ReplaceAll(string(c.State), "-", " ")},
+				make([]string, len(header)-2))
 			if c.ExitCode == api.ExitOK {
 				row[len(row)-1] = c.Reason
 			}
@@ -138,7 +139,9 @@ func clusterCells(c api.ClusterResult) []string {
 			counts = append(counts, count)
 		}
 		role := string(cmp.Or(c.Status.Mesh, &api.Membership{}).Role)
-		return []string{string(c.Status.Phase), role, labelled(c.Status.From+" -> ", c.Status.To, ""), strings.Join(counts, " ")}
+		return []string{
+			string(c.Status.Phase), role, labelled(c.Status.From+" -> ", c.Status.To, ""), strings.Join(counts, " "),
+		}
 	case c.Precheck != nil:
 		return []string{string(c.Precheck.Verdict), c.Precheck.From + " -> " + c.Precheck.To, tally(c.Precheck)}
 	case c.Advice != nil:

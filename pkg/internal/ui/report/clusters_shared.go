@@ -52,7 +52,9 @@ func (g *page) sharedFindings(results []api.ClusterResult) {
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b from[api.Finding]) int { return cmp.Compare(findingRank(a.item), findingRank(b.item)) })
+	slices.SortStableFunc(all, func(a, b from[api.Finding]) int {
+		return cmp.Compare(findingRank(a.item), findingRank(b.item))
+	})
 	groups := groupBy(all, func(each from[api.Finding]) [4]string {
 		f := each.item
 		return [4]string{f.Rule, string(f.Severity) + qualifiers(f), f.Summary, f.Fix}
@@ -77,7 +79,8 @@ func (g *page) sharedFindings(results []api.ClusterResult) {
 			g.route(c.Precheck.Route)
 		}
 		if c.Precheck != nil {
-			g.paragraph(escape(c.Context)+": ", strings.TrimSpace(c.Precheck.Resolved+" "+precheckRest(c.Precheck.Part)))
+			g.paragraph(escape(c.Context)+": ",
+				strings.TrimSpace(c.Precheck.Resolved+" "+precheckRest(c.Precheck.Part)))
 		}
 	}
 }
@@ -95,7 +98,9 @@ func (g *page) sharedChanges(results []api.ClusterResult, diffs bool) {
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b from[api.ProxyChange]) int { return cmp.Compare(standing(a.item), standing(b.item)) })
+	slices.SortStableFunc(all, func(a, b from[api.ProxyChange]) int {
+		return cmp.Compare(standing(a.item), standing(b.item))
+	})
 	var release []api.ProxyChange
 	for _, group := range groupBy(all, func(each from[api.ProxyChange]) [2]string {
 		return [2]string{each.item.ID, strconv.Itoa(standing(each.item))}

@@ -61,7 +61,7 @@ func membership(m *api.Membership) string {
 	if m == nil {
 		return ""
 	}
-	return "This is" + labelled(" cluster ", m.Name, "") + labelled(" on network ", m.Network, "") + ", a " + string(m.Role) +
-		labelled(" of ", m.Primary, "") + " in a mesh of several." +
+	return "This is" + labelled(" cluster ", m.Name, "") + labelled(" on network ", m.Network, "") +
+		", a " + string(m.Role) + labelled(" of ", m.Primary, "") + " in a mesh of several." +
 		labelled(" Not given with --contexts: ", strings.Join(m.NotGiven, ", "), ".")
 }

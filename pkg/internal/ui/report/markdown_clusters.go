@@ -51,7 +51,8 @@ func asOnePrecheck(r *api.ClustersReport) *api.PrecheckReport {
 		cluster := api.Object{Kind: "Cluster", Name: c.Context}
 		if c.Precheck == nil && c.ExitCode != api.ExitOK {
 			all.Findings = append(all.Findings, api.Finding{
-				Rule: "not-seen", Severity: api.SeverityUnknown, CouldBe: api.SeverityBlocker, Objects: []api.Object{cluster},
+				Rule: "not-seen", Severity: api.SeverityUnknown, CouldBe: api.SeverityBlocker,
+				Objects: []api.Object{cluster},
 				Summary: c.Reason, Fix: "See to that cluster, then check again.",
 			})
 		} else if c.Precheck != nil {
@@ -59,7 +60,8 @@ func asOnePrecheck(r *api.ClustersReport) *api.PrecheckReport {
 			all.Part = addPart(all.Part, c.Precheck.Part)
 			for _, f := range c.Precheck.Findings {
 				// CI tells its cases apart by their first object.
-				f.Summary, f.Objects = "On cluster "+c.Context+": "+f.Summary, append([]api.Object{cluster}, f.Objects...)
+				f.Summary = "On cluster " + c.Context + ": " + f.Summary
+				f.Objects = append([]api.Object{cluster}, f.Objects...)
 				all.Findings = append(all.Findings, f)
 			}
 		}
