@@ -42,6 +42,8 @@ const installerWrite = "the installer"
 type disturbance struct {
 	// program, if set, runs in place of the plugin under test.
 	program string
+	// kubeconfig, if set, is used in place of the cluster's own. Its other clusters are reached directly.
+	kubeconfig string
 	// at is called the first time that a run reaches a point, and holds up its request.
 	at func(*proxiedRun, cutPoint)
 	// answer may stand in for the API server, by returning a response or an error. write is empty for a read.
@@ -79,9 +81,12 @@ func (c *cluster) startProxied(t *testing.T, d disturbance, args ...string) *pro
 	r.server.StartTLS()
 
 	home := t.TempDir()
-	kubeconfig, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	kubeconfig, err := clientcmd.LoadFromFile(cmp.Or(d.kubeconfig, c.Kubeconfig))
 	check(t, err)
 	for _, entry := range kubeconfig.Clusters {
+		if entry.Server != c.Config.Host {
+			continue
+		}
 		entry.Server = r.server.URL
 		entry.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{
 			Type: "CERTIFICATE", Bytes: r.server.Certificate().Raw,

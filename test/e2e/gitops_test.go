@@ -60,7 +60,7 @@ func TestGitOpsPrimary(t *testing.T) {
 	step(t, "another cluster blocks finalize until it is ruled out", func(t *testing.T) {
 		kubectl(t, "create", "secret", "generic", "istio-remote-secret-far", "-n", istioNamespace)
 		kubectl(t, "label", "secret", "istio-remote-secret-far", "-n", istioNamespace, "istio/multiCluster=true")
-		c.write(t, "finalize").exits(api.ExitBlocked).says("istio-remote-secret-far")
+		c.write(t, "finalize").exits(api.ExitBlocked).says("cluster far")
 		equal(t, "control planes", c.state(t).Revisions, []string{oldRevision, c.newRevision})
 		c.write(t, "finalize", "--waive", "remote-clusters").succeeds()
 		c.wantShopOn(t, c.newRevision)
