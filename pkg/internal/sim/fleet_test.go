@@ -57,6 +57,11 @@ func (f *fleetTrial) disturb(seed int) {
 	}
 	lines := []string{"canary", "promote --evict"}
 	for _, line := range lines[:[]int{1, 2, 2, 0}[seed/2%4]] {
+		// Drawn commands seldom meet an unsynced peer while there is still something to move.
+		if first := f.given[0]; line != "canary" && seed%3 != 1 && first.Site.Name != "" {
+			f.run(fleetCommand{Line: line, Faults: map[string][]fault{first.Context: {{Kind: "peer unsynced"}}}})
+			clear(first.Host().Unsynced)
+		}
 		f.run(fleetCommand{Line: line})
 	}
 	for i := range 2 + seed/8%3 {

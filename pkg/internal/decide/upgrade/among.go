@@ -57,7 +57,8 @@ func (g *Goal) awaitPrimary(m *mesh.Mesh) *Verdict {
 		return nil
 	}
 	const xdsPort = 15012
-	primary, lacks := m.Primary, ""
+	var lacks string
+	primary := m.Primary
 	switch {
 	case primary.Revision(g.Revision) == nil:
 		lacks = "revision "

@@ -99,7 +99,7 @@ func lacksServices(before, after *step.View, views step.Views) (problems []api.P
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(before.Services)) {
 		missing := sets.List(before.Services[cluster].Difference(after.Services[cluster]))
-		if local := cluster == views.Own && cluster == views.Host; len(missing) > 0 && !local {
+		if local := cluster == views.Own && views.Own == views.Host; len(missing) > 0 && !local {
 			problems = append(problems, api.Problem{
 				Object: clusters.Ref(cluster), Fix: watchFix(after.Revision),
 				Reason: fmt.Sprintf("revision %s lacks its endpoints for %d of the services that %s has, such as %s",
