@@ -120,7 +120,7 @@ func TestOnLab(t *testing.T) {
 		must(t, err)
 		_, err = istioctl.runWith(ctx, whole, "install", "--skip-confirmation")
 		must(t, err)
-		installed, err := Installed(ctx, c, r.IstioNamespace)
+		installed, err := Installed(ctx, c, r.IstioNamespace, false)
 		must(t, err)
 		want, got := map[step.Ref]map[string]string{}, map[step.Ref]map[string]string{}
 		for _, object := range installed {
@@ -159,7 +159,7 @@ func TestOnLab(t *testing.T) {
 	t.Run("an owner in another namespace", func(t *testing.T) {
 		l.Kubectl(t, "label", "--overwrite", "--namespace=mesh", "deployment/istiod-next",
 			mesh.OwnerNamespaceLabel+"=istio-system")
-		installed, err := Installed(ctx, c, "mesh")
+		installed, err := Installed(ctx, c, "mesh", false)
 		must(t, err)
 		if !slices.ContainsFunc(installed, func(object *unstructured.Unstructured) bool {
 			return step.RefOf(object).String() == "Deployment mesh/istiod-next"
