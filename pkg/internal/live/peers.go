@@ -73,7 +73,10 @@ func (d *Driver) readLinks(ctx context.Context) (links clusters.Links) {
 	if links.Watches, err = d.Cluster.RemoteClusters(ctx, d.IstioNamespace); err != nil {
 		links = d.askLinks(ctx, err)
 	}
-	if len(links.Watches) == 0 && !d.mesh.IsRemote() {
+	// A cluster that watches none may still be watched, or be a namesake of one that is.
+	if len(links.Watches) == 0 && !slices.ContainsFunc(d.mesh.Revisions, func(r *mesh.Revision) bool {
+		return r.Identity().Name != mesh.DefaultClusterName
+	}) {
 		return links
 	}
 	// Unread roots tell no two clusters apart.
