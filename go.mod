@@ -28,6 +28,7 @@ require (
 )
 
 require (
+	github.com/go-json-experiment/json v1.27.2
 	github.com/google/go-containerregistry v0.22.1
 	golang.org/x/text v0.43.0
 	k8s.io/apiextensions-apiserver v0.37.2

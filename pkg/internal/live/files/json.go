@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,10 @@ import (
 	"strings"
 	"sync"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	json "github.com/go-json-experiment/json/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -26,6 +29,8 @@ type stream struct {
 	decoder *json.Decoder
 	// lines is how many end before the offset counted.
 	lines, counted int
+	specs          snapshot.Specs
+	scratch        []byte
 }
 
 var resourcesByKind = sync.OnceValue(func() map[schema.GroupKind][]*snapshot.Resource {
@@ -121,20 +126,21 @@ func (s *stream) array(in parent) (count int, err error) {
 
 // peek reads no further than it must. It leaves errors to the decoding that follows.
 func peek(text []byte, pastItems bool) (found api.TypeMeta, isList, empty bool) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	_, err := decoder.Token()
-	for empty = true; err == nil && (found.APIVersion == "" || found.Kind == "") && decoder.More(); empty = false {
-		var name json.Token
-		switch name, err = decoder.Token(); {
+	// It reads a buffer in place.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), json.DefaultOptionsV1())
+	_, err := decoder.ReadToken()
+	for empty = true; err == nil && (found.APIVersion == "" || found.Kind == "") && decoder.PeekKind() != '}'; empty = false {
+		var name jsontext.Token
+		switch name, err = decoder.ReadToken(); {
 		case err != nil:
-		case name == "apiVersion":
-			err = decoder.Decode(&found.APIVersion)
-		case name == "kind":
-			err = decoder.Decode(&found.Kind)
-		case name == "items" && !pastItems:
+		case name.String() == "apiVersion":
+			err = jsonv2.UnmarshalDecode(decoder, &found.APIVersion)
+		case name.String() == "kind":
+			err = jsonv2.UnmarshalDecode(decoder, &found.Kind)
+		case name.String() == "items" && !pastItems:
 			return found, true, false
 		default:
-			err = decoder.Decode(new(json.RawMessage))
+			_, err = decoder.ReadValue()
 		}
 	}
 	return found, strings.HasSuffix(found.Kind, "List") || isSnapshot(found), empty
@@ -176,7 +182,9 @@ func (s *stream) document(start int, in parent) error {
 	for i, r := range kinds {
 		object := r.New()
 		var err error
-		if i == 0 {
+		if pod, is := object.(*corev1.Pod); is && in.depth > 0 {
+			err = s.decodePod(pod)
+		} else if i == 0 {
 			err = s.decoder.Decode(object)
 		} else {
 			err = json.Unmarshal(s.text[start:s.decoder.InputOffset()], object)

@@ -47,6 +47,9 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 	if whole && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
 		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, builtInItems
 	}
+	if r == snapshot.Pods.Resource {
+		decode = new(podPages).decode
+	}
 	if r == snapshot.CRDs.Resource || r == snapshot.RemoteSecrets.Resource {
 		accept = metadataOnly
 	}

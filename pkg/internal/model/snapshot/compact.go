@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"slices"
@@ -18,6 +19,9 @@ const tokenVolume = "kube-api-access"
 type Compactor struct {
 	first   map[[sha256.Size]byte]*corev1.Pod
 	scratch []byte
+	// last is the twin of the pod before, whose first container was lastOwn.
+	last    *corev1.Pod
+	lastOwn *corev1.Container
 }
 
 // Compact changes the object in place.
@@ -51,6 +55,19 @@ func (c *Compactor) Compact(object metav1.Object) {
 
 // twinOf returns an earlier pod with the same spec, or else remembers this one.
 func (c *Compactor) twinOf(pod *corev1.Pod) *corev1.Pod {
+	if len(pod.Spec.Containers) == 0 {
+		return nil
+	}
+	// Replicas are listed in a row, and Specs has given them the same containers.
+	if own := &pod.Spec.Containers[0]; own == c.lastOwn {
+		return c.last
+	}
+	twin := c.findTwin(pod)
+	c.last, c.lastOwn = cmp.Or(twin, pod), &pod.Spec.Containers[0]
+	return twin
+}
+
+func (c *Compactor) findTwin(pod *corev1.Pod) *corev1.Pod {
 	size := pod.Spec.Size()
 	c.scratch = slices.Grow(c.scratch[:0], size)[:size]
 	if _, err := pod.Spec.MarshalToSizedBuffer(c.scratch); err != nil {
