@@ -34,17 +34,14 @@ type look struct {
 }
 
 // observe reads the cluster, unless its fleet just has.
-func (s *Session) observe(
-	ctx context.Context, options live.Options, needs upgrade.Needs,
-) (*live.Driver, upgrade.World, error) {
-	if seen := s.surveyed; seen != nil {
-		s.surveyed, options.IstioNamespace = nil, seen.driver.IstioNamespace
-		seen.driver.Options = options
-		return seen.driver, seen.world, seen.err
+func (s *Session) observe(ctx context.Context, driver *live.Driver, needs upgrade.Needs) (upgrade.World, error) {
+	seen := s.surveyed
+	if seen == nil {
+		return driver.Observe(ctx, needs)
 	}
-	driver := s.driver(options)
-	world, err := driver.Observe(ctx, needs)
-	return driver, world, err
+	s.surveyed = nil
+	driver.GoOnFrom(seen.driver)
+	return seen.world, seen.err
 }
 
 // survey reads all clusters side by side, once each, and then places each among the others.
@@ -55,7 +52,8 @@ func (f Fleet) survey(ctx context.Context, needs upgrade.Needs, command Command)
 		readers.Go(func() {
 			s.peers, s.surveyed = nil, nil
 			seen := &looks[i]
-			seen.driver, seen.world, seen.err = s.observe(ctx, live.Options{}, needs)
+			seen.driver = s.driver(live.Options{})
+			seen.world, seen.err = seen.driver.Observe(ctx, needs)
 			// A remote is judged by what its primary is to be installed with.
 			if seen.world.Mesh != nil && needs.Config && len(seen.world.Cluster.Watches) > 0 {
 				seen.world.Unread = seen.driver.ReadSettings(ctx, &seen.world)

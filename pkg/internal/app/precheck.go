@@ -15,8 +15,10 @@ import (
 func (s *Session) Precheck(
 	ctx context.Context, target upgrade.Target, programs live.Options,
 ) (*api.PrecheckReport, error) {
+	driver := s.driver(programs)
+	defer driver.CheckEarly(ctx, target)()
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
-	driver, world, err := s.observe(ctx, programs, upgrade.Needs{Config: true})
+	world, err := s.observe(ctx, driver, upgrade.Needs{Config: true})
 	if err != nil && (world.Mesh == nil ||
 		!target.To.Known() && (!apierrors.IsForbidden(err) || len(world.Mesh.Revisions) != 1)) {
 		return nil, err

@@ -57,8 +57,8 @@ func (o DiffOptions) judge(c *proxydiff.Comparison, r *record.Record, cluster st
 
 // ProxyDiff compares what two revisions would send to some workloads. It writes nothing.
 func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options DiffOptions) (Diff, error) {
-	driver, world, err := s.observe(ctx, live.Options{}, upgrade.Needs{Config: true})
-	m, current, err := upgradeIn(world, err)
+	driver := s.driver(live.Options{})
+	m, current, err := upgradeIn(s.observe(ctx, driver, upgrade.Needs{Config: true}))
 	if err != nil {
 		return Diff{}, err
 	}

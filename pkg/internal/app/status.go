@@ -14,7 +14,8 @@ import (
 // Status says where the mesh and its upgrade stand. It writes nothing to the cluster.
 func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusReport, error) {
 	folder.Dir = ForContext(folder.Dir, s.Cluster.Name)
-	driver, world, err := s.observe(ctx, live.Options{}, upgrade.Needs{Callers: true})
+	driver := s.driver(live.Options{})
+	world, err := s.observe(ctx, driver, upgrade.Needs{Callers: true})
 	if world.Mesh == nil {
 		return nil, err
 	}

@@ -53,6 +53,7 @@ type Driver struct {
 	private  *record.Private
 	lock     *journal.Lock
 	istioctl *installer.Istioctl
+	early    *earlyCheck
 	charts   string
 	helm     *installer.Helm
 	watcher  *kube.Watcher
@@ -127,6 +128,12 @@ func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.Wo
 		}
 	}
 	return w, nil
+}
+
+// GoOnFrom takes over what another driver has observed.
+func (d *Driver) GoOnFrom(other *Driver) {
+	d.IstioNamespace, d.Peers, d.mesh, d.place = other.IstioNamespace, other.Peers, other.mesh, other.place
+	d.links, d.journal, d.private = other.links, other.journal, other.private
 }
 
 // ReadSettings adds the journal's private part and Helm's releases to a world.

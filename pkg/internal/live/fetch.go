@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -46,9 +47,11 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	if len(q.Kinds) > 0 {
 		facts.Kinds, err = d.Cluster.Read(ctx, q.Kinds)
 	}
+	// It reads the whole cluster again, so the rest goes on beside it.
+	var checking sync.WaitGroup
+	var check *upgrade.IstioctlCheck
 	if q.Precheck && d.istioctl != nil && d.istioctl.Version.Has(release.PrecheckOutputFlag) {
-		facts.Istioctl = &upgrade.IstioctlCheck{}
-		facts.Istioctl.Messages, facts.Istioctl.Err = d.istioctl.Precheck(ctx, q.From, d.IstioNamespace)
+		checking.Go(func() { check = d.istioctlPrecheck(ctx, q.From) })
 	}
 	if q.Install != nil && q.Helm {
 		facts.Rendered, facts.Unrendered = d.helm.Render(ctx, *q.Install, d.IstioNamespace)
@@ -61,6 +64,8 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	if err == nil && d.mesh != nil && (q.Precheck || d.Charts != "") {
 		facts.Validation, err = d.validateMesh(ctx, q, facts.Rendered)
 	}
+	checking.Wait()
+	facts.Istioctl = check
 	return facts, cmp.Or(ctx.Err(), err)
 }
 

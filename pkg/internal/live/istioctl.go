@@ -25,7 +25,7 @@ var finding sync.Mutex
 
 // findIstioctl does without one that is not at hand, unless it is required. Then it offers to download it.
 func (d *Driver) findIstioctl(ctx context.Context, version release.Version, required bool) (err error) {
-	if d.istioctl != nil {
+	if d.istioctl = cmp.Or(d.istioctl, d.early.found(version)); d.istioctl != nil {
 		return nil
 	}
 	source := d.Istioctl

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"runtime"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
@@ -41,6 +44,9 @@ func identify(ctx context.Context, path string, want release.Version, c *kube.Cl
 	return i, nil
 }
 
+// prechecks bounds those of clusters that are read side by side, as each holds its whole cluster in memory.
+var prechecks = semaphore.NewWeighted(int64(max(4, runtime.NumCPU())))
+
 // Precheck returns the messages of istioctl's own check for an upgrade from the given version.
 func (i *Istioctl) Precheck(
 	ctx context.Context, from release.Version, istioNamespace string,
@@ -49,6 +55,10 @@ func (i *Istioctl) Precheck(
 	if from.Known() && i.Version.Has(release.PrecheckFromVersionFlag) {
 		args = append(args, fmt.Sprintf("--from-version=%d.%d", from.Major, from.Minor))
 	}
+	if err := prechecks.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer prechecks.Release(1)
 	output, runErr := i.run(ctx, nil, args...)
 	var messages []precheck.IstioctlMessage
 	err := child.DecodeFrom(output, "[", &messages)
