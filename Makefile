@@ -18,7 +18,7 @@ imports_lab    = {{range $(1)}}{{if eq . "$(MODULE)/test/lab"}}{{$$.ImportPath}}
 LAB_PACKAGES   = $(sort $(shell go list -f '$(call imports_lab,.TestImports)$(call imports_lab,.XTestImports)' ./...))
 QUICK_PACKAGES = $(filter-out $(LAB_PACKAGES),$(shell go list ./...))
 
-.PHONY: build install test test-quick test-sim test-lab test-sweep lint lab lab-prepare lab-down demo bench docs catalog
+.PHONY: build install test test-quick test-sim test-lab test-sweep lint lab lab-prepare lab-down demo bench bench-short docs catalog
 .NOTPARALLEL:
 
 build:
@@ -65,6 +65,9 @@ demo: build
 
 bench: build
 	@go run ./test/bench $(BENCHFLAGS) $(PLUGIN)
+
+bench-short: build
+	@go run ./test/bench -short $(BENCHFLAGS) $(PLUGIN)
 
 # Rewrites the pages that are generated from the code. The tests fail while one is stale.
 docs:

@@ -25,6 +25,8 @@ type bench struct {
 	// deployments is the size of the large mesh, and sample how many of them a slow peer is timed on.
 	deployments, sample int
 	rows                []row
+	// upgrading is the mesh that the last two suites share.
+	upgrading *largeMesh
 }
 
 // row compares one figure with its peer's. It meets its target if ours/peer is at most limit.
@@ -42,8 +44,8 @@ var suites = []suite{
 	{"startup", (*bench).startup},
 	{"read", (*bench).read},
 	{"contexts", (*bench).contexts},
-	{"proxy-diff", (*bench).proxyDiff},
 	{"twin", (*bench).twin},
+	{"proxy-diff", (*bench).proxyDiff},
 	{"promote", (*bench).promote},
 }
 
@@ -64,15 +66,15 @@ func run() (err error) {
 		names = append(names, s.name)
 	}
 	only := flag.String("only", strings.Join(names, ","), "suites to run")
-	flag.IntVar(&b.runs, "runs", 5, "runs of each quick command; the median counts")
-	flag.IntVar(&b.slowRuns, "slow-runs", 5, "runs of each command that takes minutes")
+	short := flag.Bool("short", false, "the same meshes and ratios, from fewer runs and with slow peers timed on a sample")
 	flag.IntVar(&b.deployments, "deployments", 1000, "Deployments and Services in the large mesh")
-	flag.IntVar(&b.sample, "sample", 0,
-		"time the one-by-one peer of proxy-diff on this many workloads and scale up; 0 for all")
 	flag.Parse()
+	if b.runs, b.slowRuns, b.sample = 5, 3, b.deployments; *short {
+		b.runs, b.slowRuns, b.sample = 3, 1, max(1, b.deployments/10)
+	}
 	chosen := strings.Split(*only, ",")
 	unknown := func(name string) bool { return !slices.Contains(names, name) }
-	if flag.NArg() != 1 || b.runs < 1 || b.slowRuns < 1 || slices.ContainsFunc(chosen, unknown) {
+	if flag.NArg() != 1 || slices.ContainsFunc(chosen, unknown) {
 		return fmt.Errorf("usage: bench [-only %s] [flags] PLUGIN", strings.Join(names, ","))
 	}
 	if b.plugin, err = filepath.Abs(flag.Arg(0)); err != nil {
@@ -85,6 +87,9 @@ func run() (err error) {
 			say("suite %s", s.name)
 			err = s.run(b, ctx)
 		}
+	}
+	if b.upgrading != nil {
+		b.upgrading.Stop()
 	}
 	return errors.Join(err, b.print())
 }
@@ -100,7 +105,7 @@ func (b *bench) print() error {
 	for _, r := range b.rows {
 		target, verdict := "-", ""
 		if r.limit > 0 {
-			target, verdict = fmt.Sprintf("%.1fx", r.limit), "met"
+			target, verdict = fmt.Sprintf("%.3gx", r.limit), "met"
 			if r.ours > r.peer*r.limit {
 				verdict = "MISSED"
 			}

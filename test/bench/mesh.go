@@ -46,15 +46,13 @@ func (b *bench) startMesh(ctx context.Context) (*largeMesh, error) {
 func (m *largeMesh) newRevision() string { return strings.ReplaceAll(m.Programs.VersionNew, ".", "-") }
 
 // startUpgrade returns the large mesh, with one pod for each Deployment and the new control plane installed.
-func (b *bench) startUpgrade(ctx context.Context) (*largeMesh, error) {
-	m, err := b.startMesh(ctx)
-	if err != nil {
-		return nil, err
+func (b *bench) startUpgrade(ctx context.Context) (_ *largeMesh, err error) {
+	if b.upgrading == nil {
+		if b.upgrading, err = b.startMesh(ctx); err == nil {
+			err = b.upgrading.growAndInstall(ctx, b.deployments)
+		}
 	}
-	if err = m.growAndInstall(ctx, b.deployments); err != nil {
-		m.Stop()
-	}
-	return m, err
+	return b.upgrading, err
 }
 
 func (m *largeMesh) growAndInstall(ctx context.Context, deployments int) error {

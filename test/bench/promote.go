@@ -21,7 +21,6 @@ func (b *bench) promote(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer m.Stop()
 	moved := false
 	costs, err := medians(b.slowRuns,
 		func() (cost, error) {
@@ -33,10 +32,10 @@ func (b *bench) promote(ctx context.Context) error {
 			moved = true
 			return m.restartPhase(ctx)
 		},
-		func() (cost, error) { return m.rolloutByKubectl(ctx) })
+		func() (cost, error) { return m.rolloutByKubectl(ctx, b.sample) })
 	if err == nil {
 		what := fmt.Sprintf("promote's restarts, %d Deployments", b.deployments)
-		b.add(row{what, "s", "kubectl rollout restart and status", costs[0].seconds, costs[1].seconds, 1.2})
+		b.add(row{what, "s", "kubectl rollout restart and status", costs[0].seconds, costs[1].seconds, 0.6})
 	}
 	return err
 }
@@ -71,11 +70,11 @@ func (m *largeMesh) restartPhase(ctx context.Context) (cost, error) {
 	return cost{seconds: ended.Sub(began).Seconds()}, nil
 }
 
-func (m *largeMesh) rolloutByKubectl(ctx context.Context) (cost, error) {
+func (m *largeMesh) rolloutByKubectl(ctx context.Context, sample int) (cost, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
 	began := time.Now()
-	for i := range m.deployments {
+	for i := range sample {
 		namespace, name := workloadName(i)
 		group.Go(func() error {
 			for _, verb := range []string{"restart", "status"} {
@@ -88,5 +87,5 @@ func (m *largeMesh) rolloutByKubectl(ctx context.Context) (cost, error) {
 		})
 	}
 	err := group.Wait()
-	return cost{seconds: time.Since(began).Seconds()}, err
+	return cost{seconds: time.Since(began).Seconds() * float64(m.deployments) / float64(sample)}, err
 }

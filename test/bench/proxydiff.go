@@ -4,7 +4,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,7 +40,6 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer m.Stop()
 	var inIstiod []float64
 	costs, err := medians(b.slowRuns,
 		func() (cost, error) {
@@ -51,12 +49,14 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 			inIstiod = append(inIstiod, after-before)
 			return spent, errors.Join(errBefore, err, errAfter)
 		},
-		func() (cost, error) { return m.fetchOneByOne(ctx, cmp.Or(b.sample, b.deployments)) })
+		func() (cost, error) { return m.fetchOneByOne(ctx, b.sample) },
+		m.onTwins(ctx))
 	if err != nil {
 		return err
 	}
 	what := fmt.Sprintf("proxy-diff -A, %d workloads", b.deployments)
 	b.add(row{what, "s", "fetching and decoding in turn", costs[0].seconds, costs[1].seconds, 0.2})
+	b.add(row{fmt.Sprintf("twin, %d workloads", b.deployments), "s", "live proxy-diff", costs[2].seconds, costs[0].seconds, 1.2})
 	b.add(row{what, "MiB", "the limit", costs[0].mebibytes, 500, 1})
 	b.add(row{
 		"the plugin's processor time in it", "s", "that of both istiods", costs[0].processor, median(inIstiod), 0,

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -13,7 +14,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -23,8 +26,8 @@ const replicas = 5
 
 // readCosts is what the read-only commands cost on a mesh of one size.
 type readCosts struct {
-	precheck, withIstioctl, status, peer cost
-	requests                             float64
+	precheck, withIstioctl, status, peer, pods cost
+	requests                                   float64
 }
 
 func (b *bench) read(ctx context.Context) error {
@@ -44,11 +47,12 @@ func (b *bench) read(ctx context.Context) error {
 	const peer = "istioctl x precheck"
 	pods := b.deployments * replicas
 	at := fmt.Sprintf(", %d pods", pods)
-	b.add(row{"precheck" + at, "s", peer, large.precheck.seconds, large.peer.seconds, 1})
-	b.add(row{"precheck" + at, "MiB", peer, large.precheck.mebibytes, large.peer.mebibytes, 0.5})
-	b.add(row{"precheck with istioctl's pass" + at, "s", peer, large.withIstioctl.seconds, large.peer.seconds, 0})
-	b.add(row{"status" + at, "s", peer, large.status.seconds, large.peer.seconds, 1})
-	b.add(row{"status" + at, "MiB", peer, large.status.mebibytes, large.peer.mebibytes, 0.5})
+	b.add(row{"precheck" + at, "s", peer, large.precheck.seconds, large.peer.seconds, 0.6})
+	b.add(row{"precheck" + at, "MiB", peer, large.precheck.mebibytes, large.peer.mebibytes, 0.33})
+	b.add(row{"precheck with istioctl's pass" + at, "s", peer, large.withIstioctl.seconds, large.peer.seconds, 1.4})
+	b.add(row{"status" + at, "s", peer, large.status.seconds, large.peer.seconds, 0.6})
+	b.add(row{"status" + at, "MiB", peer, large.status.mebibytes, large.peer.mebibytes, 0.33})
+	b.add(row{"the floor: the pods' bytes, not decoded", "s", peer, large.pods.seconds, large.peer.seconds, 0})
 	tenth := fmt.Sprintf("itself at %d pods", pods/10)
 	b.add(row{"precheck" + at, "s", tenth, large.precheck.seconds, small.precheck.seconds, 12})
 	b.add(row{"status" + at, "s", tenth, large.status.seconds, small.status.seconds, 12})
@@ -65,12 +69,25 @@ func (b *bench) readAt(ctx context.Context, m *largeMesh, deployments int) (read
 		m.timed(ctx, m.plugin, precheck...),
 		m.timed(ctx, m.plugin, "precheck", "--to", m.Programs.VersionNew, "--istioctl", m.Programs.IstioctlNew),
 		m.timed(ctx, m.plugin, "status"),
-		m.timed(ctx, m.Programs.IstioctlNew, "x", "precheck", "--from-version", m.Programs.VersionOld[:len("1.NN")]))
+		m.timed(ctx, m.Programs.IstioctlNew, "x", "precheck", "--from-version", m.Programs.VersionOld[:len("1.NN")]),
+		func() (cost, error) { return m.fetchPods(ctx) })
 	if err != nil {
 		return readCosts{}, err
 	}
 	requests, err := m.countRequests(ctx, precheck)
-	return readCosts{costs[0], costs[1], costs[2], costs[3], requests}, err
+	return readCosts{costs[0], costs[1], costs[2], costs[3], costs[4], requests}, err
+}
+
+// fetchPods is the least that any reader of every pod must wait for.
+func (m *largeMesh) fetchPods(ctx context.Context) (cost, error) {
+	began := time.Now()
+	body, err := m.Client.Discovery().RESTClient().Get().AbsPath("/api/v1/pods").
+		SetHeader("Accept", runtime.ContentTypeProtobuf).Stream(ctx)
+	if err == nil {
+		defer body.Close()
+		_, err = io.Copy(io.Discard, body)
+	}
+	return cost{seconds: time.Since(began).Seconds()}, err
 }
 
 func (m *largeMesh) timed(ctx context.Context, program string, args ...string) func() (cost, error) {
@@ -134,23 +151,28 @@ func (b *bench) offline(ctx context.Context, m *largeMesh) error {
 		}
 	}
 	m.Stop()
-	read := func(copies int) func() (cost, error) {
+	earlier, err := buildYardstick(ctx, dir)
+	if err != nil {
+		return err
+	}
+	read := func(plugin string, copies int) func() (cost, error) {
 		args := []string{"precheck", "--to", m.Programs.VersionNew, "--kube-version", "1.34"}
 		for i := range copies {
 			args = append(args, "--snapshot", filepath.Join(dir, fmt.Sprint(i)))
 		}
 		// The files lack Istio's own kinds, which is exit 5.
 		return func() (cost, error) {
-			spent, _, err := measure(m.Command(ctx, m.plugin, args...), api.ExitNeedsPerson)
+			spent, _, err := measure(m.Command(ctx, plugin, args...), api.ExitNeedsPerson)
 			return spent, err
 		}
 	}
-	costs, err := medians(b.runs, read(10), read(1))
+	costs, err := medians(b.runs, read(m.plugin, 10), read(m.plugin, 1), read(earlier, 10))
 	if err == nil {
 		pods := b.deployments * replicas
 		what, tenth := fmt.Sprintf("offline precheck, %d pods", pods*10), fmt.Sprintf("itself at %d pods", pods)
 		b.add(row{what, "s", tenth, costs[0].seconds, costs[1].seconds, 12})
-		b.add(row{what, "MiB", tenth, costs[0].mebibytes, costs[1].mebibytes, 0})
+		b.add(row{what, "s", "commit " + yardstick, costs[0].seconds, costs[2].seconds, 1.0 / 3})
+		b.add(row{what, "MiB", "commit " + yardstick, costs[0].mebibytes, costs[2].mebibytes, 0.5})
 	}
 	return err
 }

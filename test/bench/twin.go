@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/test/shop"
@@ -19,39 +18,24 @@ func (b *bench) twin(ctx context.Context) error {
 		return err
 	}
 	defer m.Stop()
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	p, saved := m.Programs, filepath.Join(dir, "small.json.gz")
-	onTwins := func(flags ...string) func() (cost, error) {
-		return func() (cost, error) {
-			return m.previewAll(
-				ctx,
-				append(flags, "--to", p.VersionNew, "-f", shop.Overlay, "--istioctl", p.IstioctlNew,
-					"--istiod", p.VersionOld+"="+p.IstiodOld, "--istiod", p.VersionNew+"="+p.IstiodNew)...)
-		}
-	}
 	if err := m.grow(ctx, smallMesh, 1); err != nil {
 		return err
 	}
+	saved := filepath.Join(m.Dir, "small.json.gz")
 	if _, err := m.timed(ctx, m.plugin, "snapshot", saved)(); err != nil {
 		return err
 	}
-	costs, err := medians(b.runs, onTwins("--snapshot", saved))
-	if err != nil {
-		return err
+	costs, err := medians(b.runs, m.onTwins(ctx, "--snapshot", saved))
+	if err == nil {
+		b.add(row{fmt.Sprintf("twin, snapshot of %d workloads", smallMesh), "s", "the limit", costs[0].seconds, 5, 1})
 	}
-	b.add(row{fmt.Sprintf("twin, snapshot of %d workloads", smallMesh), "s", "the limit", costs[0].seconds, 5, 1})
+	return err
+}
 
-	if err := m.growAndInstall(ctx, b.deployments); err != nil {
-		return err
+func (m *largeMesh) onTwins(ctx context.Context, flags ...string) func() (cost, error) {
+	p := m.Programs
+	return func() (cost, error) {
+		return m.previewAll(ctx, append(flags, "--to", p.VersionNew, "-f", shop.Overlay, "--istioctl", p.IstioctlNew,
+			"--istiod", p.VersionOld+"="+p.IstiodOld, "--istiod", p.VersionNew+"="+p.IstiodNew)...)
 	}
-	if costs, err = medians(b.slowRuns, onTwins(), func() (cost, error) { return m.previewAll(ctx) }); err != nil {
-		return err
-	}
-	what := fmt.Sprintf("twin, %d workloads", b.deployments)
-	b.add(row{what, "s", "live proxy-diff", costs[0].seconds, costs[1].seconds, 1.2})
-	return nil
 }
