@@ -12,13 +12,7 @@ const noneJudged = "No upgrade was checked, as --to names none."
 // Advice prints which version to go to.
 func (p *Printer) Advice(r *api.AdviceReport) error {
 	if p.format == Markdown {
-		var m markdown
-		m.block("# Istio%s", plain(labelled(" on ", r.Cluster, "")+labelled(" (Kubernetes ", r.Kubernetes, ")")))
-		m.advice(&r.Advice)
-		if m.block(noneJudged); r.Next != "" {
-			m.block("**Next:** %s", plain(r.Next))
-		}
-		return p.print(m.String())
+		return p.print(adviceMarkdown(r))
 	}
 	return p.result(r, func(g *page) {
 		g.heading("Istio" + labelled(" on ", r.Cluster, "") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
@@ -28,7 +22,7 @@ func (p *Printer) Advice(r *api.AdviceReport) error {
 	})
 }
 
-type adviceLine struct{ label, text string }
+type adviceLine struct{ Label, Text string }
 
 func adviceLines(a *api.Advice) (lines []adviceLine) {
 	for _, running := range a.Running {
@@ -60,7 +54,7 @@ func (g *page) advice(a *api.Advice) {
 	g.gap()
 	g.heading("Which version, by the facts of " + a.FactsDate)
 	for _, line := range adviceLines(a) {
-		g.paragraph(fmt.Sprintf("  %-10s", line.label+":"), line.text)
+		g.paragraph(fmt.Sprintf("  %-10s", line.Label+":"), line.Text)
 	}
 	g.gap()
 }
@@ -71,6 +65,17 @@ func (m *markdown) advice(a *api.Advice) {
 	}
 	m.block("## Which version, by the facts of %s\n", plain(a.FactsDate))
 	for _, line := range adviceLines(a) {
-		fmt.Fprintf(m, "- **%s:** %s\n", line.label, plain(line.text))
+		fmt.Fprintf(m, "- **%s:** %s\n", line.Label, plain(line.Text))
 	}
+}
+
+// adviceMarkdown says which version to go to.
+func adviceMarkdown(r *api.AdviceReport) string {
+	var m markdown
+	m.block("# Istio%s", plain(labelled(" on ", r.Cluster, "")+labelled(" (Kubernetes ", r.Kubernetes, ")")))
+	m.advice(&r.Advice)
+	if m.block(noneJudged); r.Next != "" {
+		m.block("**Next:** %s", plain(r.Next))
+	}
+	return m.String()
 }

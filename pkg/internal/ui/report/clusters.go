@@ -147,7 +147,7 @@ func clusterCells(c api.ClusterResult) []string {
 	case c.Advice != nil:
 		var lines []string
 		for _, line := range adviceLines(&c.Advice.Advice) {
-			lines = append(lines, line.label+": "+line.text)
+			lines = append(lines, line.Label+": "+line.Text)
 		}
 		return []string{"not checked", "", strings.Join(lines, " ")}
 	case c.ProxyDiff != nil:

@@ -67,7 +67,7 @@ func (g *page) sharedFindings(results []api.ClusterResult) {
 	for _, group := range groups {
 		f := group[0].item
 		g.gap()
-		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, words(qualifiers(f))...))
+		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, wordsOf(qualifiers(f))...))
 		g.paragraph("  ", f.Summary)
 		objectsByCluster(g, group, func(f api.Finding) []api.Object { return f.Objects })
 		g.paragraph("  Fix: ", f.Fix)

@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// encode gives a document that is harmless at a terminal and still decodes to the same values.
-func encode(document any, format Format) (string, error) {
+// safeJSON gives a document that is harmless at a terminal and still decodes to the same values.
+func safeJSON(document any) (string, error) {
 	var raw, safe strings.Builder
 	encoder := json.NewEncoder(&raw)
 	encoder.SetIndent("", "  ")
@@ -24,16 +24,22 @@ func encode(document any, format Format) (string, error) {
 			safe.WriteRune(r)
 		}
 	}
-	if format == JSON {
-		return safe.String(), nil
+	return safe.String(), nil
+}
+
+// encode gives a harmless document as JSON or YAML.
+func encode(document any, format Format) (string, error) {
+	safe, err := safeJSON(document)
+	if err != nil || format == JSON {
+		return safe, err
 	}
-	converted, err := yaml.JSONToYAML([]byte(safe.String()))
+	converted, err := yaml.JSONToYAML([]byte(safe))
 	if err != nil {
 		return "", err
 	}
 	// The YAML encoder cannot be made to escape bidi overrides. JSON can, and is valid YAML.
 	if strings.ContainsFunc(string(converted), needsDocumentEscape) {
-		return safe.String(), nil
+		return safe, nil
 	}
 	return string(converted), nil
 }

@@ -76,9 +76,12 @@ func fileLists(f *api.Files) []fileList {
 	return slices.DeleteFunc(lists, func(l fileList) bool { return len(l.entries) == 0 })
 }
 
-func (l fileList) text(all bool) string {
+// Long reports whether Text leaves some out, unless it is asked for all.
+func (l fileList) Long() bool { return len(l.entries) > pathsNamed }
+
+func (l fileList) Text(all bool) string {
 	shown, more := l.entries, ""
-	if !all && len(shown) > pathsNamed {
+	if !all && l.Long() {
 		shown, more = shown[:pathsNamed], " "+andMore(len(shown)-pathsNamed)
 	}
 	return fmt.Sprintf("%s (%d): %s%s", l.label, len(l.entries), strings.Join(shown, ", "), more)
@@ -90,13 +93,13 @@ func (g *page) files(f *api.Files) {
 	}
 	g.gap()
 	lists, title := fileLists(f), "Files"
-	if !g.wide && slices.ContainsFunc(lists, func(l fileList) bool { return len(l.entries) > pathsNamed }) {
+	if !g.wide && slices.ContainsFunc(lists, fileList.Long) {
 		title += " (-o wide lists all)"
 	}
 	g.heading(title)
 	g.paragraph("  ", filesSummary(f))
 	for _, list := range lists {
-		g.paragraph("  - ", list.text(g.wide))
+		g.paragraph("  - ", list.Text(g.wide))
 	}
 }
 
@@ -107,6 +110,6 @@ func (m *markdown) files(f *api.Files) {
 	m.block("## Files")
 	m.block("- %s", plain(filesSummary(f)))
 	for _, list := range fileLists(f) {
-		fmt.Fprintf(m, "- %s\n", plain(list.text(false)))
+		fmt.Fprintf(m, "- %s\n", plain(list.Text(false)))
 	}
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// JUnit is the format for CI servers.
-const JUnit Format = "junit"
-
 type junitSuite struct {
 	XMLName  xml.Name    `xml:"testsuite"`
 	Name     string      `xml:"name,attr"`

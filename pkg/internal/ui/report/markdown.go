@@ -8,9 +8,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// Markdown is the format for change tickets and for the docs.
-const Markdown Format = "markdown"
-
 // markup matches whatever could open a link, a tag, an emphasis, a cell, a formula or a mention.
 // An underscore inside a word opens nothing.
 var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|#~&$@]|\\b_|_\\b")

@@ -81,9 +81,9 @@ func someCoded(objects []api.Object) string {
 }
 
 func changeItem(c api.ProxyChange) string {
-	risk := "**" + string(risks[riskRank(c.Risk)]) + "**"
+	risk := "**" + riskName(c.Risk) + "**"
 	if c.Waived {
-		risk = string(risks[riskRank(c.Risk)]) + ", waived"
+		risk = riskName(c.Risk) + ", waived"
 	}
 	head := risk + " " + code(c.ID) + ": " + code(c.Summary)
 	if c.Count > 1 {

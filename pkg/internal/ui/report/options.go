@@ -17,6 +17,15 @@ const (
 	YAML  Format = "yaml"
 )
 
+// The formats that only some commands have.
+const (
+	Markdown Format = "markdown"
+	JUnit    Format = "junit"
+	SARIF    Format = "sarif"
+	// Diff shows each change of proxy-diff as a unified diff.
+	Diff Format = "diff"
+)
+
 // ColorMode is a value of --color.
 type ColorMode string
 

@@ -16,9 +16,10 @@ const (
 	columnGap = "  "
 	// narrowestText is the width below which wrapping reads worse than overflowing.
 	narrowestText = 16
-	// objectsNamed is how many objects a finding names without -o wide.
-	objectsNamed = 12
 )
+
+// objectsNamed is how many objects a finding names without -o wide.
+const objectsNamed = 12
 
 // page collects one screen, so that it is written at once.
 // Methods that take a single text escape it; line, table and those that take words do not.
@@ -48,10 +49,10 @@ func (g *page) hang(label string, list []string) {
 	}
 }
 
-func (g *page) paragraph(label, text string) { g.hang(label, words(text)) }
+func (g *page) paragraph(label, text string) { g.hang(label, wordsOf(text)) }
 
 func (g *page) heading(text string) {
-	for _, line := range fill(words(text), g.width) {
+	for _, line := range fill(wordsOf(text), g.width) {
 		g.line(g.paint(strong, line))
 	}
 }

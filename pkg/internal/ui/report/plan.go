@@ -132,7 +132,7 @@ func (g *page) steps(run []api.Step, actionWidth int) {
 	step := run[0]
 	label := fmt.Sprintf("   %-*s  ", actionWidth, escape(step.Action))
 	indent := strings.Repeat(" ", 3+actionWidth+2)
-	text := words(step.Description)
+	text := wordsOf(step.Description)
 	var listed []api.Object
 	subject := ""
 	switch {

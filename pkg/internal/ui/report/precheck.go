@@ -42,7 +42,7 @@ func (g *page) precheck(r *api.PrecheckReport) {
 	kubernetes := labelled(" (Kubernetes ", r.Kubernetes, ")")
 	title := fmt.Sprintf("Istio %s -> %s%s%s:", r.From, r.To, labelled(" on ", r.Cluster, ""), kubernetes)
 	size := plural(r.Workloads, "workload") + " in " + plural(r.Namespaces, "namespace")
-	for _, line := range fill(append(words(title), size), g.width) {
+	for _, line := range fill(append(wordsOf(title), size), g.width) {
 		g.line(g.paint(strong, line))
 	}
 	g.paragraph("", r.Resolved)
@@ -54,7 +54,7 @@ func (g *page) precheck(r *api.PrecheckReport) {
 	g.table([]string{"SEVERITY", "RULE", "OBJECTS"}, rows)
 	for _, f := range findings {
 		g.gap()
-		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, words(qualifiers(f))...))
+		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, wordsOf(qualifiers(f))...))
 		g.paragraph("  ", f.Summary)
 		if f.Candidate {
 			g.someObjects("  Worth a look: ", f.Objects)
@@ -93,7 +93,7 @@ func (g *page) advisories(list []api.Advisory) {
 	var names []string
 	for _, a := range list {
 		if names = append(names, a.Rule); g.wide {
-			g.hang("  ", append([]string{escape(a.Rule) + ":"}, words(a.Summary)...))
+			g.hang("  ", append([]string{escape(a.Rule) + ":"}, wordsOf(a.Summary)...))
 		}
 	}
 	if !g.wide {
@@ -130,23 +130,18 @@ func (g *page) closingTally(r *api.PrecheckReport) {
 	g.paragraph("Precheck: ", tally(r)+labelled(" See ", strings.Join(ids, ", "), "."))
 }
 
-type level struct {
-	severity api.Severity
-	tone     color.Attribute
-}
-
 // levels is in order, worst first. What could not be seen may hide a blocker.
-var levels = []level{
-	{api.SeverityBlocker, bad}, {api.SeverityUnknown, caution},
-	{api.SeverityWarning, caution}, {api.SeverityNote, quiet},
-}
+var levels = []api.Severity{api.SeverityBlocker, api.SeverityUnknown, api.SeverityWarning, api.SeverityNote}
 
-// rank is a place in levels; an unfamiliar severity counts as the worst.
+// severityTones is in the order of words.SeverityRank.
+var severityTones = []color.Attribute{bad, caution, caution, quiet}
+
+// rank is 0 for a blocker, and 3 for a note; an unfamiliar severity counts as the worst.
 func rank(severity api.Severity) int {
-	return max(0, slices.IndexFunc(levels, func(l level) bool { return l.severity == severity }))
+	return max(0, slices.Index(levels, severity))
 }
 
-// findingRank is rank, with waived findings after all others.
+// findingRank is SeverityRank, with waived findings after all others.
 func findingRank(f api.Finding) int {
 	if f.Waived {
 		return len(levels) + rank(f.Severity)
@@ -164,7 +159,7 @@ func (g *page) severity(f api.Finding) string {
 	if f.Waived {
 		return g.paint(quiet, "waived")
 	}
-	return g.paint(levels[rank(f.Severity)].tone, cell(string(f.Severity)))
+	return g.paint(severityTones[rank(f.Severity)], cell(string(f.Severity)))
 }
 
 func qualifiers(f api.Finding) string {
@@ -208,7 +203,7 @@ func tally(r *api.PrecheckReport) string {
 	var parts []string
 	for i, n := range counts {
 		if n > 0 {
-			parts = append(parts, plural(n, string(levels[i].severity)))
+			parts = append(parts, plural(n, string(levels[i])))
 		}
 	}
 	if waived > 0 {

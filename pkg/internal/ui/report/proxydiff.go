@@ -12,9 +12,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// Diff is the format, only of proxy-diff, that shows each change as a unified diff.
-const Diff Format = "diff"
-
 // releaseChangesNamed is how many low-risk changes of the release are listed without -o wide.
 const releaseChangesNamed = 5
 
@@ -77,15 +74,18 @@ func (g *page) standIns(twin *api.Twin) {
 }
 
 // risks is in order, worst first.
-var (
-	risks     = []api.Risk{api.RiskHigh, api.RiskMedium, api.RiskLow}
-	riskTones = []color.Attribute{bad, caution, quiet}
-)
+var risks = []api.Risk{api.RiskHigh, api.RiskMedium, api.RiskLow}
 
-// riskRank is a place in risks; an unfamiliar risk counts as the worst.
+// riskTones is in the order of words.RiskRank.
+var riskTones = []color.Attribute{bad, caution, quiet}
+
+// riskName is one of our own words, whatever the document holds.
+func riskName(risk api.Risk) string { return string(risks[riskRank(risk)]) }
+
+// riskRank is 0 for a high risk, and 2 for a low one; an unfamiliar risk counts as the worst.
 func riskRank(risk api.Risk) int { return max(0, slices.Index(risks, risk)) }
 
-// standing is riskRank, with waived changes after all others.
+// standing is RiskRank, with waived changes after all others.
 func standing(c api.ProxyChange) int {
 	if c.Waived {
 		return len(risks)
@@ -102,7 +102,7 @@ func riskiestFirst(changes []api.ProxyChange) []api.ProxyChange {
 // changeRow gives the risk, the id and the summary, with the count if the change repeats.
 func (g *page) changeRow(indent string, c api.ProxyChange) {
 	risk, tone := cell(string(c.Risk)), riskTones[riskRank(c.Risk)]
-	summary := words(c.Summary)
+	summary := wordsOf(c.Summary)
 	if c.Count > 1 {
 		summary = append(summary, "(x"+strconv.Itoa(c.Count)+")")
 	}
@@ -229,7 +229,7 @@ func changeTally(r *api.ProxyDiffReport) string {
 	for _, group := range groupBy(riskiestFirst(r.Changes), standing) {
 		word := "waived"
 		if !group[0].Waived {
-			word = string(risks[riskRank(group[0].Risk)])
+			word = riskName(group[0].Risk)
 		}
 		parts = append(parts, strconv.Itoa(len(group))+" "+word)
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
-// SARIF is the format for code scanning, in version 2.1.0.
-const SARIF Format = "sarif"
-
 type sarifLog struct {
 	Schema  string     `json:"$schema"`
 	Version string     `json:"version"`
@@ -70,7 +67,7 @@ type sarifLocation struct {
 	} `json:"physicalLocation"`
 }
 
-// precheckSARIF gives one result for each object of a finding.
+// precheckSARIF gives one result for each object of a finding, in version 2.1.0 of the format.
 func precheckSARIF(r *api.PrecheckReport) (string, error) {
 	run := sarifRun{Results: []sarifResult{}, Invocations: []sarifInvocation{sarifInvocationOf(r.Files)}}
 	driver := &run.Tool.Driver
@@ -106,10 +103,10 @@ func precheckSARIF(r *api.PrecheckReport) (string, error) {
 			run.Results = append(run.Results, result)
 		}
 	}
-	return encode(sarifLog{
+	return safeJSON(sarifLog{
 		Schema:  "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
 		Version: "2.1.0", Runs: []sarifRun{run},
-	}, JSON)
+	})
 }
 
 func sarifInvocationOf(f *api.Files) sarifInvocation {
@@ -119,7 +116,7 @@ func sarifInvocationOf(f *api.Files) sarifInvocation {
 	}
 	texts := []string{filesSummary(f)}
 	for _, list := range fileLists(f) {
-		texts = append(texts, list.text(false))
+		texts = append(texts, list.Text(false))
 	}
 	for _, text := range texts {
 		invocation.Notifications = append(invocation.Notifications,

@@ -62,10 +62,10 @@ func splitLines(text string) []string {
 
 // fill joins words into lines of at most width columns. A longer word is only broken at a space of its own,
 // so a name can be copied.
-func fill(words []string, width int) []string {
+func fill(list []string, width int) []string {
 	var lines []string
 	used := 0
-	for _, word := range words {
+	for _, word := range list {
 		switch size := twwidth.Width(word); {
 		case len(lines) > 0 && used+1+size <= width:
 			lines[len(lines)-1] += " " + word
@@ -80,8 +80,8 @@ func fill(words []string, width int) []string {
 	return lines
 }
 
-// words escapes text and splits it for fill.
-func words(text string) []string { return strings.Fields(escape(text)) }
+// wordsOf escapes text and splits it for fill.
+func wordsOf(text string) []string { return strings.Fields(escape(text)) }
 
 // objectWords lists objects for fill, naming the kind once for each run of that kind.
 func objectWords(objects []api.Object) []string {
