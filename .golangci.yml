@@ -37,7 +37,7 @@ linters:
             - { pkg: github.com/olekukonko/tablewriter, desc: &renders only ui/report renders }
             - { pkg: github.com/fatih/color, desc: *renders }
         decisions-are-pure:
-          files: ["**/pkg/api/**", "**/pkg/internal/{text,model,judge,decide}/**", "!$test"]
+          files: ["**/pkg/api/**", "**/pkg/internal/{text,model,judge,decide}/**", "**/pkg/internal/ui/{export,words}/**", "!$test"]
           deny:
             - { pkg: k8s.io/client-go, desc: &pure a pure package takes values and returns values }
             - { pkg: k8s.io/cli-runtime, desc: *pure }
@@ -72,8 +72,16 @@ linters:
         report-sees-only-documents:
           files: ["**/pkg/internal/ui/report/**", "!$test"]
           list-mode: lax
-          allow: [github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress]
-          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: render only what -o json can say too }]
+          allow:
+            - github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress
+            - github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/export
+            - github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: &documents render only what -o json can say too }]
+        export-sees-only-documents:
+          files: ["**/pkg/internal/ui/{export,words}/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words]
+          deny: [{ pkg: github.com/meshupgrade/kubectl-meshupgrade/pkg/internal, desc: *documents }]
     errcheck:
       # A command has nowhere to report that its own terminal is gone.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

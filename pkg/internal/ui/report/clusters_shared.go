@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // from is something that one cluster has reported.
@@ -25,9 +26,10 @@ func contextsOf[T any](group []from[T]) string {
 
 // objectsByCluster names together the clusters that have the same objects.
 func objectsByCluster[T any](g *page, group []from[T], objects func(T) []api.Object) {
-	for _, alike := range groupBy(group, func(each from[T]) string { return objectList(objects(each.item)) }) {
+	for _, alike := range words.GroupBy(group,
+		func(each from[T]) string { return words.ObjectList(objects(each.item)) }) {
 		if list := objects(alike[0].item); len(list) > 0 {
-			g.someObjects("  On "+escape(contextsOf(alike))+": ", list)
+			g.someObjects("  On "+words.Escape(contextsOf(alike))+": ", list)
 		} else {
 			g.paragraph("  On ", contextsOf(alike)+".")
 		}
@@ -53,21 +55,22 @@ func (g *page) sharedFindings(results []api.ClusterResult) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b from[api.Finding]) int {
-		return cmp.Compare(findingRank(a.item), findingRank(b.item))
+		return cmp.Compare(words.FindingRank(a.item), words.FindingRank(b.item))
 	})
-	groups := groupBy(all, func(each from[api.Finding]) [4]string {
+	groups := words.GroupBy(all, func(each from[api.Finding]) [4]string {
 		f := each.item
-		return [4]string{f.Rule, string(f.Severity) + qualifiers(f), f.Summary, f.Fix}
+		return [4]string{f.Rule, string(f.Severity) + words.Qualifiers(f), f.Summary, f.Fix}
 	})
 	var rows [][]string
 	for _, group := range groups {
-		rows = append(rows, []string{g.severity(group[0].item), cell(group[0].item.Rule), cell(contextsOf(group))})
+		rows = append(rows, []string{g.severity(group[0].item), words.Cell(group[0].item.Rule),
+			words.Cell(contextsOf(group))})
 	}
 	g.table([]string{"SEVERITY", "RULE", "CLUSTERS"}, rows)
 	for _, group := range groups {
 		f := group[0].item
 		g.gap()
-		g.hang("", append([]string{g.paint(strong, escape(f.Rule))}, wordsOf(qualifiers(f))...))
+		g.hang("", append([]string{g.paint(strong, words.Escape(f.Rule))}, wordsOf(words.Qualifiers(f))...))
 		g.paragraph("  ", f.Summary)
 		objectsByCluster(g, group, func(f api.Finding) []api.Object { return f.Objects })
 		g.paragraph("  Fix: ", f.Fix)
@@ -79,8 +82,8 @@ func (g *page) sharedFindings(results []api.ClusterResult) {
 			g.route(c.Precheck.Route)
 		}
 		if c.Precheck != nil {
-			g.paragraph(escape(c.Context)+": ",
-				strings.TrimSpace(c.Precheck.Resolved+" "+precheckRest(c.Precheck.Part)))
+			g.paragraph(words.Escape(c.Context)+": ",
+				strings.TrimSpace(c.Precheck.Resolved+" "+words.PrecheckRest(c.Precheck.Part)))
 		}
 	}
 }
@@ -99,20 +102,20 @@ func (g *page) sharedChanges(results []api.ClusterResult, diffs bool) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b from[api.ProxyChange]) int {
-		return cmp.Compare(standing(a.item), standing(b.item))
+		return cmp.Compare(words.ChangeRank(a.item), words.ChangeRank(b.item))
 	})
 	var release []api.ProxyChange
-	for _, group := range groupBy(all, func(each from[api.ProxyChange]) [2]string {
-		return [2]string{each.item.ID, strconv.Itoa(standing(each.item))}
+	for _, group := range words.GroupBy(all, func(each from[api.ProxyChange]) [2]string {
+		return [2]string{each.item.ID, strconv.Itoa(words.ChangeRank(each.item))}
 	}) {
 		change := group[0].item
-		if change.ReleaseWide && riskRank(change.Risk) > 0 {
+		if change.ReleaseWide && words.RiskRank(change.Risk) > 0 {
 			release = append(release, change)
 			continue
 		}
 		g.gap()
 		g.changeRow("", change)
-		label, why := causeOf(change)
+		label, why := words.CauseOf(change)
 		g.paragraph("  "+label, why)
 		objectsByCluster(g, group, func(c api.ProxyChange) []api.Object { return c.Workloads })
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // countInterval is the least time between two counts of one object.
@@ -35,7 +36,7 @@ func (p *Printer) Event(e progress.Event) {
 	stamp := now.Format(time.TimeOnly) + " "
 	text := escapeLines(e.Message, strings.Repeat(" ", len(stamp)+len("  failed ")))
 	if e.Object != (api.Object{}) {
-		text = escape(e.Object.String()) + labelled(": ", text, "")
+		text = words.Escape(e.Object.String()) + words.Labelled(": ", text, "")
 	}
 	label := ""
 	switch e.Kind {

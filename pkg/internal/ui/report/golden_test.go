@@ -13,6 +13,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -80,7 +81,7 @@ func TestScreens(t *testing.T) {
 	for name, draw := range screens {
 		t.Run(name, func(t *testing.T) {
 			stdout, stderr := capture(t, Options{}, draw)
-			got := stdout + labelled("-- stderr --\n", stderr, "")
+			got := stdout + words.Labelled("-- stderr --\n", stderr, "")
 			path := filepath.Join("testdata", name+".golden")
 			if *update {
 				if err := os.WriteFile(path, []byte(got), 0o600); err != nil {

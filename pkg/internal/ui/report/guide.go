@@ -1,6 +1,9 @@
 package report
 
-import "github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+import (
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
+)
 
 // Explain tells the operator what a step does, and the single command that would do the same. Any part may be empty.
 func (p *Printer) Explain(title, text, command string) {
@@ -14,7 +17,7 @@ func (p *Printer) Explain(title, text, command string) {
 		g.heading(title)
 		g.paragraph("", text)
 		if command != "" {
-			g.line(g.paint(quiet, "  $ kubectl meshupgrade "+escape(command+g.clusterFlags)))
+			g.line(g.paint(quiet, "  $ kubectl meshupgrade "+words.Escape(command+g.clusterFlags)))
 			g.line("")
 		}
 	})
@@ -32,7 +35,10 @@ func (p *Printer) Item(name, remark string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	_ = p.show(p.errOut, func(g *page) { g.paragraph("  "+g.paint(strong, escape(name))+"  ", remark) }) // Like say.
+	_ = p.show(p.errOut, func(g *page) {
+		g.paragraph("  "+g.paint(strong, words.Escape(name))+"  ",
+			remark)
+	}) // Like say.
 }
 
 // Wide returns a printer on the same streams that summarises nothing.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 const (
@@ -97,10 +98,10 @@ func (g *page) waveTable(rows []waveRow, now time.Time) {
 	var cells [][]string
 	for i, r := range rows {
 		if i == liveRows && !g.wide {
-			cells = append(cells, []string{andMore(len(rows) - i), "", "", ""})
+			cells = append(cells, []string{words.AndMore(len(rows) - i), "", "", ""})
 			break
 		}
-		left, gate := "-", cell(r.gate)
+		left, gate := "-", words.Cell(r.gate)
 		if !r.until.IsZero() {
 			left = max(0, r.until.Sub(now)).Round(time.Second).String()
 		}
@@ -118,11 +119,11 @@ func (g *page) waveTable(rows []waveRow, now time.Time) {
 // workloadCell gives up the kind, and then the end of the name, to leave room for the other columns.
 func (g *page) workloadCell(object api.Object) string {
 	room := max(g.width-len("  PODS MOVED  "+gateWaiting+"  TIME LEFT"), narrowestText)
-	text := cell(object.String())
+	text := words.Cell(object.String())
 	if g.wide || twwidth.Width(text) <= room {
 		return text
 	}
-	if text = cell(object.Namespace + "/" + object.Name); twwidth.Width(text) > room {
+	if text = words.Cell(object.Namespace + "/" + object.Name); twwidth.Width(text) > room {
 		text = twwidth.Truncate(text, room, "...")
 	}
 	return text
@@ -132,7 +133,7 @@ func (g *page) bar(e progress.Event) {
 	if e.Total > 0 && e.Done < e.Total {
 		filled := barLength * e.Done / e.Total
 		g.line(fmt.Sprintf("[%s%s] %d/%d %s", strings.Repeat("#", filled), strings.Repeat(".", barLength-filled),
-			e.Done, e.Total, escape(e.Message)))
+			e.Done, e.Total, words.Escape(e.Message)))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/olekukonko/tablewriter/tw"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 const (
@@ -17,9 +18,6 @@ const (
 	// narrowestText is the width below which wrapping reads worse than overflowing.
 	narrowestText = 16
 )
-
-// objectsNamed is how many objects a finding names without -o wide.
-const objectsNamed = 12
 
 // page collects one screen, so that it is written at once.
 // Methods that take a single text escape it; line, table and those that take words do not.
@@ -63,18 +61,18 @@ func (g *page) next(text string) {
 		text += g.clusterFlags
 	}
 	if text != "" {
-		g.line(g.paint(strong, "Next:") + " " + escape(text))
+		g.line(g.paint(strong, "Next:") + " " + words.Escape(text))
 	}
 }
 
 // someObjects lists the first few objects, or all with -o wide.
 func (g *page) someObjects(label string, objects []api.Object) {
-	if g.wide || len(objects) <= objectsNamed {
+	if g.wide || len(objects) <= words.ObjectsNamed {
 		g.hang(label, objectWords(objects))
 		return
 	}
-	more := andMore(len(objects) - objectsNamed)
-	g.hang(label, append(objectWords(objects[:objectsNamed]), more, "(-o wide lists all)"))
+	more := words.AndMore(len(objects) - words.ObjectsNamed)
+	g.hang(label, append(objectWords(objects[:words.ObjectsNamed]), more, "(-o wide lists all)"))
 }
 
 // table draws a block of rows without borders, or nothing if there are none.
@@ -121,28 +119,4 @@ func (g *page) wrapLastColumn(header []string, rows [][]string) {
 	for _, row := range rows {
 		row[last] = strings.Join(fill(strings.Fields(row[last]), max(room, narrowestText)), "\n")
 	}
-}
-
-// cell escapes a value, and marks an empty one so that columns stay countable.
-func cell(text string) string {
-	if strings.TrimSpace(text) == "" {
-		return "-"
-	}
-	return escape(text)
-}
-
-// groupBy gathers the items that share a key, in order of first appearance.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if i, seen := index[k]; seen {
-			groups[i] = append(groups[i], item)
-		} else {
-			index[k] = len(groups)
-			groups = append(groups, []T{item})
-		}
-	}
-	return groups
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 const widthWithoutTerminal = 100
@@ -49,8 +50,8 @@ func New(out, errOut io.Writer, options Options) *Printer {
 // Version prints the output of version.
 func (p *Printer) Version(r *api.VersionReport) error {
 	return p.result(r, func(g *page) {
-		g.line("kubectl meshupgrade " + escape(r.Version))
-		g.line("Knows Istio releases up to " + escape(r.NewestIstio))
+		g.line("kubectl meshupgrade " + words.Escape(r.Version))
+		g.line("Knows Istio releases up to " + words.Escape(r.NewestIstio))
 	})
 }
 

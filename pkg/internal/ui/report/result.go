@@ -3,15 +3,16 @@ package report
 import (
 	"cmp"
 	"regexp"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/export"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // Result prints how a writing command ended. A dry run's plan is included unless Plan has shown it.
 func (p *Printer) Result(r *api.RunReport) error {
 	if p.format == Markdown {
-		return p.print(runMarkdown(r))
+		return p.print(export.RunMarkdown(r))
 	}
 	return p.result(r, func(g *page) {
 		if r.DryRun && r.Plan != nil && !p.planShown {
@@ -66,7 +67,7 @@ func (g *page) problems(title string, problems []api.Problem) {
 	}
 	g.gap()
 	g.heading(title)
-	for _, group := range groupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }) {
+	for _, group := range words.GroupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }) {
 		var objects []api.Object
 		for _, problem := range group {
 			if problem.Object != (api.Object{}) {
@@ -89,22 +90,10 @@ func (g *page) failingPod(pod *api.FailingPod) {
 	}
 	g.gap()
 	g.heading(pod.String() + ", when its wave failed:")
-	for _, line := range podLines(pod) {
-		g.line("  " + escape(line))
+	for _, line := range words.PodLines(pod) {
+		g.line("  " + words.Escape(line))
 	}
 	g.gap()
-}
-
-func podLines(pod *api.FailingPod) (lines []string) {
-	for i, part := range [][]string{pod.Events, pod.Log, pod.Unseen} {
-		for _, line := range part {
-			lines = append(lines, []string{"event: ", "log: ", "could not see "}[i]+line)
-		}
-	}
-	if lines == nil {
-		return []string{"It has no events, and its proxy has logged nothing."}
-	}
-	return lines
 }
 
 // outcome prints the summary after the word that -o json gives for it.
@@ -113,7 +102,7 @@ func (g *page) outcome(r *api.RunReport, where string) {
 	if r.Outcome.ExitCode() == api.ExitOK {
 		tone = good
 	}
-	word := capitalized(cell(outcomeWords(r.Outcome))) + escape(where)
+	word := words.Capitalized(words.Cell(words.OutcomeWords(r.Outcome))) + words.Escape(where)
 	lines := splitLines(r.Summary)
 	if len(lines) == 0 {
 		g.line(g.paint(tone, word+"."))
@@ -123,11 +112,4 @@ func (g *page) outcome(r *api.RunReport, where string) {
 	for _, line := range lines[1:] {
 		g.paragraph("  ", line)
 	}
-}
-
-func outcomeWords(outcome api.Outcome) string {
-	if outcome == api.OutcomeNeedsPerson {
-		return "needs a person"
-	}
-	return strings.ReplaceAll(string(outcome), "-", " ")
 }

@@ -1,12 +1,10 @@
 package report
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // sourcesListed is how many changes to labels are listed without -o wide.
@@ -21,12 +19,12 @@ func (g *page) sources(s api.Sources) {
 	var rows [][]string
 	for i, change := range s.SourceChanges {
 		if i == sourcesListed && !g.wide {
-			rows = append(rows, []string{andMore(len(s.SourceChanges) - i), "(-o wide lists all)"})
+			rows = append(rows, []string{words.AndMore(len(s.SourceChanges) - i), "(-o wide lists all)"})
 			break
 		}
-		for j, line := range describeSource(change, s.Checkout != nil) {
-			if rows = append(rows, []string{"", cell(line)}); j == 0 {
-				rows[len(rows)-1][0] = cell(sourceName(change))
+		for j, line := range words.DescribeSource(change, s.Checkout != nil) {
+			if rows = append(rows, []string{"", words.Cell(line)}); j == 0 {
+				rows[len(rows)-1][0] = words.Cell(words.SourceName(change))
 			}
 		}
 	}
@@ -51,56 +49,4 @@ func sourcesTitle(s api.Sources) string {
 			step.Of-step.Number)
 	}
 	return "Change in your files, where you have not yet:"
-}
-
-func sourceName(change api.SourceChange) string {
-	if change.Object.Name == "" {
-		return change.Object.Kind
-	}
-	return change.Object.String()
-}
-
-// describeSource gives a line for each field. After a checkout, each says where it is.
-func describeSource(change api.SourceChange, checkedOut bool) (lines []string) {
-	switch change.Action {
-	case api.SourceAdd:
-		lines = append(lines, "add a copy of it, with:")
-	case api.SourceRemove:
-		lines = append(lines, "remove it")
-	}
-	shown := func(value json.RawMessage) string {
-		var text string
-		if json.Unmarshal(value, &text) == nil {
-			return text
-		}
-		return cmp.Or(string(value), "unset")
-	}
-	for _, field := range change.Fields {
-		key := field.Key
-		switch {
-		case key == "version" && change.Chart == "":
-			key = "version of istioctl, and of any pinned image"
-		case key == "version":
-			key = "chart version"
-		}
-		line := key + ": " + shown(field.Old) + " -> " + shown(field.New)
-		if field.Hidden {
-			line = key + ": as in helm get values"
-		}
-		if checkedOut {
-			line += " (" + cmp.Or(field.File, "left to you") + ")"
-		}
-		lines = append(lines, line)
-	}
-	return lines
-}
-
-func markdownSources(m *markdown, s api.Sources) {
-	markdownSection(m, "Changes to the files", []string{"Source", "Change"}, s.SourceChanges,
-		func(change api.SourceChange) []string {
-			return []string{sourceName(change), strings.Join(describeSource(change, s.Checkout != nil), "; ")}
-		})
-	if s.PausePipelines != "" {
-		m.block("**Pipelines:** %s", plain(s.PausePipelines))
-	}
 }

@@ -3,13 +3,13 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/export"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // Without -o wide, longer lists are summarised.
@@ -21,15 +21,15 @@ const (
 // Status prints where the mesh stands.
 func (p *Printer) Status(r *api.StatusReport) error {
 	if p.format == Markdown {
-		return p.print(statusMarkdown(r, p.now()))
+		return p.print(export.StatusMarkdown(r, p.now()))
 	}
 	return p.result(r, func(g *page) { g.status(r, p.now()) })
 }
 
 func (g *page) status(r *api.StatusReport, now time.Time) {
-	g.heading("Istio" + labelled(" in ", r.IstioNamespace, "") + labelled(" on ", r.Cluster,
-		"") + labelled(" (Kubernetes ", r.Kubernetes, ")"))
-	g.paragraph("", membership(r.Mesh))
+	g.heading("Istio" + words.Labelled(" in ", r.IstioNamespace, "") + words.Labelled(" on ", r.Cluster,
+		"") + words.Labelled(" (Kubernetes ", r.Kubernetes, ")"))
+	g.paragraph("", words.Membership(r.Mesh))
 	g.revisions(r.Revisions)
 	g.tags(r.Tags)
 	g.namespaces(r.Namespaces)
@@ -41,19 +41,19 @@ func (g *page) status(r *api.StatusReport, now time.Time) {
 	g.lastFailure(r.Waves)
 	g.sources(r.Sources)
 	g.gap()
-	g.paragraph("", statusRest(r))
+	g.paragraph("", words.StatusRest(r))
 	g.advice(r.Advice)
 	g.broken(r.Findings)
 	g.gap()
-	g.paragraph("", takeOver(r.TakeOver))
+	g.paragraph("", words.TakeOver(r.TakeOver))
 	for _, unseen := range r.Unseen {
 		g.paragraph(g.paint(caution, "Could not see:")+" ", unseen)
 	}
-	detail := describeUpgrade(r.Upgrade)
+	detail := words.DescribeUpgrade(r.Upgrade)
 	if r.Phase == api.PhaseNone {
 		detail = "no upgrade under way"
 	}
-	g.paragraph(g.paint(strong, "Phase:")+" ", string(r.Phase)+labelled(" (", detail, ")"))
+	g.paragraph(g.paint(strong, "Phase:")+" ", string(r.Phase)+words.Labelled(" (", detail, ")"))
 	g.next(r.Next)
 }
 
@@ -65,13 +65,13 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 		case r.Remote:
 			ready = "elsewhere"
 		case r.Installed:
-			ready = g.ready(r.Ready, r.Replicas) + escape(labelled(" on ", r.Primary, ""))
+			ready = g.ready(r.Ready, r.Replicas) + words.Escape(words.Labelled(" on ", r.Primary, ""))
 		}
 		tool, _, _ := strings.Cut(r.GitOwner, " ")
-		installer := r.Installer + labelled(" (", strings.Replace(tool, "Argo", "Argo CD", 1), ")")
+		installer := r.Installer + words.Labelled(" (", strings.Replace(tool, "Argo", "Argo CD", 1), ")")
 		rows = append(rows, []string{
-			cell(r.Name), cell(r.Version), cell(installer), ready, strconv.Itoa(r.Proxies),
-			cell(strings.Join(r.Tags, ", ")),
+			words.Cell(r.Name), words.Cell(r.Version), words.Cell(installer), ready, strconv.Itoa(r.Proxies),
+			words.Cell(strings.Join(r.Tags, ", ")),
 		})
 	}
 	g.table([]string{"REVISION", "VERSION", "INSTALLER", "READY", "PROXIES", "TAGS"}, rows)
@@ -80,7 +80,7 @@ func (g *page) revisions(revisions []api.RevisionStatus) {
 func (g *page) tags(tags []api.TagStatus) {
 	var rows [][]string
 	for _, t := range tags {
-		rows = append(rows, []string{cell(t.Name), cell(t.Revision), strconv.Itoa(t.Namespaces)})
+		rows = append(rows, []string{words.Cell(t.Name), words.Cell(t.Revision), strconv.Itoa(t.Namespaces)})
 	}
 	g.table([]string{"TAG", "REVISION", "NAMESPACES"}, rows)
 }
@@ -90,18 +90,20 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 	if g.wide || len(namespaces) <= rowsListed {
 		for _, n := range namespaces {
 			rows = append(rows, []string{
-				cell(n.Name), cell(strings.Join(n.Labels, ",")), cell(newPods(n)), proxies(n.Proxies),
+				words.Cell(n.Name), words.Cell(strings.Join(n.Labels, ",")), words.Cell(words.NewPods(n)),
+				words.Proxies(n.Proxies),
 			})
 		}
 		g.table([]string{"NAMESPACE", "LABELS", "NEW PODS", "PROXIES"}, rows)
 		return
 	}
 	state := func(n api.NamespaceStatus) [3]string {
-		return [3]string{strings.Join(n.Labels, ","), newPods(n), strings.Join(running(n.Proxies), ",")}
+		return [3]string{strings.Join(n.Labels, ","), words.NewPods(n),
+			strings.Join(words.RevisionsInUse(n.Proxies), ",")}
 	}
 	g.gap()
-	g.paragraph("", plural(len(namespaces), "namespace")+", grouped by state (-o wide lists all):")
-	for _, group := range groupBy(namespaces, state) {
+	g.paragraph("", words.Plural(len(namespaces), "namespace")+", grouped by state (-o wide lists all):")
+	for _, group := range words.GroupBy(namespaces, state) {
 		total := map[string]int{}
 		for _, n := range group {
 			for revision, count := range n.Proxies {
@@ -110,9 +112,10 @@ func (g *page) namespaces(namespaces []api.NamespaceStatus) {
 		}
 		name := group[0].Name
 		if len(group) > 1 {
-			name += " " + andMore(len(group)-1)
+			name += " " + words.AndMore(len(group)-1)
 		}
-		rows = append(rows, []string{cell(name), cell(state(group[0])[0]), cell(newPods(group[0])), proxies(total)})
+		rows = append(rows, []string{words.Cell(name), words.Cell(state(group[0])[0]),
+			words.Cell(words.NewPods(group[0])), words.Proxies(total)})
 	}
 	g.table([]string{"NAMESPACES", "LABELS", "NEW PODS", "PROXIES"}, rows)
 }
@@ -121,24 +124,18 @@ func (g *page) gateways(gateways []api.GatewayStatus) {
 	var rows [][]string
 	for _, w := range gateways {
 		rows = append(rows, []string{
-			cell(labelled("", w.Namespace, "/") + w.Name), cell(w.Type), g.ready(w.Ready, w.Replicas),
-			proxies(w.Proxies),
+			words.Cell(words.Labelled("", w.Namespace, "/") + w.Name), words.Cell(w.Type), g.ready(w.Ready, w.Replicas),
+			words.Proxies(w.Proxies),
 		})
 	}
 	g.table([]string{"GATEWAY", "TYPE", "READY", "PROXIES"}, rows)
 }
 
-func newPods(n api.NamespaceStatus) string {
-	if n.Ambient && n.Revision == "" {
-		return "ambient"
-	}
-	return n.Revision
-}
-
 func (g *page) nodeAgents(agents []api.NodeAgentStatus) {
 	var rows [][]string
 	for _, w := range agents {
-		rows = append(rows, []string{cell(w.Namespace + "/" + w.Name), cell(w.Version), g.ready(w.Ready, w.Replicas)})
+		rows = append(rows, []string{words.Cell(w.Namespace + "/" + w.Name), words.Cell(w.Version),
+			g.ready(w.Ready, w.Replicas)})
 	}
 	g.table([]string{"NODE AGENT", "VERSION", "READY"}, rows)
 }
@@ -152,8 +149,9 @@ func (g *page) history(history []api.HistoryEntry) {
 	var rows [][]string
 	for _, h := range history {
 		rows = append(rows, []string{
-			h.Time.UTC().Format("2006-01-02 15:04"), cell(h.User), cell(cmp.Or(string(h.Outcome), "unfinished")),
-			cell(h.Command),
+			h.Time.UTC().Format("2006-01-02 15:04"), words.Cell(h.User),
+			words.Cell(cmp.Or(string(h.Outcome), "unfinished")),
+			words.Cell(h.Command),
 		})
 	}
 	g.table([]string{"TIME (UTC)", "USER", "OUTCOME", "COMMAND"}, rows)
@@ -165,19 +163,4 @@ func (g *page) ready(ready, replicas int) string {
 		return g.paint(bad, text)
 	}
 	return text
-}
-
-// running gives the revisions that have proxies, sorted.
-func running(counts map[string]int) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)),
-		func(revision string) bool { return counts[revision] == 0 })
-}
-
-// proxies gives "1-31-0(3) 1-32-0(1)", in which only a whole entry can wrap.
-func proxies(counts map[string]int) string {
-	var parts []string
-	for _, revision := range running(counts) {
-		parts = append(parts, fmt.Sprintf("%s(%d)", cmp.Or(revision, "unknown"), counts[revision]))
-	}
-	return cell(strings.Join(parts, " "))
 }

@@ -1,14 +1,13 @@
 package report
 
 import (
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/fatih/color"
 	"github.com/olekukonko/tablewriter/pkg/twwidth"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // Colour only repeats what the words say.
@@ -30,27 +29,11 @@ func (s stream) paint(tone color.Attribute, text string) string {
 	return c.Sprint(text)
 }
 
-// visible is false for controls, line separators, bidi overrides and other characters without a glyph.
-func visible(r rune) bool { return unicode.IsGraphic(r) }
-
-// escape makes text one line that a terminal only displays.
-func escape(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if visible(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
-}
-
 // escapeLines keeps the lines of text such as an installer's output, indented so that none can pass for ours.
 func escapeLines(text, indent string) string {
 	lines := splitLines(text)
 	for i, line := range lines {
-		lines[i] = escape(line)
+		lines[i] = words.Escape(line)
 	}
 	return strings.Join(lines, "\n"+indent)
 }
@@ -81,7 +64,7 @@ func fill(list []string, width int) []string {
 }
 
 // wordsOf escapes text and splits it for fill.
-func wordsOf(text string) []string { return strings.Fields(escape(text)) }
+func wordsOf(text string) []string { return strings.Fields(words.Escape(text)) }
 
 // objectWords lists objects for fill, naming the kind once for each run of that kind.
 func objectWords(objects []api.Object) []string {
@@ -91,27 +74,10 @@ func objectWords(objects []api.Object) []string {
 		if i > 0 && objects[i-1].Kind == object.Kind {
 			name = strings.TrimPrefix(name, object.Kind+" ")
 		}
-		list[i] = escape(name)
+		list[i] = words.Escape(name)
 		if i < len(objects)-1 {
 			list[i] += ","
 		}
 	}
 	return list
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
-func andMore(n int) string { return "and " + strconv.Itoa(n) + " more" }
-
-// labelled gives prefix+value+suffix, or nothing for an empty value.
-func labelled(prefix, value, suffix string) string {
-	if value == "" {
-		return ""
-	}
-	return prefix + value + suffix
 }

@@ -1,4 +1,4 @@
-package report
+package export
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // A GitHub comment holds 65,536 characters. Each section has its own share, in bytes, so that none crowds out another.
@@ -18,23 +19,25 @@ const (
 	longestCode  = 400
 )
 
-// proxyDiffMarkdown is a comment for a pull request.
-func proxyDiffMarkdown(r *api.ProxyDiffReport) string {
+// ProxyDiffMarkdown is a comment for a pull request.
+func ProxyDiffMarkdown(r *api.ProxyDiffReport) string {
 	var m markdown
-	m.block("# Proxy config: %s to %s%s", code(r.From), code(r.To), labelled(" on ", code(r.Cluster), ""))
-	m.block("Verdict: **%s**. %s compared. %s", plain(string(r.Verdict)), plural(r.Compared, "workload"),
-		changeTally(r))
-	boundedSection(&m, "Changes", changesShare, riskiestFirst(r.Changes), changeItem,
-		func(rest []api.ProxyChange) string { return changeTally(&api.ProxyDiffReport{Changes: rest}) })
+	m.block("# Proxy config: %s to %s%s", code(r.From), code(r.To), words.Labelled(" on ", code(r.Cluster), ""))
+	m.block("Verdict: **%s**. %s compared. %s", plain(string(r.Verdict)), words.Plural(r.Compared, "workload"),
+		words.ChangeTally(r))
+	boundedSection(&m, "Changes", changesShare, words.RiskiestFirst(r.Changes), changeItem,
+		func(rest []api.ProxyChange) string { return words.ChangeTally(&api.ProxyDiffReport{Changes: rest}) })
 	boundedSection(&m, "Not compared, so not known to be safe", unknownShare,
-		groupBy(r.Unknown, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }), unknownItem,
-		func(rest [][]api.Problem) string { return plural(len(slices.Concat(rest...)), unknownNoun(r)) + "." })
+		words.GroupBy(r.Unknown, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }), unknownItem,
+		func(rest [][]api.Problem) string {
+			return words.Plural(len(slices.Concat(rest...)), words.UnknownNoun(r)) + "."
+		})
 	boundedSection(&m, "EnvoyFilter patches", patchesShare, differingFirst(r.Patches), patchItem,
 		func(rest []api.PatchCheck) string { return fmt.Sprintf("%d of %d patches.", len(rest), len(r.Patches)) })
 	if twin := r.Twin; twin != nil {
 		m.block("Both sides are twins, of Istio %s and %s.", code(twin.From), code(twin.To))
 		boundedSection(&m, "Stand-ins", standInShare, twin.StandIns, code,
-			func(rest []string) string { return plural(len(rest), "stand-in") + "." })
+			func(rest []string) string { return words.Plural(len(rest), "stand-in") + "." })
 	}
 	if r.Next != "" {
 		m.block("**Next:** %s", code(r.Next))
@@ -61,35 +64,35 @@ func boundedSection[T any](m *markdown, title string, share int, items []T, item
 // code makes a code span of bounded length. Escapes are not enough in a comment: GitHub finds mentions, links and
 // issue numbers in all other text after it is rendered.
 func code(text string) string {
-	if text = strings.ReplaceAll(escape(text), "`", `\x60`); len(text) > longestCode {
+	if text = strings.ReplaceAll(words.Escape(text), "`", `\x60`); len(text) > longestCode {
 		text = strings.ToValidUTF8(text[:longestCode], "") + "…"
 	}
-	return labelled("`", text, "`")
+	return words.Labelled("`", text, "`")
 }
 
-func subItem(label, text string) string { return labelled("\n  - "+label, text, "") }
+func subItem(label, text string) string { return words.Labelled("\n  - "+label, text, "") }
 
 func someCoded(objects []api.Object) string {
 	var names []string
-	for _, object := range objects[:min(len(objects), objectsNamed)] {
+	for _, object := range objects[:min(len(objects), words.ObjectsNamed)] {
 		names = append(names, code(object.String()))
 	}
-	if len(objects) > objectsNamed {
-		return strings.Join(names, ", ") + " " + andMore(len(objects)-objectsNamed)
+	if len(objects) > words.ObjectsNamed {
+		return strings.Join(names, ", ") + " " + words.AndMore(len(objects)-words.ObjectsNamed)
 	}
 	return strings.Join(names, ", ")
 }
 
 func changeItem(c api.ProxyChange) string {
-	risk := "**" + riskName(c.Risk) + "**"
+	risk := "**" + words.RiskName(c.Risk) + "**"
 	if c.Waived {
-		risk = riskName(c.Risk) + ", waived"
+		risk = words.RiskName(c.Risk) + ", waived"
 	}
 	head := risk + " " + code(c.ID) + ": " + code(c.Summary)
 	if c.Count > 1 {
 		head += fmt.Sprintf(" (x%d)", c.Count)
 	}
-	label, why := causeOf(c)
+	label, why := words.CauseOf(c)
 	return head + subItem(label, code(why)) + subItem("On: ", someCoded(c.Workloads))
 }
 

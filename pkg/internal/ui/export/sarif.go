@@ -1,4 +1,4 @@
-package report
+package export
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 type sarifLog struct {
@@ -67,8 +68,8 @@ type sarifLocation struct {
 	} `json:"physicalLocation"`
 }
 
-// precheckSARIF gives one result for each object of a finding, in version 2.1.0 of the format.
-func precheckSARIF(r *api.PrecheckReport) (string, error) {
+// PrecheckSARIF gives one result for each object of a finding, in version 2.1.0 of the format.
+func PrecheckSARIF(r *api.PrecheckReport) (string, error) {
 	run := sarifRun{Results: []sarifResult{}, Invocations: []sarifInvocation{sarifInvocationOf(r.Files)}}
 	driver := &run.Tool.Driver
 	driver.Name, driver.Rules = "kubectl-meshupgrade", []sarifRule{}
@@ -79,7 +80,7 @@ func precheckSARIF(r *api.PrecheckReport) (string, error) {
 			fallback = r.Files.Installs[0].Object
 		}
 	}
-	for _, f := range worstFirst(r.Findings) {
+	for _, f := range words.WorstFirst(r.Findings) {
 		if !slices.ContainsFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == f.Rule }) {
 			driver.Rules = append(driver.Rules, sarifRule{
 				ID: f.Rule, Short: sarifText{f.Rule}, Help: sarifText{"Run: kubectl meshupgrade rules " + f.Rule},
@@ -95,15 +96,15 @@ func precheckSARIF(r *api.PrecheckReport) (string, error) {
 				result.Locations = sarifPlace(fallback.File, fallback.Line)
 			}
 			name := api.Object{Kind: object.Kind, Namespace: object.Namespace, Name: object.Name}.String()
-			name = strings.TrimSpace(name) + labelled(", as ", object.BuiltBy, " builds it")
-			result.Message = sarifMessage(labelled("", name, ": ") + f.Summary + " Fix: " + f.Fix)
+			name = strings.TrimSpace(name) + words.Labelled(", as ", object.BuiltBy, " builds it")
+			result.Message = sarifMessage(words.Labelled("", name, ": ") + f.Summary + " Fix: " + f.Fix)
 			if f.Waived {
 				result.Suppressions = []sarifSuppression{{Kind: "external"}}
 			}
 			run.Results = append(run.Results, result)
 		}
 	}
-	return safeJSON(sarifLog{
+	return words.SafeJSON(sarifLog{
 		Schema:  "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
 		Version: "2.1.0", Runs: []sarifRun{run},
 	})
@@ -114,8 +115,8 @@ func sarifInvocationOf(f *api.Files) sarifInvocation {
 	if f == nil {
 		return invocation
 	}
-	texts := []string{filesSummary(f)}
-	for _, list := range fileLists(f) {
+	texts := []string{words.FilesSummary(f)}
+	for _, list := range words.FileLists(f) {
 		texts = append(texts, list.Text(false))
 	}
 	for _, text := range texts {
@@ -139,7 +140,7 @@ func sarifLevel(f api.Finding) string {
 // sarifMarks keeps text from being taken for SARIF's links and placeholders.
 var sarifMarks = strings.NewReplacer("[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 
-func sarifMessage(text string) sarifText { return sarifText{sarifMarks.Replace(escape(text))} }
+func sarifMessage(text string) sarifText { return sarifText{sarifMarks.Replace(words.Escape(text))} }
 
 var windowsDrive = regexp.MustCompile(`^[A-Za-z]:/`)
 

@@ -1,19 +1,20 @@
-package report
+package export
 
 import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
-// clustersMarkdown is the table of clusters, and then each one's own document.
-func clustersMarkdown(r *api.ClustersReport, now time.Time) string {
+// ClustersMarkdown is the table of clusters, and then each one's own document.
+func ClustersMarkdown(r *api.ClustersReport, now time.Time) string {
 	var m markdown
-	m.block("# %s on %s", plain(capitalized(r.Command)), plural(len(r.Clusters), "cluster"))
+	m.block("# %s on %s", plain(words.Capitalized(r.Command)), words.Plural(len(r.Clusters), "cluster"))
 	for _, span := range r.Meshes {
-		m.block("%s", plain(describeSpan(span)))
+		m.block("%s", plain(words.DescribeSpan(span)))
 	}
-	header, rows := clusterRows(r)
+	header, rows := words.ClusterRows(r)
 	for i, row := range rows {
 		if reason := r.Clusters[i].Reason; reason != "" {
 			row[len(row)-1] = reason
@@ -21,7 +22,8 @@ func clustersMarkdown(r *api.ClustersReport, now time.Time) string {
 		plainRow(row...)
 	}
 	m.table(header, rows)
-	for _, line := range []string{labelled("Digest: ", r.PlanDigest, ""), r.Summary, labelled("Next: ", r.Next, "")} {
+	for _, line := range []string{words.Labelled("Digest: ", r.PlanDigest, ""), r.Summary,
+		words.Labelled("Next: ", r.Next, "")} {
 		if line != "" {
 			m.block("%s", plain(line))
 		}
@@ -29,23 +31,23 @@ func clustersMarkdown(r *api.ClustersReport, now time.Time) string {
 	for _, c := range r.Clusters {
 		switch {
 		case c.Status != nil:
-			m.WriteString("\n" + statusMarkdown(c.Status, now))
+			m.WriteString("\n" + StatusMarkdown(c.Status, now))
 		case c.Precheck != nil:
-			m.WriteString("\n" + precheckMarkdown(c.Precheck))
+			m.WriteString("\n" + PrecheckMarkdown(c.Precheck))
 		case c.ProxyDiff != nil:
-			m.WriteString("\n" + proxyDiffMarkdown(c.ProxyDiff))
+			m.WriteString("\n" + ProxyDiffMarkdown(c.ProxyDiff))
 		}
 		for _, run := range []*api.RunReport{c.EarlierRun, c.Run} {
 			if run != nil {
-				m.WriteString("\n" + runMarkdown(run))
+				m.WriteString("\n" + RunMarkdown(run))
 			}
 		}
 	}
 	return m.String()
 }
 
-// asOnePrecheck is for the formats that CI reads, which know of one suite. A cluster without a report is a finding.
-func asOnePrecheck(r *api.ClustersReport) *api.PrecheckReport {
+// AsOnePrecheck is for the formats that CI reads, which know of one suite. A cluster without a report is a finding.
+func AsOnePrecheck(r *api.ClustersReport) *api.PrecheckReport {
 	all := &api.PrecheckReport{}
 	for _, c := range r.Clusters {
 		cluster := api.Object{Kind: "Cluster", Name: c.Context}

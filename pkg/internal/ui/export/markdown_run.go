@@ -1,27 +1,28 @@
-package report
+package export
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
-// runMarkdown is a plan for a change request, or how its run ended. It leaves nothing out.
-func runMarkdown(r *api.RunReport) string {
+// RunMarkdown is a plan for a change request, or how its run ended. It leaves nothing out.
+func RunMarkdown(r *api.RunReport) string {
 	var m markdown
 	m.block("# %s on %s", plain(strings.TrimSuffix(r.Kind, "Report")), plain(r.Cluster))
 	if r.Plan != nil {
-		m.block("%s.", totals(r.Plan.Totals))
+		m.block("%s.", words.Totals(r.Plan.Totals))
 	}
-	m.block("%s.%s", plain(describeUpgrade(r.Upgrade)), labelled(" Plan digest: ", code(r.PlanDigest), "."))
+	m.block("%s.%s", plain(words.DescribeUpgrade(r.Upgrade)), words.Labelled(" Plan digest: ", code(r.PlanDigest), "."))
 	m.block("Outcome: **%s**. %s", plain(string(r.Outcome)), plain(r.Summary))
 	if r.Precheck != nil {
 		m.findings("Precheck", r.Precheck.Findings)
 	}
 	if r.ProxyDiff != nil {
-		boundedSection(&m, "Proxy config", changesShare, riskiestFirst(r.ProxyDiff.Changes), changeItem,
-			func(rest []api.ProxyChange) string { return plural(len(rest), "change") + "." })
+		boundedSection(&m, "Proxy config", changesShare, words.RiskiestFirst(r.ProxyDiff.Changes), changeItem,
+			func(rest []api.ProxyChange) string { return words.Plural(len(rest), "change") + "." })
 		m.problems("Not previewed", r.ProxyDiff.Unknown)
 	}
 	if r.Plan != nil {
@@ -34,7 +35,7 @@ func runMarkdown(r *api.RunReport) string {
 			&m,
 			plain(r.FailingPod.String()),
 			[]string{"When its wave failed"},
-			podLines(r.FailingPod),
+			words.PodLines(r.FailingPod),
 			oneCell,
 		)
 	}
@@ -45,8 +46,6 @@ func runMarkdown(r *api.RunReport) string {
 	return m.String()
 }
 
-func oneCell(text string) []string { return []string{text} }
-
 func (m *markdown) plan(plan *api.Plan, dryRun bool) {
 	markdownSection(m, "Gates", []string{"After each wave"}, plan.Gates, oneCell)
 	markdownSection(m, "Notes", []string{"Note"}, plan.Notes, oneCell)
@@ -55,7 +54,7 @@ func (m *markdown) plan(plan *api.Plan, dryRun bool) {
 			m,
 			fmt.Sprintf("%d. %s", i+1, plain(stage.Title)),
 			[]string{"Action", "Objects", "What", "Warning"},
-			alikeRuns(stage.Steps),
+			words.AlikeRuns(stage.Steps),
 			func(run []api.Step) []string {
 				what := run[0].Description
 				if dryRun && run[0].Deferred {
@@ -63,7 +62,7 @@ func (m *markdown) plan(plan *api.Plan, dryRun bool) {
 				}
 				return []string{
 					run[0].Action,
-					objectList(append(objectsOf(run), run[0].Objects...)),
+					words.ObjectList(append(words.ObjectsOf(run), run[0].Objects...)),
 					what,
 					run[0].Warning,
 				}
@@ -84,23 +83,34 @@ func (m *markdown) gates(title string, checks []api.GateCheck) {
 }
 
 func (m *markdown) problems(title string, problems []api.Problem) {
-	groups := groupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} })
+	groups := words.GroupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} })
 	markdownSection(m, title, []string{"Objects", "Why", "Fix"}, groups, func(group []api.Problem) []string {
 		objects := make([]api.Object, len(group))
 		for i, problem := range group {
 			objects[i] = problem.Object
 		}
-		return []string{objectList(objects), group[0].Reason, group[0].Fix}
+		return []string{words.ObjectList(objects), group[0].Reason, group[0].Fix}
 	})
 }
 
 func (m *markdown) findings(title string, findings []api.Finding) {
-	markdownSection(m, title, []string{"Severity", "Rule", "Objects", "Effect", "Fix"}, worstFirst(findings),
+	markdownSection(m, title, []string{"Severity", "Rule", "Objects", "Effect", "Fix"}, words.WorstFirst(findings),
 		func(f api.Finding) []string {
 			severity := string(f.Severity)
 			if f.Waived {
 				severity += " (waived)"
 			}
-			return []string{severity, f.Rule, objectList(f.Objects), f.Summary, f.Fix}
+			return []string{severity, f.Rule, words.ObjectList(f.Objects), f.Summary, f.Fix}
 		})
+}
+
+func markdownSources(m *markdown, s api.Sources) {
+	markdownSection(m, "Changes to the files", []string{"Source", "Change"}, s.SourceChanges,
+		func(change api.SourceChange) []string {
+			return []string{words.SourceName(change),
+				strings.Join(words.DescribeSource(change, s.Checkout != nil), "; ")}
+		})
+	if s.PausePipelines != "" {
+		m.block("**Pipelines:** %s", plain(s.PausePipelines))
+	}
 }

@@ -1,4 +1,4 @@
-package report
+package export
 
 import (
 	"fmt"
@@ -45,7 +45,7 @@ func TestACommentKeepsClusterTextInCode(t *testing.T) {
 		markupInAName + " zz", "`zz", "zz`", "``` zz `` zz", `zz\`, "@zz #1 https://zz.example", "zz\r\n\n- zz\u202e",
 		strings.Repeat("zz`", 500),
 	} {
-		out, _ := capture(t, Options{}, proxyDiffAs(Markdown, proxyDiffOf(text, 1)))
+		out := ProxyDiffMarkdown(proxyDiffOf(text, 1))
 		for line := range strings.Lines(out) {
 			if rest := outsideCode(line); strings.Contains(rest, "zz") || strings.ContainsAny(rest, "`<@") ||
 				strings.ContainsAny(line, "\x1b\r\u202e") {
@@ -58,7 +58,7 @@ func TestACommentKeepsClusterTextInCode(t *testing.T) {
 func TestACommentFitsAndCountsWhatIsLeftOut(t *testing.T) {
 	const n = 2000
 	for _, text := range []string{"web", strings.Repeat("é", 300), strings.Repeat("`", 500)} {
-		out, _ := capture(t, Options{}, proxyDiffAs(Markdown, proxyDiffOf(text, n)))
+		out := ProxyDiffMarkdown(proxyDiffOf(text, n))
 		if len(out) > 65_536 || !utf8.ValidString(out) {
 			t.Errorf("%.9q: %d bytes, valid UTF-8: %t", text, len(out), utf8.ValidString(out))
 		}

@@ -1,4 +1,4 @@
-package report
+package words
 
 import (
 	"cmp"
@@ -17,13 +17,13 @@ func countsOf(list ...counted) string {
 	var parts []string
 	for _, c := range list {
 		if c.n > 0 {
-			parts = append(parts, plural(c.n, c.noun))
+			parts = append(parts, Plural(c.n, c.noun))
 		}
 	}
 	return cmp.Or(strings.Join(parts, ", "), "nothing")
 }
 
-func precheckRest(part *api.PrecheckPart) string {
+func PrecheckRest(part *api.PrecheckPart) string {
 	if part == nil {
 		return ""
 	}
@@ -33,13 +33,7 @@ func precheckRest(part *api.PrecheckPart) string {
 		counted{part.OtherWaived, "waived finding"}))
 }
 
-// restFails reports whether a finding that -n has left out reaches failOn.
-func restFails(part *api.PrecheckPart, failOn api.Severity) bool {
-	return part.OtherBlockers > 0 || part.OtherWarnings > 0 && rank(api.SeverityWarning) <= rank(failOn) ||
-		part.OtherNotes > 0 && rank(api.SeverityNote) <= rank(failOn)
-}
-
-func statusRest(r *api.StatusReport) string {
+func StatusRest(r *api.StatusReport) string {
 	part := r.Part
 	if part == nil {
 		return ""

@@ -1,4 +1,4 @@
-package report
+package export
 
 import (
 	"encoding/xml"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 const markupInAName = "x|y\n# <img src=x> [a](b) `c` *d* @team ]]> &amp; \x1b[31m"
@@ -25,9 +26,7 @@ func precheckWithMarkup() *api.PrecheckReport {
 }
 
 func TestMarkdownKeepsClusterTextAsText(t *testing.T) {
-	out, _ := capture(t, Options{Format: Markdown}, func(p *Printer) error {
-		return p.Precheck(precheckWithMarkup(), api.SeverityBlocker)
-	})
+	out := PrecheckMarkdown(precheckWithMarkup())
 	unescaped := regexp.MustCompile(`\\.`).ReplaceAllString(out, "")
 	for _, mark := range []string{"<", "[", "`", "*d*", "@", "\x1b", "&amp;", "x|y", "\n# <"} {
 		if strings.Contains(unescaped, mark) {
@@ -41,9 +40,10 @@ func TestMarkdownKeepsClusterTextAsText(t *testing.T) {
 
 func TestJUnitFailsWhereTheExitCodeDoes(t *testing.T) {
 	for failOn, want := range map[api.Severity][2]int{api.SeverityBlocker: {1, 0}, api.SeverityWarning: {2, 1}} {
-		out, _ := capture(t, Options{Format: JUnit}, func(p *Printer) error {
-			return p.Precheck(precheckWithMarkup(), failOn)
-		})
+		out, err := PrecheckJUnit(precheckWithMarkup(), failOn)
+		if err != nil {
+			t.Fatal(err)
+		}
 		var document struct {
 			Suite junitSuite `xml:"testsuite"`
 		}
@@ -55,7 +55,7 @@ func TestJUnitFailsWhereTheExitCodeDoes(t *testing.T) {
 		if got != want || suite.Skipped != 1 || suite.Tests != len(suite.Cases) {
 			t.Errorf("--fail-on %s: failures and errors are %v, want %v, in:\n%s", failOn, got, want, out)
 		}
-		if got := suite.Cases[0].Failure.Message; got != escape(markupInAName) {
+		if got := suite.Cases[0].Failure.Message; got != words.Escape(markupInAName) {
 			t.Errorf("the message reads back as %q", got)
 		}
 	}

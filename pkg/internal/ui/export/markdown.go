@@ -1,4 +1,5 @@
-package report
+// Package export turns the public documents into Markdown, JUnit and SARIF. It only returns text.
+package export
 
 import (
 	"fmt"
@@ -6,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/words"
 )
 
 // markup matches whatever could open a link, a tag, an emphasis, a cell, a formula or a mention.
@@ -14,7 +16,7 @@ var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|#~&$@]|\\b_|_\\b")
 
 // plain makes text that a Markdown renderer only displays.
 func plain(text string) string {
-	return markup.ReplaceAllStringFunc(escape(text), func(mark string) string {
+	return markup.ReplaceAllStringFunc(words.Escape(text), func(mark string) string {
 		if mark == "@" {
 			return "&#64;"
 		}
@@ -49,31 +51,23 @@ func plainRow(cells ...string) []string {
 	return cells
 }
 
-func objectList(objects []api.Object) string {
-	names := make([]string, len(objects))
-	for i, object := range objects {
-		names[i] = object.String()
-	}
-	return strings.Join(names, ", ")
-}
-
-func precheckMarkdown(r *api.PrecheckReport) string {
+func PrecheckMarkdown(r *api.PrecheckReport) string {
 	var m markdown
-	m.block("# Precheck: Istio %s to %s%s", plain(r.From), plain(r.To), plain(labelled(" on ", r.Cluster, "")))
-	m.block("Verdict: **%s**. %s %s in %s%s.", plain(string(r.Verdict)), tally(r),
-		plural(r.Workloads, "workload"), plural(r.Namespaces, "namespace"),
-		plain(labelled(", on Kubernetes ", r.Kubernetes, "")))
-	if remarks := strings.TrimSpace(precheckRest(r.Part) + " " + r.Resolved); remarks != "" {
+	m.block("# Precheck: Istio %s to %s%s", plain(r.From), plain(r.To), plain(words.Labelled(" on ", r.Cluster, "")))
+	m.block("Verdict: **%s**. %s %s in %s%s.", plain(string(r.Verdict)), words.Tally(r),
+		words.Plural(r.Workloads, "workload"), words.Plural(r.Namespaces, "namespace"),
+		plain(words.Labelled(", on Kubernetes ", r.Kubernetes, "")))
+	if remarks := strings.TrimSpace(words.PrecheckRest(r.Part) + " " + r.Resolved); remarks != "" {
 		m.block("%s", plain(remarks))
 	}
-	findings := worstFirst(r.Findings)
+	findings := words.WorstFirst(r.Findings)
 	var rows [][]string
 	for _, f := range findings {
 		severity := string(f.Severity)
 		if f.Waived {
 			severity += " (waived)"
 		}
-		rows = append(rows, []string{plain(severity), plain(f.Rule), plain(firstObject(f.Objects))})
+		rows = append(rows, []string{plain(severity), plain(f.Rule), plain(words.FirstObject(f.Objects))})
 	}
 	m.table([]string{"Severity", "Rule", "Objects"}, rows)
 	if len(r.Route) > 0 {
@@ -85,13 +79,13 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 		m.table([]string{"Hop", "First upgrade Kubernetes to", "Findings"}, rows)
 	}
 	for _, f := range findings {
-		m.block("## %s", plain(strings.TrimSpace(f.Rule+" "+qualifiers(f))))
+		m.block("## %s", plain(strings.TrimSpace(f.Rule+" "+words.Qualifiers(f))))
 		m.block("- **Effect:** %s", plain(f.Summary))
 		if label := "Objects"; len(f.Objects) > 0 {
 			if f.Candidate {
 				label = "Worth a look"
 			}
-			fmt.Fprintf(&m, "- **%s:** %s\n", label, plain(objectList(f.Objects)))
+			fmt.Fprintf(&m, "- **%s:** %s\n", label, plain(words.ObjectList(f.Objects)))
 		}
 		fmt.Fprintf(&m, "- **Fix:** %s\n", plain(f.Fix))
 	}
@@ -112,3 +106,28 @@ func precheckMarkdown(r *api.PrecheckReport) string {
 	}
 	return m.String()
 }
+
+func (m *markdown) files(f *api.Files) {
+	if f == nil {
+		return
+	}
+	m.block("## Files")
+	m.block("- %s", plain(words.FilesSummary(f)))
+	for _, list := range words.FileLists(f) {
+		fmt.Fprintf(m, "- %s\n", plain(list.Text(false)))
+	}
+}
+
+func markdownSection[T any](m *markdown, title string, header []string, items []T, row func(T) []string) {
+	if len(items) == 0 {
+		return
+	}
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		rows[i] = plainRow(row(item)...)
+	}
+	m.block("## %s", title)
+	m.table(header, rows)
+}
+
+func oneCell(text string) []string { return []string{text} }
