@@ -20,13 +20,7 @@ unless --namespaces or --tags names it. Run it again to move more.`,
   kubectl meshupgrade canary --namespaces staging`,
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd, a)
-			if err != nil {
-				return err
-			}
-			return a.runWrite(cmd, &flags.write, command)
-		},
+		RunE:        a.moving(&flags),
 	}
 	flags.bind(cmd.Flags(), upgrade.Canary)
 	return cmd

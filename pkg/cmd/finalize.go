@@ -14,13 +14,7 @@ func (a *cli) finalizeCommand() *cobra.Command {
   kubectl meshupgrade finalize`,
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd)
-			if err != nil {
-				return err
-			}
-			return a.runWrite(cmd, &flags, command)
-		},
+		RunE:        a.writing(&flags),
 	}
 	flags.bind(cmd.Flags())
 	flags.waivers.bind(cmd.Flags())

@@ -77,6 +77,17 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 	return command, nil
 }
 
+// moving runs canary or promote.
+func (a *cli) moving(f *moveFlags) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		command, err := f.command(cmd, a)
+		if err != nil {
+			return err
+		}
+		return a.runWrite(cmd, &f.write, command)
+	}
+}
+
 // resume is the command that goes on after --stop-after. The journal keeps the waves and gates, but no gate command.
 func (a *cli) resume(cmd *cobra.Command) string {
 	line := upgrade.Plugin + " " + cmd.Name() + repeated(cmd.Flags(), a.config.given(

@@ -138,6 +138,17 @@ func commandForHistory(cmd *cobra.Command) string {
 	return strings.Join(words, " ")
 }
 
+// writing runs rollback or finalize.
+func (a *cli) writing(f *writeFlags) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		command, err := f.command(cmd)
+		if err != nil {
+			return err
+		}
+		return a.runWrite(cmd, f, command)
+	}
+}
+
 // runWrite connects, runs a writing command and prints how it ended.
 func (a *cli) runWrite(cmd *cobra.Command, f *writeFlags, command app.Command) error {
 	if !f.yes && !f.DryRun && !isTerminal(a.In) {

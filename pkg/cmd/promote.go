@@ -26,13 +26,7 @@ The old revision stays installed, so rollback still works.`,
   kubectl meshupgrade promote --waves 10%,50%,100% --step`,
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd, a)
-			if err != nil {
-				return err
-			}
-			return a.runWrite(cmd, &flags.write, command)
-		},
+		RunE:        a.moving(&flags),
 	}
 	flags.bind(cmd.Flags(), upgrade.Promote)
 	cmd.Flags().BoolVar(&flags.write.Step, "step", false, "Stop after one wave")

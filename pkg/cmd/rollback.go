@@ -16,13 +16,7 @@ It works from any machine, also after a crash, until finalize has run.`,
   kubectl meshupgrade rollback --namespaces shop`,
 		Annotations: map[string]string{extraFormats: "markdown"},
 		Args:        noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			command, err := flags.command(cmd)
-			if err != nil {
-				return err
-			}
-			return a.runWrite(cmd, &flags, command)
-		},
+		RunE:        a.writing(&flags),
 	}
 	flags.bind(cmd.Flags())
 	flags.waivers.bind(cmd.Flags())

@@ -37,10 +37,15 @@ func (a *cli) statusCommand() *cobra.Command {
 			} else if folder.Dir != "" && a.part() != "" {
 				return errors.New("--checkout edits the files of the whole mesh, so leave out -n")
 			}
-			read, err := a.statusReader(cmd.Context(), folder, watch)
+			fleet, err := a.fleet()
+			if err == nil && a.contexts == nil {
+				err = fleet[0].RequireNamespace(cmd.Context(), a.part())
+			}
 			if err != nil {
 				return err
-			} else if watch {
+			}
+			read := func() (func() error, error) { return a.readStatus(cmd.Context(), fleet, folder, watch) }
+			if watch {
 				return a.watchStatus(cmd.Context(), read)
 			}
 			show, err := read()
@@ -57,35 +62,29 @@ func (a *cli) statusCommand() *cobra.Command {
 	return cmd
 }
 
-// statusReader returns a function that reads the cluster, or those of --contexts, and gives the way to print that.
-func (a *cli) statusReader(
-	ctx context.Context, folder app.Checkout, watch bool,
-) (read func() (show func() error, err error), err error) {
-	fleet, err := a.fleet()
+// readStatus reads the cluster, or those of --contexts, and returns the way to print that.
+func (a *cli) readStatus(
+	ctx context.Context, fleet app.Fleet, folder app.Checkout, watch bool,
+) (show func() error, err error) {
+	if a.contexts != nil {
+		all, err := fleet.Status(ctx, folder, a.part())
+		if err != nil {
+			return nil, err
+		}
+		if a.exitCode = all.ExitCode; watch {
+			return func() error { return a.printer.WatchedClusters(all) }, nil
+		}
+		return func() error { return a.printer.Clusters(all, "") }, nil
+	}
+	status, err := fleet[0].Status(ctx, folder)
 	if err != nil {
 		return nil, err
 	}
-	if a.contexts != nil {
-		return func() (func() error, error) {
-			all, err := fleet.Status(ctx, folder, a.part())
-			return func() error {
-				if a.exitCode = all.ExitCode; watch {
-					return a.printer.WatchedClusters(all)
-				}
-				return a.printer.Clusters(all, "")
-			}, err
-		}, nil
+	a.exitCode = app.StatusExitCode(status)
+	if app.NarrowStatus(status, a.part()); watch {
+		return func() error { return a.printer.Watched(status) }, nil
 	}
-	return func() (func() error, error) {
-		status, err := fleet[0].Status(ctx, folder)
-		return func() error {
-			a.exitCode = app.StatusExitCode(status)
-			if app.NarrowStatus(status, a.part()); watch {
-				return a.printer.Watched(status)
-			}
-			return a.printer.Status(status)
-		}, err
-	}, fleet[0].RequireNamespace(ctx, a.part())
+	return func() error { return a.printer.Status(status) }, nil
 }
 
 // watchStatus rests four times as long as a reading took, so that it stays a small load on a large cluster.

@@ -28,7 +28,7 @@ func ProxyDiffMarkdown(r *api.ProxyDiffReport) string {
 	boundedSection(&m, "Changes", changesShare, words.RiskiestFirst(r.Changes), changeItem,
 		func(rest []api.ProxyChange) string { return words.ChangeTally(&api.ProxyDiffReport{Changes: rest}) })
 	boundedSection(&m, "Not compared, so not known to be safe", unknownShare,
-		words.GroupBy(r.Unknown, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }), unknownItem,
+		words.ByCause(r.Unknown), unknownItem,
 		func(rest [][]api.Problem) string {
 			return words.Plural(len(slices.Concat(rest...)), words.UnknownNoun(r)) + "."
 		})
@@ -97,12 +97,7 @@ func changeItem(c api.ProxyChange) string {
 }
 
 func unknownItem(group []api.Problem) string {
-	var objects []api.Object
-	for _, problem := range group {
-		if problem.Object != (api.Object{}) {
-			objects = append(objects, problem.Object)
-		}
-	}
+	objects := words.ProblemObjects(group)
 	return code(group[0].Reason) + subItem("On: ", someCoded(objects)) + subItem("Fix: ", code(group[0].Fix))
 }
 

@@ -83,7 +83,7 @@ func (m *markdown) gates(title string, checks []api.GateCheck) {
 }
 
 func (m *markdown) problems(title string, problems []api.Problem) {
-	groups := words.GroupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} })
+	groups := words.ByCause(problems)
 	markdownSection(m, title, []string{"Objects", "Why", "Fix"}, groups, func(group []api.Problem) []string {
 		objects := make([]api.Object, len(group))
 		for i, problem := range group {

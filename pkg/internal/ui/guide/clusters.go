@@ -27,8 +27,12 @@ func ofSeveral(r *api.ClustersReport, err error) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	return ofClusters(r), nil
+}
+
+func ofClusters(r *api.ClustersReport) result {
 	r.Next = ""
-	return result{r.ExitCode, func(p *report.Printer) error { return p.Clusters(r, api.SeverityBlocker) }}, nil
+	return result{r.ExitCode, func(p *report.Printer) error { return p.Clusters(r, api.SeverityBlocker) }}
 }
 
 // readStatus takes, of several clusters, that of the one furthest back: the next step is the one that it needs.
@@ -53,9 +57,8 @@ func (g *Guide) readStatus(ctx context.Context) (err error) {
 	}
 	g.status = new(*fleet.Hindmost(statuses))
 	g.status.Cluster = strings.Join(names, ", ")
-	shown, err := ofSeveral(all, nil)
-	g.showStatus = shown.show
-	return err
+	g.showStatus = ofClusters(all).show
+	return nil
 }
 
 // precheck also returns the report of the worst cluster, which is nil if that has none.
@@ -65,8 +68,7 @@ func (g *Guide) precheck(ctx context.Context) (result, *api.PrecheckReport, erro
 		if err != nil {
 			return result{}, nil, err
 		}
-		found, err := ofSeveral(all, nil)
-		return found, fleet.Worst(all.Clusters).Precheck, err
+		return ofClusters(all), fleet.Worst(all.Clusters).Precheck, nil
 	}
 	findings, err := g.Clusters[0].Precheck(ctx, g.Command.Target, g.Command.IO)
 	if err != nil {

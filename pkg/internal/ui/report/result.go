@@ -67,14 +67,8 @@ func (g *page) problems(title string, problems []api.Problem) {
 	}
 	g.gap()
 	g.heading(title)
-	for _, group := range words.GroupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} }) {
-		var objects []api.Object
-		for _, problem := range group {
-			if problem.Object != (api.Object{}) {
-				objects = append(objects, problem.Object)
-			}
-		}
-		g.hang("  ", objectWords(objects))
+	for _, group := range words.ByCause(problems) {
+		g.hang("  ", objectWords(words.ProblemObjects(group)))
 		g.paragraph("    ", group[0].Reason)
 		g.paragraph("    Fix: ", clusterCommand.ReplaceAllStringFunc(group[0].Fix, func(command string) string {
 			return command + g.clusterFlags

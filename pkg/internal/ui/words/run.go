@@ -115,3 +115,18 @@ func DescribeSource(change api.SourceChange, checkedOut bool) (lines []string) {
 	}
 	return lines
 }
+
+// ByCause gathers the problems that have the same reason and fix.
+func ByCause(problems []api.Problem) [][]api.Problem {
+	return GroupBy(problems, func(p api.Problem) [2]string { return [2]string{p.Reason, p.Fix} })
+}
+
+// ProblemObjects skips the problems that name none.
+func ProblemObjects(problems []api.Problem) (objects []api.Object) {
+	for _, problem := range problems {
+		if problem.Object != (api.Object{}) {
+			objects = append(objects, problem.Object)
+		}
+	}
+	return objects
+}
