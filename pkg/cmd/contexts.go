@@ -23,7 +23,7 @@ func (a *cli) bindContexts(root *cobra.Command, commands ...string) {
 		if slices.Contains(commands, cmd.Name()) {
 			cmd.Flags().StringSliceVar(&a.contexts, "contexts", nil,
 				"Clusters to act on, in this order; "+app.ContextWord+
-					" in -f, --checkout or --prometheus stands for each")
+					" stands for each in -f, --checkout, --prometheus and --prometheus-matcher")
 		}
 	}
 }
