@@ -1,6 +1,10 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+)
 
 func (a *cli) finalizeCommand() *cobra.Command {
 	var flags writeFlags
@@ -16,7 +20,7 @@ func (a *cli) finalizeCommand() *cobra.Command {
 		Args:        noArguments,
 		RunE:        a.writing(&flags),
 	}
-	flags.bind(cmd.Flags())
+	flags.bind(cmd.Flags(), upgrade.Finalize)
 	flags.waivers.bind(cmd.Flags())
 	unlisted(cmd.Flags(), "soak", "evict", "max-concurrent", "istioctl", "istioctl-mirror", "download-istioctl")
 	return cmd

@@ -14,7 +14,7 @@ import (
 )
 
 func (f *moveFlags) bindGates(flags *pflag.FlagSet) {
-	o := f.options
+	o := f.write.options
 	flags.Float64Var(o.MaxErrorIncrease, "max-error-increase", *o.MaxErrorIncrease,
 		"Most percentage points by which the error rate may rise")
 	flags.IntVar(o.MinRequests, "min-requests", *o.MinRequests, "Fewest requests from which the error rate is judged")
@@ -42,10 +42,10 @@ func (f *moveFlags) checkGates(flags *pflag.FlagSet) error {
 		}
 	}
 	given := func(value string) bool { return cmp.Or(value, record.None) != record.None }
-	switch rise := *f.options.MaxErrorIncrease; {
+	switch rise := *f.write.options.MaxErrorIncrease; {
 	case rise < 0 || rise > 100 || math.IsNaN(rise):
 		return errors.New("--max-error-increase is in percentage points, from 0 to 100")
-	case *f.options.MinRequests < 1:
+	case *f.write.options.MinRequests < 1:
 		return errors.New("--min-requests must be 1 or more")
 	case len(f.write.Queries) > 0 && !given(f.prometheus.Address):
 		return errors.New("--prometheus-query needs --prometheus, with the server's address")

@@ -3,7 +3,6 @@ package cmd
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -13,27 +12,22 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 // moveFlags are those of canary and promote.
 type moveFlags struct {
-	write  writeFlags
-	target targetFlags
-	// options holds the value of each flag that an unfinished run keeps, given or not.
-	options         record.Options
+	write           writeFlags
+	target          targetFlags
 	prometheus      record.Prometheus
 	excludeSelector string
 }
 
 func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
-	f.write.bind(flags)
+	f.write.bind(flags, verb)
 	f.target.bind(flags)
-	f.options = upgrade.Defaults(verb)
-	f.options.Soak = &f.write.soak
 	f.bindGates(flags)
 	bindUseTokens(flags, &f.write.IO.Preview)
-	o, scope := f.options, &f.write.Scope
+	o, scope := f.write.options, &f.write.Scope
 	flags.StringSliceVar(&scope.Namespaces, "namespaces", nil, "Move only these namespaces")
 	flags.StringSliceVar(&scope.Tags, "tags", nil, "Move only these tags, and what follows them")
 	flags.StringSliceVar(&scope.Exclude, "exclude-namespaces", nil,
@@ -54,9 +48,8 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 	if err := f.checkGates(cmd.Flags()); err != nil {
 		return command, err
 	}
-	given := *step.Convert(f.options, &map[string]step.Value{})
-	maps.DeleteFunc(given, func(name string, _ step.Value) bool { return !cmd.Flags().Changed(name) })
-	if err := upgrade.CheckOptions(*step.Convert(given, &command.Options)); err != nil {
+	command.Options = givenOptions(cmd.Flags(), f.write.options)
+	if err := upgrade.CheckOptions(command.Options); err != nil {
 		return command, err
 	}
 	if command.Prometheus = f.prometheus; cmp.Or(f.prometheus.Config, record.None) != record.None {
@@ -75,6 +68,27 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 		return command, fmt.Errorf("--exclude-selector: %w; write it as for kubectl -l, such as tier=database", err)
 	}
 	return command, nil
+}
+
+// givenOptions leaves out the defaults, which must not win over what an unfinished run has kept.
+func givenOptions(flags *pflag.FlagSet, o record.Options) record.Options {
+	return record.Options{
+		Waves:            ifGiven(flags, "waves", o.Waves),
+		Strategy:         ifGiven(flags, "strategy", o.Strategy),
+		OnFailure:        ifGiven(flags, "on-failure", o.OnFailure),
+		Soak:             ifGiven(flags, "soak", o.Soak),
+		Skip:             ifGiven(flags, "skip-gates", o.Skip),
+		MaxErrorIncrease: ifGiven(flags, "max-error-increase", o.MaxErrorIncrease),
+		MinRequests:      ifGiven(flags, "min-requests", o.MinRequests),
+		RequireTraffic:   ifGiven(flags, "require-traffic", o.RequireTraffic),
+	}
+}
+
+func ifGiven[T any](flags *pflag.FlagSet, name string, value *T) *T {
+	if !flags.Changed(name) {
+		return nil
+	}
+	return value
 }
 
 // moving runs canary or promote.

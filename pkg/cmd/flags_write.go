@@ -12,27 +12,29 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // writeFlags are on every command that writes, so that a runbook can pass one set to all.
 type writeFlags struct {
 	app.Command
-	soak    metav1.Duration
+	// options holds the value of each flag that an unfinished run keeps, given or not.
+	options record.Options
 	yes     bool
 	waivers waiverFlags
 }
 
-func (f *writeFlags) bind(flags *pflag.FlagSet) {
+func (f *writeFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
+	f.options = upgrade.Defaults(verb)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Show the plan, and write nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before writing; this waives nothing")
 	flags.DurationVar(&f.IO.Timeout, "timeout", 10*time.Minute, "Longest time that a wait may go without progress")
-	flags.DurationVar(&f.soak.Duration, "soak", upgrade.Defaults(upgrade.Promote).Soak.Duration,
+	flags.DurationVar(&f.options.Soak.Duration, "soak", f.options.Soak.Duration,
 		"How long the gates watch each wave; 0s checks once")
 	flags.IntVar(&f.IO.MaxConcurrent, "max-concurrent", 5, "Most workloads that move at once")
 	flags.BoolVar(&f.Evict, "evict", false, "Move by eviction what a restart cannot move, honouring disruption budgets")
@@ -85,7 +87,7 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 		return f.Command, errors.New("--stop-after must be above zero, as in --stop-after 90m")
 	case f.IO.Timeout <= 0:
 		return f.Command, errors.New("--timeout must be above zero, as in --timeout 10m")
-	case f.soak.Duration < 0:
+	case f.options.Soak.Duration < 0:
 		return f.Command, errors.New("--soak cannot be negative; use 0s to check once")
 	case f.IO.MaxConcurrent < 1:
 		return f.Command, errors.New("--max-concurrent must be 1 or more")

@@ -1,6 +1,10 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+)
 
 func (a *cli) rollbackCommand() *cobra.Command {
 	var flags writeFlags
@@ -18,7 +22,7 @@ It works from any machine, also after a crash, until finalize has run.`,
 		Args:        noArguments,
 		RunE:        a.writing(&flags),
 	}
-	flags.bind(cmd.Flags())
+	flags.bind(cmd.Flags(), upgrade.Rollback)
 	flags.waivers.bind(cmd.Flags())
 	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil,
 		"Take back only these namespaces, and hold them on the old revision")
