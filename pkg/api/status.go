@@ -18,6 +18,9 @@ const (
 	PhaseFinalized   Phase = "finalized"
 )
 
+// TakeOverCaveat is what to know before canary takes over a revision that someone else installed.
+const TakeOverCaveat = "Rollback leaves it and the CRDs installed, and undoes no tag or label that was moved by hand."
+
 // Upgrade names the two sides of an upgrade.
 type Upgrade struct {
 	From         string `json:"from,omitempty"`

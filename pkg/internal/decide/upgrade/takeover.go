@@ -25,7 +25,7 @@ func TakeOver(m *mesh.Mesh, from string) *api.Upgrade {
 func (g *Goal) noteTakeOver(m *mesh.Mesh) {
 	if installed := m.Revision(g.Revision); installed != nil && installed.GitOwner() == "" {
 		g.takeOver = "Revision " + g.Revision + " is installed already, and is taken over. " +
-			"Rollback leaves it and the CRDs installed, and undoes no tag or label that was moved by hand."
+			api.TakeOverCaveat
 		g.Notes = append(g.Notes, g.takeOver)
 	}
 }

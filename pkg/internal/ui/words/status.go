@@ -31,8 +31,7 @@ func TakeOver(u *api.Upgrade) string {
 	if u == nil {
 		return ""
 	}
-	return "Revision " + u.ToRevision + " runs Istio " + u.To + ", and canary would take it over. " +
-		"Rollback then leaves it and the CRDs installed, and undoes no tag or label that was moved by hand."
+	return "Revision " + u.ToRevision + " runs Istio " + u.To + ", and canary would take it over. " + api.TakeOverCaveat
 }
 
 func NewPods(n api.NamespaceStatus) string {
