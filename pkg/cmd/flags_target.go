@@ -50,7 +50,7 @@ func (f *targetFlags) bindSettings(flags *pflag.FlagSet) {
 
 // into sets a command's target, and each context's own overlay where -f names one for each.
 func (f *targetFlags) into(a *cli, command *app.Command) (err error) {
-	if command.Target, err = f.target(a); err != nil {
+	if err = f.target(a, &command.Target); err != nil {
 		return err
 	}
 	return f.overlaysInto(a, command)
@@ -73,13 +73,13 @@ func (f *targetFlags) overlaysInto(a *cli, command *app.Command) (err error) {
 	return nil
 }
 
-func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
-	target = upgrade.Target{Revision: f.revision, FromRevision: f.fromRevision, SkipIstioctl: f.skipIstioctl}
+func (f *targetFlags) target(a *cli, target *upgrade.Target) (err error) {
+	target.Revision, target.FromRevision, target.SkipIstioctl = f.revision, f.fromRevision, f.skipIstioctl
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
-		return target, err
+		return err
 	}
 	if target.From, err = optionalVersion("--from", f.from); err != nil {
-		return target, err
+		return err
 	}
 	target.Reasons = map[string]string{}
 	for text, reason := range a.config.reasons {
@@ -88,7 +88,7 @@ func (f *targetFlags) target(a *cli) (target upgrade.Target, err error) {
 		}
 	}
 	target.Waivers, err = f.waivers(a.In)
-	return target, err
+	return err
 }
 
 func (f *targetFlags) overlay(a *cli, context string) (given settings.Given, err error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
@@ -103,6 +104,9 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 	}
 	f.Verb, f.Intent.Command = upgrade.Verb(cmd.Name()), commandForHistory(cmd)
 	var err error
+	if f.Charts, err = installer.ChartSource(f.Charts); err != nil {
+		return f.Command, err
+	}
 	f.Waivers, err = f.waivers.waivers(cmd.InOrStdin())
 	return f.Command, err
 }

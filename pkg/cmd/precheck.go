@@ -21,7 +21,7 @@ import (
 func (a *cli) precheckCommand() *cobra.Command {
 	var flags targetFlags
 	var offline offlineFlags
-	var programs live.Options
+	var command app.Command
 	var failOn string
 	cmd := &cobra.Command{
 		Use:   "precheck [--to VERSION]",
@@ -52,8 +52,7 @@ Without --to, and with no upgrade under way, say how the running version stands 
 			if threshold != api.SeverityBlocker && threshold != api.SeverityWarning && threshold != api.SeverityNote {
 				return fmt.Errorf("--fail-on: %q is not one of blocker, warning and note", failOn)
 			}
-			command, err := precheckRequest(a, &flags, &offline, programs)
-			if err != nil {
+			if err := a.completePrecheck(&command, &flags, &offline); err != nil {
 				return err
 			} else if a.contexts != nil {
 				return a.onFleet(threshold, func(fleet app.Fleet) (*api.ClustersReport, error) {
@@ -77,8 +76,8 @@ Without --to, and with no upgrade under way, say how the running version stands 
 	}
 	flags.bind(cmd.Flags())
 	offline.bind(cmd.Flags())
-	bindIstioctl(cmd.Flags(), &programs.Istioctl)
-	cmd.Flags().StringVar(&programs.Charts, "charts", "",
+	bindIstioctl(cmd.Flags(), &command.IO.Istioctl)
+	cmd.Flags().StringVar(&command.Charts, "charts", "",
 		"The target's Helm charts, to validate by their CRDs: a repository, an oci:// prefix, a folder or a release")
 	cmd.Flags().StringVar(&failOn, "fail-on", string(api.SeverityBlocker),
 		"Lowest severity that exits 3: blocker, warning or note")
@@ -91,18 +90,16 @@ func (a *cli) asksOnlyForAdvice(cmd *cobra.Command) bool {
 	return !slices.ContainsFunc(judging, cmd.Flags().Changed) && a.output != "junit" && a.output != "sarif"
 }
 
-func precheckRequest(
-	a *cli, flags *targetFlags, offline *offlineFlags, programs live.Options,
-) (c app.Command, err error) {
+func (a *cli) completePrecheck(c *app.Command, flags *targetFlags, offline *offlineFlags) (err error) {
 	if err := offline.check(flags.files, flags.waiveFiles); err != nil {
-		return c, err
+		return err
 	}
-	if err := flags.into(a, &c); err != nil {
-		return c, err
+	if err := flags.into(a, c); err != nil {
+		return err
 	}
-	c.IO, c.Support = programs, a.catalog
-	c.IO.Charts, err = installer.ChartSource(programs.Charts)
-	return c, err
+	c.Support = a.catalog
+	c.Charts, err = installer.ChartSource(c.Charts)
+	return err
 }
 
 // runPrecheck judges one cluster, or the files of --snapshot.

@@ -140,7 +140,7 @@ func (a *cli) proxyDiffOfSeveral(
 	case !command.To.Known() || a.config.took.Has("to") && fleet.UnderWay(ctx):
 		return fleet.ProxyDiff(ctx, f.workloads, options)
 	}
-	tools, err := f.twin.istiods.into(f.twin.tools)
+	tools, err := f.twin.programs()
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/twin"
 )
 
@@ -67,6 +68,16 @@ func (f *twinFlags) check(
 	return f.offline.check(target.files, target.waiveFiles)
 }
 
+// programs returns those that the flags name.
+func (f *twinFlags) programs() (_ live.TwinTools, err error) {
+	for i, place := range f.tools.Charts {
+		if f.tools.Charts[i], err = installer.ChartSource(place); err != nil {
+			return f.tools, err
+		}
+	}
+	return f.istiods.into(f.tools)
+}
+
 // istiodFlags say where a twin's programs come from.
 type istiodFlags struct {
 	named    []string
@@ -95,7 +106,7 @@ func (a *cli) runTwin(
 	ctx context.Context, f *proxyDiffFlags, target upgrade.Target, options app.DiffOptions,
 ) (diff app.Diff, err error) {
 	request := app.TwinRequest{Workloads: f.workloads, Target: target, Istioctl: f.twin.istioctl}
-	if request.Tools, err = f.twin.istiods.into(f.twin.tools); err != nil {
+	if request.Tools, err = f.twin.programs(); err != nil {
 		return diff, err
 	}
 	if len(f.twin.offline.paths) == 0 {

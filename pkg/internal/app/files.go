@@ -22,7 +22,7 @@ func PrecheckFiles(
 ) (_ *api.PrecheckReport, err error) {
 	own, istioNamespace := &live.AtHand{}, driver.IstioNamespace
 	if target.To.Known() {
-		if own, err = driver.FindOffline(ctx, target.To, !target.SkipIstioctl); err != nil {
+		if own, err = driver.FindOffline(ctx, target.To, !target.SkipIstioctl, target.Charts); err != nil {
 			return nil, err
 		}
 	}

@@ -26,7 +26,7 @@ func (s *Session) Precheck(
 	if target.Support = s.Support; !target.To.Known() && !world.Current().Active() {
 		return nil, noTarget(world.Mesh, target)
 	}
-	if target, err = withPatch(ctx, driver, world, target, programs.Charts); err != nil {
+	if target, err = withPatch(ctx, driver, world, target); err != nil {
 		return nil, err
 	}
 	if target.Any() || world.Current().Active() {

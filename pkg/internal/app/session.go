@@ -7,7 +7,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/support"
@@ -56,10 +55,7 @@ func (s *Session) driver(options live.Options) *live.Driver {
 }
 
 // Write runs canary, promote, rollback or finalize.
-func (s *Session) Write(ctx context.Context, command Command) (_ *api.RunReport, err error) {
-	if command.Charts, err = installer.ChartSource(command.Charts); err != nil {
-		return nil, err
-	}
+func (s *Session) Write(ctx context.Context, command Command) (*api.RunReport, error) {
 	for _, text := range []*string{&command.Checkout, &command.Prometheus.Address, &command.Prometheus.Matcher} {
 		*text = ForContext(*text, s.Cluster.Name)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/advice"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -19,28 +18,25 @@ import (
 )
 
 // ExactTarget returns the command's target with the patch that --to left out. It downloads nothing.
-func (s *Session) ExactTarget(ctx context.Context, command Command) (_ upgrade.Target, err error) {
+func (s *Session) ExactTarget(ctx context.Context, command Command) (upgrade.Target, error) {
 	if command.Support = s.Support; !command.To.AnyPatch {
 		return command.Target, nil
-	}
-	if command.Charts, err = installer.ChartSource(command.Charts); err != nil {
-		return command.Target, err
 	}
 	driver := s.driver(command.IO)
 	world, err := driver.Observe(ctx, upgrade.Needs{})
 	if err != nil {
 		return command.Target, err
 	}
-	return withPatch(ctx, driver, world, command.Target, command.Charts)
+	return withPatch(ctx, driver, world, command.Target)
 }
 
 func withPatch(
-	ctx context.Context, driver *live.Driver, w upgrade.World, t upgrade.Target, charts string,
+	ctx context.Context, driver *live.Driver, w upgrade.World, t upgrade.Target,
 ) (upgrade.Target, error) {
 	if !t.LacksPatch(w) {
 		return t, nil
 	}
-	facts, err := driver.Fetch(ctx, t.PatchQuestions(w.Mesh, charts))
+	facts, err := driver.Fetch(ctx, t.PatchQuestions(w.Mesh))
 	return t.WithPatch(w.Mesh, facts), err
 }
 

@@ -28,9 +28,7 @@ type Options struct {
 	Timeout       time.Duration
 	MaxConcurrent int
 	Istioctl      IstioctlSource
-	// Charts are those whose CRDs precheck is to judge by.
-	Charts  string
-	Preview xds.Options
+	Preview       xds.Options
 	// Holder names the command in the lock. It is empty for one that writes nothing.
 	Holder string
 }

@@ -61,7 +61,7 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	if q.Shared != nil && facts.Unrendered == nil {
 		facts.Shared, facts.Unrendered = d.istioctl.RenderShared(ctx, *q.Shared)
 	}
-	if err == nil && d.mesh != nil && (q.Precheck || d.Charts != "") {
+	if err == nil && d.mesh != nil && (q.Precheck || q.ByCharts) {
 		facts.Validation, err = d.validateMesh(ctx, q, facts.Rendered)
 	}
 	checking.Wait()

@@ -78,11 +78,7 @@ func (d *Driver) rendererAt(
 		}
 		return d.istioctl, d.istioctl.Version, nil
 	}
-	charts, err := installer.ChartSource(place)
-	if err != nil {
-		return nil, want, err
-	}
-	helm, err := installer.FindHelm(ctx, d.Cluster, charts)
+	helm, err := installer.FindHelm(ctx, d.Cluster, place)
 	if err != nil {
 		return nil, want, err
 	}

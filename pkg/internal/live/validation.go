@@ -35,30 +35,31 @@ func (a *AtHand) Validate(ctx context.Context, s *snapshot.Snapshot) *precheck.V
 }
 
 // FindOffline looks for the target's istioctl and charts, and needs no cluster.
-func (d *Driver) FindOffline(ctx context.Context, to release.Version, useIstioctl bool) (*AtHand, error) {
+func (d *Driver) FindOffline(ctx context.Context, to release.Version, useIstioctl bool, charts string) (*AtHand,
+	error) {
 	if useIstioctl {
 		// Files are judged for any version, so an istioctl that only the environment names need not fit.
 		if err := d.findIstioctl(ctx, to, false); err != nil && (d.Istioctl.Path != "" || d.Istioctl.Download) {
 			return nil, err
 		}
 	}
-	return d.atHand(ctx, to, useIstioctl)
+	return d.atHand(ctx, to, useIstioctl, charts)
 }
 
 // atHand takes the CRDs from the charts if any were named, and else from istioctl.
-func (d *Driver) atHand(ctx context.Context, to release.Version, useIstioctl bool) (*AtHand, error) {
+func (d *Driver) atHand(ctx context.Context, to release.Version, useIstioctl bool, charts string) (*AtHand, error) {
 	found := &AtHand{}
 	if useIstioctl && d.istioctl != nil {
 		found.target.Manifest, found.target.Validator = d.istioctl.Base, d.istioctl.Validate
 		found.Version, found.Name, to = d.istioctl.Version, "the istioctl at hand", d.istioctl.Version
 	}
-	if d.Charts == "" {
+	if charts == "" {
 		return found, nil
 	}
 	if _, err := exec.LookPath("helm"); err != nil {
 		return nil, errors.New("--charts needs helm on PATH; install Helm 3 or 4, or pass --istioctl instead")
 	}
-	helm, err := installer.FindHelm(ctx, d.Cluster, d.Charts)
+	helm, err := installer.FindHelm(ctx, d.Cluster, charts)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,11 @@ func (d *Driver) atHand(ctx context.Context, to release.Version, useIstioctl boo
 func (d *Driver) validateMesh(
 	ctx context.Context, q upgrade.Questions, rendered []*unstructured.Unstructured,
 ) (*precheck.Validation, error) {
-	found, err := d.atHand(ctx, q.To, q.Precheck)
+	charts := ""
+	if q.ByCharts {
+		charts = q.Charts
+	}
+	found, err := d.atHand(ctx, q.To, q.Precheck, charts)
 	if err != nil {
 		return nil, err
 	}

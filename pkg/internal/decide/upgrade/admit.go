@@ -154,10 +154,10 @@ func (g *Goal) putQuestions(m *mesh.Mesh) {
 	g.Questions = Questions{
 		From: g.From, To: g.To, Helm: source != nil && source.Installer == mesh.InstallerHelm,
 		Istioctl: g.forward() || !g.SkipIstioctl, Precheck: !g.SkipIstioctl, Kinds: rules.Needs(g.From, g.To),
-		Machines: true,
+		Machines: true, Charts: g.Charts,
 	}
 	if g.Record != nil {
-		g.Questions.Charts = g.Record.Charts
+		g.Questions.Charts = cmp.Or(g.Charts, g.Record.Charts)
 	}
 }
 

@@ -17,10 +17,10 @@ func (t Target) LacksPatch(w World) bool {
 }
 
 // PatchQuestions ask which patch is at hand. Charts count only where they were named, and would be installed.
-func (t Target) PatchQuestions(m *mesh.Mesh, charts string) Questions {
+func (t Target) PatchQuestions(m *mesh.Mesh) Questions {
 	source := t.source(m)
-	helm := charts != "" && source != nil && source.Installer == mesh.InstallerHelm
-	return Questions{Version: true, To: t.To, Helm: helm, Charts: charts}
+	helm := t.Charts != "" && source != nil && source.Installer == mesh.InstallerHelm
+	return Questions{Version: true, To: t.To, Helm: helm, Charts: t.Charts}
 }
 
 // WithPatch completes the version, given the answer to PatchQuestions or none.

@@ -27,7 +27,9 @@ func Inspect(w World, target Target) (g Goal, err error) {
 		return g, err
 	}
 	g.join(w)
-	if g.putQuestions(w.Mesh); g.Record == nil {
+	g.putQuestions(w.Mesh)
+	g.Questions.ByCharts = g.Charts != ""
+	if g.Record == nil {
 		g.noteTakeOver(w.Mesh)
 	}
 	if in = g.sources(w); g.Record != nil {

@@ -165,7 +165,7 @@ func (r *Run) admit(intent Intent) {
 	}
 	begins := intent.Verb == Canary && !current.Active() && !intent.repeats(current)
 	if intent.To.AnyPatch && (begins || intent.ahead(current)) {
-		r.fetch(intent.PatchQuestions(r.world.Mesh, intent.Charts), func(facts Facts) {
+		r.fetch(intent.PatchQuestions(r.world.Mesh), func(facts Facts) {
 			intent.Target = intent.WithPatch(r.world.Mesh, facts)
 			r.tell(progress.Event{Kind: progress.Info, Message: intent.resolved})
 			r.admit(intent)

@@ -26,6 +26,8 @@ type Target struct {
 	// Reasons holds those of some waivers.
 	Reasons      map[string]string
 	SkipIstioctl bool
+	// Charts is --charts, in the form that the journal keeps.
+	Charts string
 	// Support is what is known of patches and support, and on which day that is judged.
 	Support support.Catalog
 

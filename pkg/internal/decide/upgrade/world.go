@@ -43,7 +43,6 @@ type Intent struct {
 	Resume    string
 
 	Step, NodeAgents, Evict, KeepRevision, DryRun bool
-	Charts                                        string
 	// Command is how the journal's history names this run. It must hold no credential.
 	Command string
 
@@ -102,7 +101,9 @@ func (w World) Current() *record.Record {
 // Questions are those for istioctl, helm and istiod, which only make sense once the upgrade is known.
 type Questions struct {
 	From, To release.Version
+	// Charts are the flag's, or else the journal's. ByCharts has objects validated by their CRDs.
 	Charts   string
+	ByCharts bool
 	// Helm is set where Helm installed the mesh.
 	Helm bool
 	// Version asks for the patch that --to left out, and for nothing else. Nothing is downloaded for it.
