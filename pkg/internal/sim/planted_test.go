@@ -31,7 +31,7 @@ var planted = []struct{ property, bug, ending, says, file, right, wrong string }
 	{"I7", "the precheck is not repeated under the lock", "back", "moves despite strict",
 		"decide/upgrade/pass.go", "config != p.judged {", "false {"},
 	{"I8", "any pending Helm record is deleted", "back", "someone else's",
-		"decide/plan/helm.go", "case slices.Contains(in.Record.HelmRuns, r.Pending.Run):", "case true:"},
+		"decide/helm/helm.go", "case slices.Contains(s.Record.HelmRuns, r.Pending.Run):", "case true:"},
 	{"I9", "a removal does not ask who is connected", "on", "a machine is connected",
 		"decide/upgrade/inuse.go", "range facts.Users.Proxies {", "range facts.Users.Proxies[:0] {"},
 	{"I10", "a waiver covers what comes later", "back", "moves despite strict",

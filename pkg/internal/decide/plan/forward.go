@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -17,7 +18,7 @@ import (
 
 // ForwardOptions shape a move to the new revision.
 type ForwardOptions struct {
-	Scope
+	scope.Scope
 	Waves    waves.List
 	Strategy Strategy
 	// Step ends the plan after its first wave.
@@ -61,7 +62,7 @@ const labelStage = "Label the namespaces"
 type mover struct {
 	*planner
 	options      ForwardOptions
-	selection    selection
+	selection    scope.Selection
 	tags         []string
 	relabelFirst bool
 	// waves counts those planned. All gateways together count as one.
@@ -77,7 +78,7 @@ func newMover(in Input, options ForwardOptions) (*mover, error) {
 	if m.selection, err = m.choose(options.Scope, options.Waves); err != nil {
 		return nil, err
 	}
-	m.plan.Held = m.selection.held
+	m.plan.Held = m.selection.Held
 	m.tags = slices.DeleteFunc(m.tagsLeft(), func(tag string) bool {
 		return !options.Whole() && !slices.Contains(options.Tags, tag)
 	})
@@ -173,7 +174,7 @@ func IsTagPart(object api.Object) bool {
 func (m *mover) stopped() bool { return m.oneWave && m.waves > 0 }
 
 func (m *mover) holdNamespaces() {
-	for _, name := range m.selection.held {
+	for _, name := range m.selection.Held {
 		if a := m.namespaceSite(name); a.resolve(a.now()).revision == m.from {
 			m.holds = append(m.holds, hold{labelSite: a, revision: m.from})
 		}
@@ -326,7 +327,7 @@ func (m *mover) moveGateways() {
 			!m.skipExcluded(m.selection, w):
 			each(w.Ref, w, func(stage *step.Stage) { m.moveInjected(stage, w, m.destination(namespace, false)) })
 		case w.Role == mesh.RoleComponentGateway && m.involves(w.Object.GetLabels()[mesh.RevisionLabel]) &&
-			m.selection.covers(namespace, "") && !m.skipExcluded(m.selection, w):
+			m.selection.Covers(namespace, "") && !m.skipExcluded(m.selection, w):
 			each(w.Ref, w, func(stage *step.Stage) { m.upgradeComponent(stage, w, m.options.Shared) })
 		}
 	}

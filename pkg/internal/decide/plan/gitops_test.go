@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
@@ -133,7 +134,7 @@ func TestProposalNamesTheExactChange(t *testing.T) {
 
 func TestGitOwnedNamespaceMovesEarlyAndGetsItsLabelBack(t *testing.T) {
 	w := newWorld(t, meshtest.Shop(t).Own(meshtest.FluxKustomization, namespaceKind, "", "payments"), old)
-	early := plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"payments"}}}
+	early := plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"payments"}}}
 	canary := func() *step.Plan { return w.forward(early) }
 	wantProblem(t, canary().LeftBehind, "Namespace payments",
 		`set metadata.labels['istio.io/rev'] to "1-32-0"; remove metadata.labels.istio-injection`)
@@ -146,7 +147,7 @@ func TestGitOwnedNamespaceMovesEarlyAndGetsItsLabelBack(t *testing.T) {
 
 func TestNothingMovesUntilGitHoldsWhatMustStay(t *testing.T) {
 	w := newWorld(t, meshtest.Shop(t).Own(meshtest.ArgoCD, namespaceKind, "", "shop"), old)
-	exclude := plan.ForwardOptions{Scope: plan.Scope{Exclude: []string{"shop"}}}
+	exclude := plan.ForwardOptions{Scope: scope.Scope{Exclude: []string{"shop"}}}
 	p := w.run(w.forward(exclude))
 	expect(t, writes(p))
 	wantProblem(t, p.LeftBehind, "Namespace shop", `to "1-31-0"`)

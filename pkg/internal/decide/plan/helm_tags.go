@@ -7,6 +7,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/helm"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
@@ -30,7 +31,7 @@ var defaultValidator = step.Ref{
 // A tag is adopted by its new release before its old one lets go, and marked so that Helm does not delete it then.
 // It works from the present state alone, in either direction, and so needs no undo.
 func (p *planner) syncHelm() {
-	older, newer := p.revisionRelease(p.from), p.revisionRelease(p.to)
+	older, newer := p.Helm().Istiod(p.from), p.Helm().Istiod(p.to)
 	if older == nil || newer == nil {
 		return
 	}
@@ -88,7 +89,7 @@ func (p *planner) setTags(stage *step.Stage, wanted map[*settings.Release][]stri
 			continue
 		}
 		stage.Add("helm", r.Ref(), "revisionTags: ["+strings.Join(wanted[r], ", ")+"]",
-			withValues(r, r.Values.With(wanted[r], "revisionTags")))
+			helm.WithValues(r, r.Values.With(wanted[r], "revisionTags")))
 		if r == older {
 			p.deactivateAgain(stage, older)
 		}
@@ -119,7 +120,7 @@ func (p *planner) deactivateAgain(stage *step.Stage, older *settings.Release) {
 // dropAddedTagServices is for going back to a chart before 1.28, whose tags have no Service.
 // One that the new release added would keep the tag's Gateways with the new istiod.
 func (p *planner) dropAddedTagServices(stage *step.Stage) {
-	newer := p.revisionRelease(p.to)
+	newer := p.Helm().Istiod(p.to)
 	if newer == nil {
 		return
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
@@ -223,7 +224,7 @@ func TestOwnDeadHelmRunIsClearedFirst(t *testing.T) {
 	w.Intercept = nil
 
 	p = w.promote()
-	if others := plan.ClearPending(w.input(), p); len(others) > 0 {
+	if others := w.input().Helm().ClearPending(p); len(others) > 0 {
 		t.Errorf("the run is taken for someone else's: %v", others)
 	}
 	expect(t, writes(w.run(p))[:1], "delete Secret istio-system/sh.helm.release.v1.newer.v2")
@@ -235,12 +236,12 @@ func TestSomeoneElsesHelmRunIsReportedAndKept(t *testing.T) {
 	want := writes(w.promote())
 	w.SetBusy(releaseName("older"), true)
 	p := w.promote()
-	wantProblem(t, plan.ClearPending(w.input(), p), "Release istio-system/older",
+	wantProblem(t, w.input().Helm().ClearPending(p), "Release istio-system/older",
 		"another Helm run", "kubectl delete secret sh.helm.release.v1.older.v2 -n istio-system")
 	expect(t, writes(p), want...)
 
-	canary := w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}})
-	if others := plan.ClearPending(w.input(), canary); len(others) > 0 {
+	canary := w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"shop"}}})
+	if others := w.input().Helm().ClearPending(canary); len(others) > 0 {
 		t.Errorf("a plan that leaves the release alone is stopped by %v", others)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/helm"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -57,7 +58,7 @@ func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered
 	}
 	switch chart := p.chartMove(w, p.to); {
 	case chart != nil:
-		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to), Helm: chart}, describeHelm(chart, p.Record.To))
+		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.to), Helm: chart}, helm.Describe(chart, p.Record.To))
 	case p.Record.Recovered && component.LosesHostPath(w, rendered):
 		p.leave(w.Ref, "the recovered settings would take a folder of the node away from it",
 			"run promote --node-agents again with -f and the overlay that installed it")
@@ -76,7 +77,8 @@ func (p *planner) upgradeNodeAgent(stage *step.Stage, w *mesh.Workload, rendered
 
 func (p *planner) returnNodeAgent(stage *step.Stage, w *mesh.Workload, saved []*unstructured.Unstructured) {
 	if chart := p.chartMove(w, p.from); chart != nil {
-		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Helm: chart}, describeHelm(chart, p.Record.From))
+		p.move(stage, w, step.Move{Revision: proxyRevision(w, p.from), Helm: chart},
+			helm.Describe(chart, p.Record.From))
 	} else if p.installedWith(workloadRef(w)) != "" {
 		p.restoreComponent(stage, w, saved)
 	}

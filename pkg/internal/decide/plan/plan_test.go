@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -45,7 +46,7 @@ func TestOrderOfPromote(t *testing.T) {
 }
 
 func TestWaveIsCheckedBeforeItsLabelsAndItsRestarts(t *testing.T) {
-	p := shop(t).forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}})
+	p := shop(t).forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"shop"}}})
 	var actions []string
 	for _, action := range step.Actions[step.Action](p.Stages[len(p.Stages)-1]) {
 		actions = append(actions, fmt.Sprintf("%T", action))
@@ -55,7 +56,7 @@ func TestWaveIsCheckedBeforeItsLabelsAndItsRestarts(t *testing.T) {
 
 func TestWaveNamesOnlyTheNamespacesThatItTouches(t *testing.T) {
 	w := shop(t)
-	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"stock"}}}))
+	w.run(w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"stock"}}}))
 	stages := w.forward(plan.ForwardOptions{Strategy: plan.StrategyTags}).Stages
 	first := slices.IndexFunc(stages, func(stage *step.Stage) bool { return stage.Wave != nil })
 	expect(t, stages[first].Wave.Namespaces, "payments", "shop")
@@ -97,13 +98,13 @@ func TestStepTakesOneWaveForEachRun(t *testing.T) {
 
 func TestExcludedNamespaceIsHeldUntilNamed(t *testing.T) {
 	w := shop(t)
-	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Exclude: []string{"shop"}}}))
+	w.run(w.forward(plan.ForwardOptions{Scope: scope.Scope{Exclude: []string{"shop"}}}))
 	p := w.run(w.forward(plan.ForwardOptions{}))
 	got := w.Mesh().Routing.NamespaceInjector("shop").Revision
 	if got != old || len(p.LeftBehind) != 1 || !p.Empty() {
 		t.Fatalf("shop injects %s; plan %v leaves %v", got, writes(p), p.LeftBehind)
 	}
-	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}}))
+	w.run(w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"shop"}}}))
 	if dependents := w.Mesh().Dependents(old, ""); len(dependents) > 0 {
 		t.Errorf("still on the old revision: %v", dependents)
 	}
@@ -175,7 +176,7 @@ func TestEveryWorkloadHasAnOutcome(t *testing.T) {
 		},
 		"excluded by label": {
 			add: with(meshtest.Labels("tier=db")), want: "left: its labels exclude it",
-			options: plan.ForwardOptions{Scope: plan.Scope{ExcludeLabels: databases}},
+			options: plan.ForwardOptions{Scope: scope.Scope{ExcludeLabels: databases}},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -217,7 +218,7 @@ func TestPausedPodsAreEvictedOnlyIfTheirOwnLabelsLeadOn(t *testing.T) {
 
 func TestSomeoneElsesLabelIsReportedAndKept(t *testing.T) {
 	w := shop(t)
-	w.run(w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop"}}}))
+	w.run(w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"shop"}}}))
 	w.relabel("shop", old)
 	p := w.run(w.rollback(plan.RollbackOptions{}))
 	if len(p.LeftBehind) != 1 || !strings.Contains(p.LeftBehind[0].Reason, "someone else changed") ||
@@ -243,7 +244,7 @@ spec: {ingress: [{from: [{namespaceSelector: {matchLabels: {istio-injection: ena
 }
 
 func TestBadScopes(t *testing.T) {
-	for want, scope := range map[string]plan.Scope{
+	for want, scope := range map[string]scope.Scope{
 		`namespace "nope" does not exist`:  {Namespaces: []string{"nope"}},
 		`namespace "typo" does not exist`:  {Exclude: []string{"typo"}},
 		"nothing in namespace kube-system": {Namespaces: []string{"kube-system"}},

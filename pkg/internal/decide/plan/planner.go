@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/helm"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
@@ -35,6 +36,11 @@ type Input struct {
 	Joined bool
 	// Again is set where the scope was checked by an earlier plan, so that what has since been deleted is no error.
 	Again bool
+}
+
+// Helm returns the part of it that Helm's releases depend on.
+func (in Input) Helm() helm.State {
+	return helm.State{Mesh: in.Mesh, Record: in.Record, Releases: in.Releases}
 }
 
 // planner builds a plan, and keeps a model of the cluster as the steps so far would leave it.

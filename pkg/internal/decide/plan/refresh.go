@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -73,20 +74,9 @@ func (p *planner) keepsTag(target step.Ref) bool {
 	if object == nil || !mesh.IsTempTag(object.GetLabels()[mesh.TagLabel]) {
 		return false
 	}
-	users := TempTagUsers(p.Mesh, object.GetLabels()[mesh.TagLabel])
+	users := removal.TempTagUsers(p.Mesh, object.GetLabels()[mesh.TagLabel])
 	p.plan.LeftBehind = append(p.plan.LeftBehind, users...)
 	return len(users) > 0
-}
-
-// TempTagUsers lists what follows one of the plugin's tags.
-func TempTagUsers(m *mesh.Mesh, tag string) (problems []api.Problem) {
-	for _, object := range m.Followers(tag) {
-		problems = append(problems, api.Problem{
-			Object: object, Reason: "it follows the plugin's tag " + tag + ", which stays as long as anything does",
-			Fix: "give it the " + mesh.RevisionLabel + " label that it should keep",
-		})
-	}
-	return problems
 }
 
 func (p *planner) refreshMove(stage *step.Stage, move step.Move, back bool) step.Action {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
@@ -20,7 +21,7 @@ func refreshed[A step.Action](w *world, p *step.Plan) (fresh plan.Fresh, written
 
 // firstWave plans a wave of shop and stock, and runs the stages before it.
 func firstWave(w *world) *step.Plan {
-	p := w.forward(plan.ForwardOptions{Scope: plan.Scope{Namespaces: []string{"shop", "stock"}}})
+	p := w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"shop", "stock"}}})
 	wave := slices.IndexFunc(p.Stages, func(stage *step.Stage) bool { return stage.Wave != nil })
 	w.run(&step.Plan{Stages: p.Stages[:wave]})
 	return p

@@ -1,18 +1,10 @@
 package plan
 
 import (
-	"cmp"
-	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -51,75 +43,17 @@ func Finalize(in Input) *step.Plan {
 	return p.finish()
 }
 
-// Remains lists what is in the cluster of a revision that should be gone.
-func Remains(in Input, name string) (objects []api.Object) {
-	p := newPlanner(in)
-	if revision := p.Mesh.Revision(name); revision != nil {
-		objects = append(objects, revision.Ref())
-	}
-	for _, webhook := range p.Mesh.Webhooks() {
-		if webhook.Own && webhook.Revisions[0] == name {
-			objects = append(objects, webhook.Ref)
-		}
-	}
-	for _, object := range p.removable(name) {
-		objects = record.With(objects, step.RefOf(object).Object)
-	}
-	return objects
-}
-
-// HoldsOnly reports whether Helm has a release for the revision, with no workload in it but its istiod.
-func HoldsOnly(in Input, revision *mesh.Revision) bool {
-	r := newPlanner(in).revisionRelease(revision.Name)
-	return r != nil && !slices.ContainsFunc(in.Mesh.Workloads, func(w *mesh.Workload) bool {
-		return w.Object != nil && w.Ref != revision.Ref() && mesh.ReleaseOf(w.Object) == r.ReleaseName
-	})
-}
-
-// removable returns the revision's objects. Tags, and the parts of a gateway or node agent that still runs,
-// are never among them.
-func (p *planner) removable(revision string) []*unstructured.Unstructured {
-	var gatewayParts []*unstructured.Unstructured
-	for _, w := range p.Mesh.Workloads {
-		if w.Role != mesh.RoleApp {
-			gatewayParts = append(gatewayParts, component.PartsOf(w, p.Installed)...)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(p.Installed), func(o *unstructured.Unstructured) bool {
-		labels := o.GetLabels()
-		gatewayService := o.GetKind() == snapshot.Services.Kind && strings.HasSuffix(labels[mesh.ComponentLabel],
-			"Gateways")
-		return labels[mesh.RevisionLabel] != revision || labels[mesh.TagLabel] != "" ||
-			o.GetName() == mesh.DefaultValidator ||
-			gatewayService || slices.Contains(gatewayParts, o)
-	})
-}
-
 func (p *planner) isInstalled(revision string) bool {
-	return p.revisionRelease(revision) != nil || len(p.removable(revision)) > 0
+	return p.Helm().Istiod(revision) != nil || len(removal.Objects(p.Mesh, p.Installed, revision)) > 0
 }
 
 func (p *planner) uninstall(stage *step.Stage, revision string) {
 	if p.dropRoutes(stage, revision); p.uninstallRelease(stage, revision) {
 		return
 	}
-	objects := p.removable(revision)
-	// Webhooks go first: without their istiod they would reject requests.
-	rank := func(o *unstructured.Unstructured) int {
-		switch {
-		case step.RefOf(o).Group == snapshot.MutatingWebhooks.Group:
-			return 0
-		case o.GetKind() == snapshot.Deployments.Kind:
-			return 1
-		}
-		return 2
-	}
-	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), step.RefOf(a).Compare(step.RefOf(b).Object))
-	})
 	var action step.Uninstall
 	var shown []api.Object
-	for _, object := range objects {
+	for _, object := range removal.InOrder(removal.Objects(p.Mesh, p.Installed, revision)) {
 		target := step.RefOf(object)
 		action.Objects, shown = append(action.Objects, step.Delete{Ref: target, UID: object.GetUID()}),
 			append(shown, target.Object)

@@ -130,7 +130,7 @@ func (p *planner) takeOverDefaultInjector(stage *step.Stage) {
 	}
 	if edit := p.change(step.RefIn(snapshot.MutatingWebhooks.Resource, injector), wants...); edit != nil {
 		stage.Add("patch", edit.Object, "deactivate the old injector, which the default tag replaces", *edit)
-		if old := p.revisionRelease(p.from); old != nil {
+		if old := p.Helm().Istiod(p.from); old != nil {
 			p.note("Until finalize, do not run helm upgrade on %s: it would revive the deactivated injector, "+
 				"and two would then compete for each pod.", old.Name)
 		}

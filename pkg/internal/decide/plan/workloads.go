@@ -7,6 +7,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/helm"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -76,7 +77,7 @@ func (p *planner) moveInjected(stage *step.Stage, w *mesh.Workload, h destinatio
 		move := step.Move{
 			Revision: h.revision, Method: method, Helm: chart, Edit: edit, DryRun: w.Sample(p.template(w)),
 		}
-		p.move(stage, w, move, describeHelm(chart, p.Record.To))
+		p.move(stage, w, move, helm.Describe(chart, p.Record.To))
 	case edit != nil && (idle || obstacle != nil && method != step.ByEviction):
 		stage.Add("label", w.Ref, "pod template: "+relabelled, *edit)
 	case edit != nil:

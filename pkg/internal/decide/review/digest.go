@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -21,7 +22,7 @@ import (
 type Terms struct {
 	Verb string
 	api.Upgrade
-	plan.Scope
+	scope.Scope
 	// Held are the namespaces that stay, for this run's exclusions or an earlier one's.
 	Held                            []string
 	Waves                           waves.List

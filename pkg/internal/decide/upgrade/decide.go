@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -38,7 +39,7 @@ func Decide(w World, g *Goal, facts Facts) (d Decision, verdict *Verdict) {
 	}
 	d.Plan.Notes = slices.Concat(g.Notes, d.Plan.Notes)
 	// A rollback tries all the same, and lists what Helm then refuses.
-	if others := plan.ClearPending(g.input(w), d.Plan); len(others) > 0 && g.Verb != Rollback {
+	if others := g.input(w).Helm().ClearPending(d.Plan); len(others) > 0 && g.Verb != Rollback {
 		return d, blocked("Helm is busy with a release that this plan changes. Nothing was changed.", others...)
 	}
 	return d, nil
@@ -143,7 +144,7 @@ func (g *Goal) decideFinalize(w World, facts Facts) (*step.Plan, *Verdict) {
 // unfinishedMove lists what is on the new revision without a verdict, or only through the plugin's tag.
 // A Gateway may need that tag until the old revision is gone.
 func (g *Goal) unfinishedMove(m *mesh.Mesh) []api.Problem {
-	followers := slices.DeleteFunc(plan.TempTagUsers(m, mesh.CanaryTag), func(p api.Problem) bool {
+	followers := slices.DeleteFunc(removal.TempTagUsers(m, mesh.CanaryTag), func(p api.Problem) bool {
 		return p.Object.Kind == snapshot.KubeGateways.Kind
 	})
 	for i, follower := range followers {

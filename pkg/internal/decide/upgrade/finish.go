@@ -8,6 +8,8 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -284,7 +286,7 @@ func (p *pass) subject() string {
 	return "The mesh"
 }
 
-func describe(scope plan.Scope) string {
+func describe(scope scope.Scope) string {
 	var parts []string
 	if len(scope.Namespaces) > 0 {
 		parts = append(parts, "namespace "+strings.Join(scope.Namespaces, ", "))
@@ -296,7 +298,7 @@ func describe(scope plan.Scope) string {
 }
 
 func (p *pass) remains(revision string) (problems []api.Problem) {
-	for _, object := range plan.Remains(p.input(p.world), revision) {
+	for _, object := range removal.Remains(p.world.Mesh, p.input(p.world).Installed, revision) {
 		problems = append(problems, api.Problem{
 			Object: object, Reason: "it belongs to revision " + revision + ", and is still there", Fix: "delete it",
 		})
@@ -308,7 +310,7 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	r, options := p.Record, p.back(p.world)
 	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) { return plan.Rollback(in, options) }))
 	if len(left) == 0 && p.whole() {
-		if left = plan.TempTagUsers(p.world.Mesh, mesh.CanaryTag); !options.KeepRevision && !r.Adopted {
+		if left = removal.TempTagUsers(p.world.Mesh, mesh.CanaryTag); !options.KeepRevision && !r.Adopted {
 			left = distinct(left, p.remains(r.ToRevision))
 		}
 	}
@@ -356,7 +358,7 @@ func lacksParts(r *mesh.Revision) bool {
 func (p *pass) concludeFinalize(left []api.Problem) *Verdict {
 	r := p.Record
 	if left = distinct(left, p.remains(r.FromRevision),
-		plan.TempTagUsers(p.world.Mesh, mesh.CanaryTag)); len(left) > 0 {
+		removal.TempTagUsers(p.world.Mesh, mesh.CanaryTag)); len(left) > 0 {
 		return needsPerson("Not all of revision "+r.FromRevision+", or of the plugin's own, is gone.", left...)
 	}
 	r.ClearUndo()

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -144,7 +143,7 @@ func (g *Goal) install(w World) (install *step.Install, err error) {
 	case g.Record.Helm == nil:
 		err = requireNewRevision(w.Mesh, g.Revision)
 	default:
-		install.Helm = plan.HelmInstall(g.input(w), g.To, g.settings.All)
+		install.Helm = g.input(w).Helm().Install(g.To, g.settings.All)
 	}
 	return install, err
 }

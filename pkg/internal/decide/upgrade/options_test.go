@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -51,7 +52,7 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		}
 		return parsed
 	}
-	again, part := promote(record.Options{}), Intent{Verb: Canary, Scope: plan.Scope{Namespaces: []string{"shop"}}}
+	again, part := promote(record.Options{}), Intent{Verb: Canary, Scope: scope.Scope{Namespaces: []string{"shop"}}}
 	withoutPrometheus := skipping(step.GateConnected, step.GateQuery)
 	withoutPrometheus.Prometheus.Address = record.None
 	for name, c := range map[string]struct {

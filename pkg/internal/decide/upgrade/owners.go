@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -85,7 +84,7 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 	case g.Record.Helm == nil:
 		return handOver(summary, old, "the plugin has not driven its installer in this upgrade",
 			"remove it with the tool that did, keeping the CRDs")
-	case !plan.HoldsOnly(g.input(w), old):
+	case !g.input(w).Helm().HoldsOnly(old):
 		return handOver(summary, old,
 			g.Record.Helm.From.Ref().String()+" holds more than Istio's istiod chart, or Helm keeps no Secret for it",
 			"remove this istiod and its webhooks yourself, keeping the CRDs and all else in that release")

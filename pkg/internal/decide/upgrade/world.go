@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -27,7 +28,7 @@ type Intent struct {
 	Verb Verb
 	Target
 	// Scope's namespaces are also those of a partial rollback.
-	plan.Scope
+	scope.Scope
 	Turn
 	Options record.Options
 	// Prometheus is empty where a flag was not given. These three can hold credentials.
