@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func (a *cli) canaryCommand() *cobra.Command {
@@ -22,6 +22,6 @@ unless --namespaces or --tags names it. Run it again to move more.`,
 		Args:        noArguments,
 		RunE:        a.moving(&flags),
 	}
-	flags.bind(cmd.Flags(), upgrade.Canary)
+	flags.bind(cmd.Flags(), phases.Canary)
 	return cmd
 }

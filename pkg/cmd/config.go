@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/config"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
@@ -75,7 +76,7 @@ func (c *configFile) set(cmd *cobra.Command, known *pflag.Flag, entry config.Ent
 	flags := cmd.Flags()
 	flag := flags.Lookup(entry.Key)
 	// One file serves the whole upgrade, and each command's plan has a digest of its own.
-	otherPlan := entry.Key == "expect-plan" && cmd.Name() != string(upgrade.Promote)
+	otherPlan := entry.Key == "expect-plan" && cmd.Name() != string(phases.Promote)
 	if flag == nil {
 		// Another command's flag is only tried.
 		return checkValue(known.Value.Set(strings.Join(entry.Values, ",")), known, entry)
@@ -102,11 +103,11 @@ func checkValue(err error, flag *pflag.Flag, entry config.Entry) error {
 	value := new(strings.Join(entry.Values, ","))
 	switch {
 	case entry.Key == "waves":
-		return upgrade.CheckOptions(record.Options{Waves: value})
+		return policy.Check(record.Options{Waves: value})
 	case entry.Key == "strategy":
-		return upgrade.CheckOptions(record.Options{Strategy: value})
+		return policy.Check(record.Options{Strategy: value})
 	case entry.Key == "on-failure":
-		return upgrade.CheckOptions(record.Options{OnFailure: value})
+		return policy.Check(record.Options{OnFailure: value})
 	case err == nil || entry.List:
 		return nil
 	}

@@ -8,19 +8,19 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func TestDocsOfTheStateMachine(t *testing.T) {
 	var table strings.Builder
 	table.WriteString("<!-- table -->\n| Phase |")
-	for _, verb := range upgrade.Verbs {
+	for _, verb := range phases.Verbs {
 		fmt.Fprintf(&table, " `%s` |", verb)
 	}
-	table.WriteString("\n|---|" + strings.Repeat("---|", len(upgrade.Verbs)))
-	for _, row := range append(upgrade.Table[:len(upgrade.Table):len(upgrade.Table)], upgrade.RowOf("any other")) {
+	table.WriteString("\n|---|" + strings.Repeat("---|", len(phases.Verbs)))
+	for _, row := range append(phases.Table[:len(phases.Table):len(phases.Table)], phases.RowOf("any other")) {
 		fmt.Fprintf(&table, "\n| %s |", row.Phase)
-		for _, verb := range upgrade.Verbs {
+		for _, verb := range phases.Verbs {
 			fmt.Fprintf(&table, " %v |", drawn(row.Cells[verb]))
 		}
 	}
@@ -35,7 +35,7 @@ func TestDocsOfTheStateMachine(t *testing.T) {
 	generated(t, "architecture.md", place.ReplaceAllLiteralString(string(page), table.String()+"\n<!-- end -->"))
 }
 
-func drawn(cell upgrade.Cell) string {
+func drawn(cell phases.Cell) string {
 	switch {
 	case cell.Runs():
 		return string(cell.After)

@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func (a *cli) finalizeCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func (a *cli) finalizeCommand() *cobra.Command {
 		Args:        noArguments,
 		RunE:        a.writing(&flags),
 	}
-	flags.bind(cmd.Flags(), upgrade.Finalize)
+	flags.bind(cmd.Flags(), phases.Finalize)
 	flags.waivers.bind(cmd.Flags())
 	unlisted(cmd.Flags(), "soak", "evict", "max-concurrent", "istioctl", "istioctl-mirror", "download-istioctl")
 	return cmd

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
@@ -22,7 +23,7 @@ type moveFlags struct {
 	excludeSelector string
 }
 
-func (f *moveFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
+func (f *moveFlags) bind(flags *pflag.FlagSet, verb phases.Verb) {
 	f.write.bind(flags, verb)
 	f.target.bind(flags)
 	f.bindGates(flags)
@@ -49,7 +50,7 @@ func (f *moveFlags) command(cmd *cobra.Command, a *cli) (command app.Command, er
 		return command, err
 	}
 	command.Options = givenOptions(cmd.Flags(), f.write.options)
-	if err := upgrade.CheckOptions(command.Options); err != nil {
+	if err := policy.Check(command.Options); err != nil {
 		return command, err
 	}
 	if command.Prometheus = f.prometheus; cmp.Or(f.prometheus.Config, record.None) != record.None {
@@ -104,7 +105,7 @@ func (a *cli) moving(f *moveFlags) func(*cobra.Command, []string) error {
 
 // resume is the command that goes on after --stop-after. The journal keeps the waves and gates, but no gate command.
 func (a *cli) resume(cmd *cobra.Command) string {
-	line := upgrade.Plugin + " " + cmd.Name() + repeated(cmd.Flags(), a.config.given(
+	line := phases.Plugin + " " + cmd.Name() + repeated(cmd.Flags(), a.config.given(
 		"namespaces", "tags", "exclude-selector", "evict", "node-agents", "expect-plan", "stop-after",
 		"istioctl", "checkout", "use-tokens")...)
 	if cmd.Flags().Changed("gate-command") && !a.config.took.Has("gate-command") {

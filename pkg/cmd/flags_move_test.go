@@ -8,15 +8,16 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
 func TestEachOptionIsPassedOnOnlyIfGiven(t *testing.T) {
-	for name := range *step.Convert(upgrade.Defaults(upgrade.Promote), &map[string]step.Value{}) {
+	for name := range *step.Convert(policy.Defaults(phases.Promote), &map[string]step.Value{}) {
 		var f moveFlags
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-		f.bind(flags, upgrade.Promote)
+		f.bind(flags, phases.Promote)
 		flags.Lookup(name).Changed = true
 		all := *step.Convert(f.write.options, &map[string]step.Value{})
 		got := *step.Convert(givenOptions(flags, f.write.options), &map[string]step.Value{})

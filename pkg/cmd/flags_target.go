@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
@@ -73,7 +73,7 @@ func (f *targetFlags) overlaysInto(a *cli, command *app.Command) (err error) {
 	return nil
 }
 
-func (f *targetFlags) target(a *cli, target *upgrade.Target) (err error) {
+func (f *targetFlags) target(a *cli, target *targets.Target) (err error) {
 	target.Revision, target.FromRevision, target.SkipIstioctl = f.revision, f.fromRevision, f.skipIstioctl
 	if target.To, err = optionalVersion("--to", f.to); err != nil {
 		return err

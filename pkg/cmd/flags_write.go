@@ -15,7 +15,8 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -30,8 +31,8 @@ type writeFlags struct {
 	waivers waiverFlags
 }
 
-func (f *writeFlags) bind(flags *pflag.FlagSet, verb upgrade.Verb) {
-	f.options = upgrade.Defaults(verb)
+func (f *writeFlags) bind(flags *pflag.FlagSet, verb phases.Verb) {
+	f.options = policy.Defaults(verb)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "Show the plan, and write nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before writing; this waives nothing")
 	flags.DurationVar(&f.IO.Timeout, "timeout", 10*time.Minute, "Longest time that a wait may go without progress")
@@ -102,7 +103,7 @@ func (f *writeFlags) command(cmd *cobra.Command) (app.Command, error) {
 	if err := cmp.Or(rejectEmptyLists(cmd.Flags(), "namespaces", "tags"), checkCheckout(cmd, f.Checkout)); err != nil {
 		return f.Command, err
 	}
-	f.Verb, f.Intent.Command = upgrade.Verb(cmd.Name()), commandForHistory(cmd)
+	f.Verb, f.Intent.Command = phases.Verb(cmd.Name()), commandForHistory(cmd)
 	var err error
 	if f.Charts, err = installer.ChartSource(f.Charts); err != nil {
 		return f.Command, err

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/guide"
 )
@@ -58,7 +58,7 @@ does the same, and waits for you. It picks up wherever the upgrade stands, whoev
 			return err
 		},
 	}
-	flags.bind(cmd.Flags(), upgrade.Promote)
+	flags.bind(cmd.Flags(), phases.Promote)
 	istiods.bind(cmd.Flags())
 	bindNodeAgents(cmd.Flags(), &flags)
 	unlisted(cmd.Flags(), "namespaces", "tags", "yes", "expect-plan", "stop-after")

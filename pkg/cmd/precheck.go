@@ -11,7 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
@@ -67,7 +67,7 @@ Without --to, and with no upgrade under way, say how the running version stands 
 				return err
 			}
 			if result.Preview != "" {
-				result.Preview += a.sharedFlags(cmd)(strings.TrimPrefix(result.Preview, upgrade.Plugin+" "))
+				result.Preview += a.sharedFlags(cmd)(strings.TrimPrefix(result.Preview, phases.Plugin+" "))
 			}
 			a.exitCode = precheck.ExitCode(result, threshold)
 			app.NarrowPrecheck(result, a.part())

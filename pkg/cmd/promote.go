@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func (a *cli) promoteCommand() *cobra.Command {
@@ -28,7 +28,7 @@ The old revision stays installed, so rollback still works.`,
 		Args:        noArguments,
 		RunE:        a.moving(&flags),
 	}
-	flags.bind(cmd.Flags(), upgrade.Promote)
+	flags.bind(cmd.Flags(), phases.Promote)
 	cmd.Flags().BoolVar(&flags.write.Step, "step", false, "Stop after one wave")
 	bindNodeAgents(cmd.Flags(), &flags)
 	return cmd

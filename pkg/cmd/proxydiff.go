@@ -12,7 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
@@ -149,7 +149,7 @@ func (a *cli) proxyDiffOfSeveral(
 }
 
 func (a *cli) proxyDiff(
-	cmd *cobra.Command, f *proxyDiffFlags, args []string, target upgrade.Target, options app.DiffOptions,
+	cmd *cobra.Command, f *proxyDiffFlags, args []string, target targets.Target, options app.DiffOptions,
 ) (_ app.Diff, err error) {
 	if f.files {
 		var dumps [2]app.Dump

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/twin"
@@ -103,7 +103,7 @@ func (f *istiodFlags) into(tools live.TwinTools) (live.TwinTools, error) {
 }
 
 func (a *cli) runTwin(
-	ctx context.Context, f *proxyDiffFlags, target upgrade.Target, options app.DiffOptions,
+	ctx context.Context, f *proxyDiffFlags, target targets.Target, options app.DiffOptions,
 ) (diff app.Diff, err error) {
 	request := app.TwinRequest{Workloads: f.workloads, Target: target, Istioctl: f.twin.istioctl}
 	if request.Tools, err = f.twin.programs(); err != nil {

@@ -3,7 +3,7 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func (a *cli) rollbackCommand() *cobra.Command {
@@ -22,7 +22,7 @@ It works from any machine, also after a crash, until finalize has run.`,
 		Args:        noArguments,
 		RunE:        a.writing(&flags),
 	}
-	flags.bind(cmd.Flags(), upgrade.Rollback)
+	flags.bind(cmd.Flags(), phases.Rollback)
 	flags.waivers.bind(cmd.Flags())
 	cmd.Flags().StringSliceVar(&flags.Namespaces, "namespaces", nil,
 		"Take back only these namespaces, and hold them on the old revision")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/checkout"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
 )
 
@@ -28,7 +28,7 @@ func (c Checkout) check() error {
 }
 
 // edit makes the changes in the folder as it is now, and adds what became of each to the report.
-func (c Checkout) edit(report *api.Sources, need upgrade.Files) error {
+func (c Checkout) edit(report *api.Sources, need sources.Files) error {
 	before, err := files.ReadCheckout(c.Dir)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (c Checkout) edit(report *api.Sources, need upgrade.Files) error {
 }
 
 // afterRun edits the folder, unless the run was turned away or cut short.
-func (c Checkout) afterRun(report *api.RunReport, need upgrade.Files) error {
+func (c Checkout) afterRun(report *api.RunReport, need sources.Files) error {
 	if report.Outcome == api.OutcomeBlocked || report.Outcome == api.OutcomeInterrupted {
 		return nil
 	}

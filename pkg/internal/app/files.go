@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
@@ -18,7 +19,7 @@ import (
 
 // PrecheckFiles judges each variant in the files, and joins the reports. Overlays are the names given to -f.
 func PrecheckFiles(
-	ctx context.Context, driver *live.Driver, contents *repository.Contents, target upgrade.Target, overlays []string,
+	ctx context.Context, driver *live.Driver, contents *repository.Contents, target targets.Target, overlays []string,
 ) (_ *api.PrecheckReport, err error) {
 	own, istioNamespace := &live.AtHand{}, driver.IstioNamespace
 	if target.To.Known() {
@@ -71,7 +72,7 @@ func PrecheckFiles(
 	case report.Verdict == api.VerdictUnknown:
 		report.Next = "give --snapshot the folders of one cluster at a time"
 	default:
-		report.Next = "on the cluster, run: " + upgrade.Plugin + " precheck --to " + report.To
+		report.Next = "on the cluster, run: " + phases.Plugin + " precheck --to " + report.To
 	}
 	return report, nil
 }
@@ -90,7 +91,7 @@ func adviceOn(variants []variant) error {
 // variant is one with the upgrade that it is judged for.
 type variant struct {
 	repository.Variant
-	target         upgrade.Target
+	target         targets.Target
 	istioNamespace string
 	// controlPlane is what tells the version. Arrived is set where that is the target or later.
 	controlPlane []api.Object
@@ -99,7 +100,7 @@ type variant struct {
 }
 
 // withVersions puts the oldest first. A variant that tells no version is taken to run the oldest of the others.
-func withVersions(given []repository.Variant, target upgrade.Target) (all []variant) {
+func withVersions(given []repository.Variant, target targets.Target) (all []variant) {
 	var known []release.Version
 	for _, v := range given {
 		all = append(all, newVariant(v, target))
@@ -120,7 +121,7 @@ func withVersions(given []repository.Variant, target upgrade.Target) (all []vari
 }
 
 // newVariant takes the version from --from, else from an istiod Deployment, else from a declaration.
-func newVariant(given repository.Variant, target upgrade.Target) variant {
+func newVariant(given repository.Variant, target targets.Target) variant {
 	v := variant{Variant: given, target: target, version: target.From}
 	switch m, err := mesh.Build(v.Snapshot, ""); {
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
@@ -29,12 +29,12 @@ func ForContext(text, name string) string { return strings.ReplaceAll(text, Cont
 // look is one reading of a cluster, kept for the function that would otherwise make it.
 type look struct {
 	driver *live.Driver
-	world  upgrade.World
+	world  observe.World
 	err    error
 }
 
 // observe reads the cluster, unless its fleet just has.
-func (s *Session) observe(ctx context.Context, driver *live.Driver, needs upgrade.Needs) (upgrade.World, error) {
+func (s *Session) observe(ctx context.Context, driver *live.Driver, needs observe.Needs) (observe.World, error) {
 	seen := s.surveyed
 	if seen == nil {
 		return driver.Observe(ctx, needs)
@@ -45,7 +45,7 @@ func (s *Session) observe(ctx context.Context, driver *live.Driver, needs upgrad
 }
 
 // survey reads all clusters side by side, once each, and then places each among the others.
-func (f Fleet) survey(ctx context.Context, needs upgrade.Needs, command Command) []fleet.Cluster {
+func (f Fleet) survey(ctx context.Context, needs observe.Needs, command Command) []fleet.Cluster {
 	looks := make([]look, len(f))
 	var readers sync.WaitGroup
 	for i, s := range f {
@@ -147,7 +147,7 @@ func (e *notHereError) Unwrap() error { return e.error }
 func (f Fleet) Write(
 	ctx context.Context, command Command, ended func(*api.RunReport) error,
 ) (report *api.ClustersReport, causes, err error) {
-	given := f.survey(ctx, upgrade.Needs{Callers: true}, command)
+	given := f.survey(ctx, observe.Needs{Callers: true}, command)
 	for i, s := range f {
 		// Without its journal, nothing can be said of a cluster's upgrade.
 		if seen := s.surveyed; seen != nil && seen.err != nil {

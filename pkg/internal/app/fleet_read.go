@@ -9,7 +9,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -27,7 +27,7 @@ func requireNamespace(name string, given []fleet.Cluster) error {
 
 // Status says where each cluster stands. A namespace, if one is named, narrows the reports.
 func (f Fleet) Status(ctx context.Context, folder Checkout, namespace string) (*api.ClustersReport, error) {
-	given := f.survey(ctx, upgrade.Needs{Callers: true}, Command{})
+	given := f.survey(ctx, observe.Needs{Callers: true}, Command{})
 	if err := requireNamespace(namespace, given); err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ type PrecheckOptions struct {
 
 // Precheck says what an upgrade would break in each cluster.
 func (f Fleet) Precheck(ctx context.Context, command Command, options PrecheckOptions) (*api.ClustersReport, error) {
-	given := f.survey(ctx, upgrade.Needs{Config: true}, command)
+	given := f.survey(ctx, observe.Needs{Config: true}, command)
 	if err := requireNamespace(options.Namespace, given); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (f Fleet) Precheck(ctx context.Context, command Command, options PrecheckOp
 
 // ProxyDiff previews the workloads of each cluster: those of a remote, through its primary.
 func (f Fleet) ProxyDiff(ctx context.Context, target PreviewTarget, options DiffOptions) (*api.ClustersReport, error) {
-	given := f.survey(ctx, upgrade.Needs{Config: true}, Command{})
+	given := f.survey(ctx, observe.Needs{Config: true}, Command{})
 	return f.read(ctx, "proxy-diff", given, func(i int, result *api.ClusterResult) error {
 		diff, err := f[i].ProxyDiff(ctx, target, options)
 		result.ProxyDiff, result.ExitCode = diff.Report, diff.ExitCode
@@ -85,7 +85,7 @@ func (f Fleet) ProxyDiff(ctx context.Context, target PreviewTarget, options Diff
 func (f Fleet) Twin(
 	ctx context.Context, command Command, request TwinRequest, options DiffOptions,
 ) (*api.ClustersReport, error) {
-	given := f.survey(ctx, upgrade.Needs{}, command)
+	given := f.survey(ctx, observe.Needs{}, command)
 	var turn sync.Mutex
 	return f.read(ctx, "proxy-diff", given, func(i int, result *api.ClusterResult) error {
 		turn.Lock()

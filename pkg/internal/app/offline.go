@@ -5,6 +5,9 @@ import (
 	"context"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -28,7 +31,7 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 
 // PrecheckOffline is Precheck for objects that were read from files.
 func PrecheckOffline(
-	ctx context.Context, seen *snapshot.Snapshot, istioNamespace string, target upgrade.Target, own *live.AtHand,
+	ctx context.Context, seen *snapshot.Snapshot, istioNamespace string, target targets.Target, own *live.AtHand,
 ) (*api.PrecheckReport, error) {
 	m, err := mesh.Build(seen, istioNamespace)
 	if err != nil {
@@ -38,14 +41,14 @@ func PrecheckOffline(
 		return nil, noTarget(m, target)
 	}
 	if target.To.AnyPatch {
-		target = target.WithPatch(m, upgrade.Facts{Version: own.Version, VersionOf: own.Name})
+		target = target.WithPatch(m, observe.Facts{Version: own.Version, VersionOf: own.Name})
 	}
-	goal, err := upgrade.Inspect(upgrade.World{Mesh: m}, target)
+	goal, err := upgrade.Inspect(observe.World{Mesh: m}, target)
 	if err != nil {
 		return nil, err
 	}
 	goal.Questions.Precheck = false
-	var facts upgrade.Facts
+	var facts observe.Facts
 	if own.Version.Compare(goal.To) == 0 {
 		facts.Validation = own.Validate(ctx, seen)
 	}
@@ -57,7 +60,7 @@ func PrecheckOffline(
 	case api.VerdictBlocked:
 		report.Next = "fix the blockers, then run the same command on fresh files"
 	case api.VerdictUnknown:
-		report.Next = "add what was not seen, or save all of it with: " + upgrade.Plugin + " snapshot FILE"
+		report.Next = "add what was not seen, or save all of it with: " + phases.Plugin + " snapshot FILE"
 	}
 	return report, nil
 }

@@ -6,6 +6,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
@@ -13,12 +15,12 @@ import (
 
 // Precheck says what an upgrade would break. It writes nothing. Without an upgrade to judge, it returns a NoTarget.
 func (s *Session) Precheck(
-	ctx context.Context, target upgrade.Target, programs live.Options,
+	ctx context.Context, target targets.Target, programs live.Options,
 ) (*api.PrecheckReport, error) {
 	driver := s.driver(programs)
 	defer driver.CheckEarly(ctx, target)()
 	// A read-only identity may not see the journal or its Secret; the flags then stand alone.
-	world, err := s.observe(ctx, driver, upgrade.Needs{Config: true})
+	world, err := s.observe(ctx, driver, observe.Needs{Config: true})
 	if err != nil && (world.Mesh == nil ||
 		!target.To.Known() && (!apierrors.IsForbidden(err) || len(world.Mesh.Revisions) != 1)) {
 		return nil, err

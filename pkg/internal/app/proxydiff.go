@@ -9,7 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
@@ -58,7 +59,7 @@ func (o DiffOptions) judge(c *proxydiff.Comparison, r *record.Record, cluster st
 // ProxyDiff compares what two revisions would send to some workloads. It writes nothing.
 func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options DiffOptions) (Diff, error) {
 	driver := s.driver(live.Options{})
-	m, current, err := upgradeIn(s.observe(ctx, driver, upgrade.Needs{Config: true}))
+	m, current, err := upgradeIn(s.observe(ctx, driver, observe.Needs{Config: true}))
 	if err != nil {
 		return Diff{}, err
 	}
@@ -91,19 +92,19 @@ func (s *Session) ProxyDiff(ctx context.Context, target PreviewTarget, options D
 	}
 	diff := options.judge(c, current, s.Cluster.Name)
 	if diff.ExitCode == api.ExitOK && current != nil {
-		diff.Report.Next = upgrade.Next(current)
+		diff.Report.Next = phases.Next(current)
 	}
 	return diff, nil
 }
 
 // UnderWay reports whether the journal is known to hold an upgrade that has not ended.
 func (s *Session) UnderWay(ctx context.Context) bool {
-	world, err := s.driver(live.Options{}).Observe(ctx, upgrade.Needs{})
+	world, err := s.driver(live.Options{}).Observe(ctx, observe.Needs{})
 	return err == nil && world.Current().Active()
 }
 
 // upgradeIn returns no record unless an upgrade is under way and its journal may be read.
-func upgradeIn(world upgrade.World, err error) (*mesh.Mesh, *record.Record, error) {
+func upgradeIn(world observe.World, err error) (*mesh.Mesh, *record.Record, error) {
 	if err != nil && (world.Mesh == nil || !apierrors.IsForbidden(err)) {
 		return nil, nil, err
 	}
@@ -132,7 +133,7 @@ func (s *Session) between(request xds.Request, workloads []*mesh.Workload, named
 	}
 	if len(kept) == 0 {
 		return nil, fmt.Errorf("none of these workloads uses revision %s or %s; see: %s status", request.Old.Name,
-			request.New.Name, upgrade.Plugin)
+			request.New.Name, phases.Plugin)
 	}
 	if others := len(workloads) - len(kept); others > 0 {
 		s.info("left out, as they use another revision: %d of %d workloads", others, len(workloads))

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
@@ -58,7 +58,7 @@ func DiffFiles(dumps [2]Dump, options DiffOptions) (Diff, error) {
 
 // DiffPods compares what two live proxies have.
 func (s *Session) DiffPods(ctx context.Context, names [2]string, options DiffOptions) (Diff, error) {
-	m, current, err := upgradeIn(s.driver(live.Options{}).Observe(ctx, upgrade.Needs{Config: true}))
+	m, current, err := upgradeIn(s.driver(live.Options{}).Observe(ctx, observe.Needs{Config: true}))
 	if err != nil {
 		return Diff{}, err
 	}

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/xds"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -52,7 +52,7 @@ func (t PreviewTarget) workloads(m *mesh.Mesh, namespace string) ([]*mesh.Worklo
 	case len(workloads) > 0:
 		return workloads, nil
 	case t.AllNamespaces:
-		return nil, fmt.Errorf("no workload of this cluster has a proxy; see: %s status", upgrade.Plugin)
+		return nil, fmt.Errorf("no workload of this cluster has a proxy; see: %s status", phases.Plugin)
 	}
 	return nil, fmt.Errorf("no workload in namespace %s has a proxy; name another with -n, or use -A", namespace)
 }
@@ -164,7 +164,7 @@ func (t PreviewTarget) newRevision(
 ) (*mesh.Revision, error) {
 	if len(m.Revisions) < 2 {
 		return nil, fmt.Errorf("there is no second revision to compare %s with; install one with: "+
-			"%s canary --to VERSION", revisionNames(m.Revisions), upgrade.Plugin)
+			"%s canary --to VERSION", revisionNames(m.Revisions), phases.Plugin)
 	}
 	if name := cmp.Or(t.Revision, sides.ToRevision); name != "" {
 		return revisionNamed(m, "--revision", name)

@@ -6,7 +6,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/status"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 )
@@ -15,14 +16,14 @@ import (
 func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusReport, error) {
 	folder.Dir = ForContext(folder.Dir, s.Cluster.Name)
 	driver := s.driver(live.Options{})
-	world, err := s.observe(ctx, driver, upgrade.Needs{Callers: true})
+	world, err := s.observe(ctx, driver, observe.Needs{Callers: true})
 	if world.Mesh == nil {
 		return nil, err
 	}
 	facts := driver.Machines(ctx)
 	if apierrors.IsForbidden(err) && folder.Dir == "" {
 		report := world.Mesh.Status()
-		upgrade.Surroundings(report, world, facts)
+		status.Surroundings(report, world, facts)
 		report.Unseen = append(report.Unseen, "the journal, and so the phase: "+err.Error())
 		report.Findings = rules.Broken(world.Mesh)
 		advise(report, s.Support, len(world.Mesh.Revisions) > 1)
@@ -40,7 +41,7 @@ func (s *Session) Status(ctx context.Context, folder Checkout) (*api.StatusRepor
 			withReleases = false
 		}
 	}
-	report, need := upgrade.Status(world, facts, withReleases)
+	report, need := status.Of(world, facts, withReleases)
 	advise(report, s.Support, current.Active() || report.TakeOver != nil)
 	if folder.Dir != "" {
 		err = folder.edit(&report.Sources, need)

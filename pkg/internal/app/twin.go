@@ -11,8 +11,10 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/checkout"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/standin"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/repository"
@@ -27,7 +29,7 @@ type TwinRequest struct {
 	Workloads PreviewTarget
 	// Namespace is the one that is meant, unless all are.
 	Namespace string
-	Target    upgrade.Target
+	Target    targets.Target
 	// Files is nil where the session's cluster is read.
 	Files    *repository.Contents
 	Tools    live.TwinTools
@@ -38,7 +40,7 @@ type TwinRequest struct {
 type trial struct {
 	TwinRequest
 	driver *live.Driver
-	seen   upgrade.World
+	seen   observe.World
 	world  *standin.World
 	// declared is what manifests say of a control plane that they do not hold.
 	declared *checkout.Install
@@ -120,7 +122,7 @@ func (s *Session) Twin(ctx context.Context, request TwinRequest, options DiffOpt
 	if diff.ExitCode == api.ExitOK && diff.Report.Compared == 0 {
 		diff.ExitCode, diff.Report.Next = api.ExitNeedsPerson, "nothing was compared, which no waiver covers"
 	} else if diff.ExitCode == api.ExitOK {
-		diff.Report.Next = upgrade.Plugin + " precheck --to " + diff.Report.Twin.To
+		diff.Report.Next = phases.Plugin + " precheck --to " + diff.Report.Twin.To
 	}
 	return diff, nil
 }

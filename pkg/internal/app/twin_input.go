@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/standin"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 )
 
@@ -17,7 +17,7 @@ var errOldSnapshot = errors.New("a snapshot of format 1 lacks much that istiod r
 // oldSnapshot is a report that no waiver makes clean, since nothing was compared.
 func oldSnapshot(request TwinRequest) Diff {
 	s := request.Files.Variants[0].Snapshot
-	again := "take it again with this build: " + upgrade.Plugin + " snapshot FILE"
+	again := "take it again with this build: " + phases.Plugin + " snapshot FILE"
 	return Diff{ExitCode: api.ExitNeedsPerson, Report: &api.ProxyDiffReport{
 		TypeMeta: api.Type(
 			"ProxyDiffReport",

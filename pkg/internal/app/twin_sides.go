@@ -14,6 +14,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/checkout"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/standin"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/files"
@@ -47,7 +48,7 @@ func (t *trial) addSides(ctx context.Context) error {
 	}
 	m, asked := t.world.Mesh(), t.Target
 	asked.Given = settings.Given{}
-	goal, err := upgrade.Inspect(upgrade.World{Mesh: m, Record: t.seen.Record}, asked)
+	goal, err := upgrade.Inspect(observe.World{Mesh: m, Record: t.seen.Record}, asked)
 	if err != nil {
 		return err
 	}
@@ -83,19 +84,19 @@ func (t *trial) addSides(ctx context.Context) error {
 }
 
 // patchAtHand takes the patch that --to left out from a program that was named. Their faults are reported later.
-func (t *trial) patchAtHand(ctx context.Context) upgrade.Facts {
+func (t *trial) patchAtHand(ctx context.Context) observe.Facts {
 	for _, named := range t.Tools.Istiods {
 		if !named.Version.AnyPatch && t.Target.To.Admits(named.Version) {
-			return upgrade.Facts{Version: named.Version}
+			return observe.Facts{Version: named.Version}
 		}
 	}
 	if tool := t.Tools.Named(); tool != "" {
 		form := overlay.Empty(tool == mesh.InstallerIstioctl)
 		if _, exact, err := t.driver.Renderer(ctx, t.Tools, form, t.Target.To); err == nil {
-			return upgrade.Facts{Version: exact}
+			return observe.Facts{Version: exact}
 		}
 	}
-	return upgrade.Facts{}
+	return observe.Facts{}
 }
 
 func (t *trial) addNewSide(ctx context.Context, in settings.Sources, declared *overlay.Overlay) error {

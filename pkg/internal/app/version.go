@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/advice"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -18,12 +20,12 @@ import (
 )
 
 // ExactTarget returns the command's target with the patch that --to left out. It downloads nothing.
-func (s *Session) ExactTarget(ctx context.Context, command Command) (upgrade.Target, error) {
+func (s *Session) ExactTarget(ctx context.Context, command Command) (targets.Target, error) {
 	if command.Support = s.Support; !command.To.AnyPatch {
 		return command.Target, nil
 	}
 	driver := s.driver(command.IO)
-	world, err := driver.Observe(ctx, upgrade.Needs{})
+	world, err := driver.Observe(ctx, observe.Needs{})
 	if err != nil {
 		return command.Target, err
 	}
@@ -31,8 +33,8 @@ func (s *Session) ExactTarget(ctx context.Context, command Command) (upgrade.Tar
 }
 
 func withPatch(
-	ctx context.Context, driver *live.Driver, w upgrade.World, t upgrade.Target,
-) (upgrade.Target, error) {
+	ctx context.Context, driver *live.Driver, w observe.World, t targets.Target,
+) (targets.Target, error) {
 	if !t.LacksPatch(w) {
 		return t, nil
 	}
@@ -51,7 +53,7 @@ func (e *NoTarget) Error() string {
 	return "no upgrade is under way, so name the version to go to, as in --to " + example
 }
 
-func noTarget(m *mesh.Mesh, t upgrade.Target) error {
+func noTarget(m *mesh.Mesh, t targets.Target) error {
 	running := advice.Running(m.Status().Revisions, t.FromRevision)
 	if t.From.Known() || t.FromRevision != "" {
 		source, err := m.Source(t.FromRevision, t.From, "")
@@ -65,14 +67,14 @@ func noTarget(m *mesh.Mesh, t upgrade.Target) error {
 	}
 	err := noTargetFor(running, m.Snapshot, t)
 	open, advises := errors.AsType[*NoTarget](err)
-	if begun := upgrade.TakeOver(m, t.FromRevision); advises && begun != nil {
+	if begun := targets.TakeOver(m, t.FromRevision); advises && begun != nil {
 		open.Report.Next = "revision " + begun.ToRevision + " is installed already; to go on with it, run: " +
 			firstStep(api.Advice{Route: []api.Hop{{To: begun.To}}}, t.FromRevision)
 	}
 	return err
 }
 
-func noTargetFor(running []release.Version, seen *snapshot.Snapshot, t upgrade.Target) error {
+func noTargetFor(running []release.Version, seen *snapshot.Snapshot, t targets.Target) error {
 	if len(running) == 0 || !running[0].Known() {
 		return errors.New("no istiod image or chart version tells which Istio runs; give it with --from")
 	}
@@ -89,7 +91,7 @@ func firstStep(given api.Advice, fromRevision string) string {
 		return ""
 	}
 	hop := given.Route[0]
-	step := upgrade.Plugin + " precheck --to " + hop.To
+	step := phases.Plugin + " precheck --to " + hop.To
 	if fromRevision != "" {
 		step += " --from-revision " + fromRevision
 	}

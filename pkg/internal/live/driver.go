@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
@@ -89,7 +90,7 @@ func (d *Driver) Read(ctx context.Context, kinds []*snapshot.Resource) (*mesh.Me
 
 // Observe first waits for the lock to be free, if the command is to write. Where only the journal cannot be read,
 // it returns the mesh together with the error.
-func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.World, err error) {
+func (d *Driver) Observe(ctx context.Context, needs observe.Needs) (w observe.World, err error) {
 	kinds := append(snapshot.MeshResources(), snapshot.WorkloadEntries.Resource)
 	if needs.Config {
 		kinds = snapshot.Usual()
@@ -97,7 +98,7 @@ func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.Wo
 		kinds = append(snapshot.MeshResources(), mesh.CallerResources()...)
 	}
 	if w.Mesh, err = d.Read(ctx, kinds); err != nil {
-		return upgrade.World{}, err
+		return observe.World{}, err
 	}
 	d.mesh, d.IstioNamespace = w.Mesh, w.Mesh.IstioNamespace
 	if d.Holder != "" && d.lock == nil {
@@ -113,7 +114,7 @@ func (d *Driver) Observe(ctx context.Context, needs upgrade.Needs) (w upgrade.Wo
 	w.Cluster = clusters.New(w.Mesh, *d.links)
 	peers, err := d.freshPeers(ctx, w.Cluster, needs)
 	if err != nil {
-		return upgrade.World{}, err
+		return observe.World{}, err
 	}
 	if w = d.Join(w, peers); d.journal == nil {
 		if d.journal, err = journal.Load(ctx, d.Cluster.Kube, d.IstioNamespace); err != nil {
@@ -135,7 +136,7 @@ func (d *Driver) GoOnFrom(other *Driver) {
 }
 
 // ReadSettings adds the journal's private part and Helm's releases to a world.
-func (d *Driver) ReadSettings(ctx context.Context, w *upgrade.World) (err error) {
+func (d *Driver) ReadSettings(ctx context.Context, w *observe.World) (err error) {
 	names := w.Mesh.Releases()
 	if current := w.Current(); current.Active() && d.journal != nil {
 		if d.private == nil {

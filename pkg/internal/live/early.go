@@ -6,7 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -21,11 +22,11 @@ type earlyCheck struct {
 	istioctl     *installer.Istioctl
 	from         release.Version
 	namespace    string
-	result       upgrade.IstioctlCheck
+	result       observe.IstioctlCheck
 }
 
 // CheckEarly returns a function that ends the check, if it still runs.
-func (d *Driver) CheckEarly(ctx context.Context, target upgrade.Target) (stop func()) {
+func (d *Driver) CheckEarly(ctx context.Context, target targets.Target) (stop func()) {
 	if !target.To.Known() || target.SkipIstioctl {
 		return func() {}
 	}
@@ -51,7 +52,8 @@ func (d *Driver) CheckEarly(ctx context.Context, target upgrade.Target) (stop fu
 }
 
 func (d *Driver) oldestIstiod(ctx context.Context, namespace string) (release.Version, string) {
-	list, err := d.Cluster.Kube.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=istiod"})
+	list, err := d.Cluster.Kube.AppsV1().Deployments(namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: "app=istiod"})
 	if err != nil {
 		return release.Version{}, ""
 	}
@@ -78,13 +80,13 @@ func (e *earlyCheck) found(version release.Version) *installer.Istioctl {
 	return e.istioctl
 }
 
-func (d *Driver) istioctlPrecheck(ctx context.Context, from release.Version) *upgrade.IstioctlCheck {
+func (d *Driver) istioctlPrecheck(ctx context.Context, from release.Version) *observe.IstioctlCheck {
 	if e := d.early; e.found(d.istioctl.Version) == d.istioctl && e.from.Known() && e.from.Minor == from.Minor &&
 		e.namespace == d.IstioNamespace {
 		<-e.ended
 		return &e.result
 	}
-	check := &upgrade.IstioctlCheck{}
+	check := &observe.IstioctlCheck{}
 	check.Messages, check.Err = d.istioctl.Precheck(ctx, from, d.IstioNamespace)
 	return check
 }

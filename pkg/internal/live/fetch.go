@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
@@ -23,7 +23,7 @@ import (
 const lingering = 10 * time.Second
 
 // Fetch asks istioctl, helm and istiod.
-func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
+func (d *Driver) Fetch(ctx context.Context, q observe.Questions) (facts observe.Facts, err error) {
 	d.charts = cmp.Or(q.Charts, d.charts)
 	if q.Version {
 		return d.versionAtHand(ctx, q)
@@ -49,7 +49,7 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 	}
 	// It reads the whole cluster again, so the rest goes on beside it.
 	var checking sync.WaitGroup
-	var check *upgrade.IstioctlCheck
+	var check *observe.IstioctlCheck
 	if q.Precheck && d.istioctl != nil && d.istioctl.Version.Has(release.PrecheckOutputFlag) {
 		checking.Go(func() { check = d.istioctlPrecheck(ctx, q.From) })
 	}
@@ -70,7 +70,7 @@ func (d *Driver) Fetch(ctx context.Context, q upgrade.Questions) (facts upgrade.
 }
 
 // Machines asks istiod for the proxies without a pod. Who may not ask is told so only where there is a sign of some.
-func (d *Driver) Machines(ctx context.Context) (facts upgrade.Facts) {
+func (d *Driver) Machines(ctx context.Context) (facts observe.Facts) {
 	facts.Machines, facts.MachinesUnread = gate.Machines(ctx, d.Cluster, d.mesh)
 	if errors.Is(facts.MachinesUnread, kube.ErrNoForward) && len(clusters.Machines(d.mesh, nil)) == 0 {
 		facts.MachinesUnread = nil
@@ -78,7 +78,7 @@ func (d *Driver) Machines(ctx context.Context) (facts upgrade.Facts) {
 	return facts
 }
 
-func (d *Driver) versionAtHand(ctx context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
+func (d *Driver) versionAtHand(ctx context.Context, q observe.Questions) (facts observe.Facts, err error) {
 	if q.Helm {
 		if err := d.findHelm(ctx); err != nil {
 			return facts, err
@@ -101,7 +101,7 @@ func (d *Driver) findHelm(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *Driver) usersOf(ctx context.Context, revision string) (users upgrade.Users) {
+func (d *Driver) usersOf(ctx context.Context, revision string) (users observe.Users) {
 	if d.place.Remote {
 		return users
 	}

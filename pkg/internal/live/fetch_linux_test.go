@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -27,7 +27,7 @@ echo '{"clientVersion": {"version": "1.19.10"}}'`
 		t.Fatal(err)
 	}
 	to := release.Version{Major: 1, Minor: 19, Patch: 10}
-	facts, err := d.Fetch(t.Context(), upgrade.Questions{To: to, Istioctl: true, Precheck: true})
+	facts, err := d.Fetch(t.Context(), observe.Questions{To: to, Istioctl: true, Precheck: true})
 	if err != nil || facts.Istioctl != nil {
 		t.Errorf("Fetch = %+v, %v; want no precheck", facts.Istioctl, err)
 	}
@@ -54,7 +54,7 @@ echo '{"clientVersion": {"version": "1.31.2"}}'`
 	d.Istioctl = IstioctlSource{Download: true, Mirror: mirror.URL}
 	for minor, want := range map[int]string{31: "1.31.2", 32: "unknown"} {
 		to := release.Version{Major: 1, Minor: minor, AnyPatch: true}
-		facts, err := d.Fetch(t.Context(), upgrade.Questions{To: to, Version: true})
+		facts, err := d.Fetch(t.Context(), observe.Questions{To: to, Version: true})
 		if err != nil || facts.Version.String() != want {
 			t.Errorf("1.%d: got %s and %v, want %s", minor, facts.Version, err, want)
 		}

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/gate"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
@@ -27,12 +27,12 @@ const syncLag = 30 * time.Second
 // Peer is another of the given clusters, and what was last seen of it.
 type Peer struct {
 	Cluster *kube.Client
-	World   upgrade.World
+	World   observe.World
 }
 
 // Join places a world that was read alone among the peers, and makes it the one that later steps go by.
-func (d *Driver) Join(w upgrade.World, peers []Peer) upgrade.World {
-	worlds := make([]upgrade.World, len(peers))
+func (d *Driver) Join(w observe.World, peers []Peer) observe.World {
+	worlds := make([]observe.World, len(peers))
 	for i, peer := range peers {
 		worlds[i] = peer.World
 	}
@@ -43,7 +43,7 @@ func (d *Driver) Join(w upgrade.World, peers []Peer) upgrade.World {
 
 // freshPeers reads a remote's primary at every look, and the others only where they are asked for. One of those that
 // cannot be read is left out, and so counts as not given, which allows no removal.
-func (d *Driver) freshPeers(ctx context.Context, own clusters.Cluster, needs upgrade.Needs) ([]Peer, error) {
+func (d *Driver) freshPeers(ctx context.Context, own clusters.Cluster, needs observe.Needs) ([]Peer, error) {
 	peers := slices.Clone(d.Peers)
 	var group errgroup.Group
 	for i, peer := range peers {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/kube"
@@ -26,7 +26,7 @@ func (d *Driver) preview(ctx context.Context, preview step.Preview) (*api.ProxyD
 	if request.Old, request.New = m.Revision(preview.From), m.Revision(preview.To); request.Old == nil ||
 		request.New == nil {
 		return nil, fmt.Errorf("revision %s or %s is gone, so nothing can be previewed; see: %s status",
-			preview.From, preview.To, upgrade.Plugin)
+			preview.From, preview.To, phases.Plugin)
 	}
 	for _, ref := range preview.Workloads {
 		request.Workloads = append(request.Workloads, m.Workload(ref))

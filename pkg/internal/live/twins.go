@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/standin"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/child"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/journal"
@@ -142,7 +142,7 @@ func (d *Driver) pullIstiod(ctx context.Context, side *mesh.Revision, agreed boo
 }
 
 // ReadForTwin is Observe for a twin. Helm's records and the journal count only if they may be read.
-func (d *Driver) ReadForTwin(ctx context.Context) (w upgrade.World, err error) {
+func (d *Driver) ReadForTwin(ctx context.Context) (w observe.World, err error) {
 	kinds := append(snapshot.IstiodResources(), snapshot.RemoteSecrets.Resource)
 	for _, r := range snapshot.MeshResources() {
 		if !slices.Contains(kinds, r) {

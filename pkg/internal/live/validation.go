@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/validate"
@@ -73,7 +73,7 @@ func (d *Driver) atHand(ctx context.Context, to release.Version, useIstioctl boo
 
 // validateMesh prefers the CRDs that an install is about to apply.
 func (d *Driver) validateMesh(
-	ctx context.Context, q upgrade.Questions, rendered []*unstructured.Unstructured,
+	ctx context.Context, q observe.Questions, rendered []*unstructured.Unstructured,
 ) (*precheck.Validation, error) {
 	charts := ""
 	if q.ByCharts {

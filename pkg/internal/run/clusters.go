@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 )
 
@@ -35,7 +36,7 @@ func (c *Clusters) Run(ctx context.Context) (_ *api.ClustersReport, err error) {
 	for i, reason := range c.plan.Unconcerned {
 		c.report.Clusters[i].State, c.report.Clusters[i].Reason = api.ClusterNotConcerned, reason
 	}
-	back := c.intent.Verb == upgrade.Rollback
+	back := c.intent.Verb == phases.Rollback
 	digests := make([]string, len(c.Given))
 	if !back || c.intent.DryRun || c.intent.ExpectPlan != "" {
 		if goOn, err := c.check(ctx, digests); err != nil || !goOn {
@@ -94,7 +95,7 @@ func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err 
 		}
 		if digests[check.Cluster] = result.Run.PlanDigest; !c.intent.DryRun {
 			result.State, result.Run, result.Reason = api.ClusterNotBegun, nil, "it passed its check"
-		} else if result.Run.Phase != api.PhaseFinalized && c.intent.Verb == upgrade.Promote &&
+		} else if result.Run.Phase != api.PhaseFinalized && c.intent.Verb == phases.Promote &&
 			!c.Given[check.Cluster].World.Current().Active() {
 			next = "begin with canary --to " + result.Run.To + "; then give this promote --expect-plan " +
 				c.report.PlanDigest
@@ -120,7 +121,7 @@ func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err 
 
 // rescue lets a cluster whose new istiod has died take its labels and tags back, as it would alone.
 func (c *Clusters) rescue(ctx context.Context) error {
-	if c.intent.Verb != upgrade.Promote && (c.intent.Verb != upgrade.Canary || c.intent.Whole()) {
+	if c.intent.Verb != phases.Promote && (c.intent.Verb != phases.Canary || c.intent.Whole()) {
 		return nil
 	}
 	for _, turn := range c.plan.Checks {
@@ -144,7 +145,7 @@ func (c *Clusters) takeTurns(ctx context.Context, digests []string) (next string
 		if finished[turn.Cluster] {
 			continue
 		}
-		if c.intent.StopAfter > 0 && (c.intent.Verb != upgrade.Canary || !turn.Intent.Whole()) {
+		if c.intent.StopAfter > 0 && (c.intent.Verb != phases.Canary || !turn.Intent.Whole()) {
 			if turn.Intent.StopAfter -= time.Since(c.began).Truncate(time.Second); turn.Intent.StopAfter <= 0 {
 				c.report.Summary = fmt.Sprintf("The %s of --stop-after are over.", c.intent.StopAfter)
 				return c.intent.Resume, nil
@@ -159,7 +160,7 @@ func (c *Clusters) takeTurns(ctx context.Context, digests []string) (next string
 		if result.EarlierRun = earlier; err != nil || ctx.Err() != nil {
 			return "", err
 		}
-		if result.ExitCode != api.ExitOK && c.intent.Verb != upgrade.Rollback {
+		if result.ExitCode != api.ExitOK && c.intent.Verb != phases.Rollback {
 			return "", nil
 		} else if result.ExitCode != api.ExitOK {
 			continue

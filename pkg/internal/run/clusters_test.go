@@ -9,6 +9,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -69,8 +70,8 @@ func (p *pair) run(intent upgrade.Intent, code int, moved string) *api.ClustersR
 }
 
 func intents() (canary, promote upgrade.Intent) {
-	canary.Verb, canary.To = upgrade.Canary, release.OfImage(":"+meshtest.NewVersion)
-	promote.Verb, promote.Options.Waves = upgrade.Promote, new("shop,100%")
+	canary.Verb, canary.To = phases.Canary, release.OfImage(":"+meshtest.NewVersion)
+	promote.Verb, promote.Options.Waves = phases.Promote, new("shop,100%")
 	return canary, promote
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -16,8 +18,8 @@ import (
 // Driver does the I/O. It reports what happened, and decides nothing.
 type Driver interface {
 	// Observe reads the cluster. The journal is read once, and is then what Save last wrote.
-	Observe(context.Context, upgrade.Needs) (upgrade.World, error)
-	Fetch(context.Context, upgrade.Questions) (upgrade.Facts, error)
+	Observe(context.Context, observe.Needs) (observe.World, error)
+	Fetch(context.Context, observe.Questions) (observe.Facts, error)
 	// Lock returns record.ErrLocked if another run has it. The held context ends with record.ErrLockLost as its cause.
 	Lock(context.Context) (held context.Context, user string, release func(), err error)
 	Save(context.Context, upgrade.Save) error
@@ -34,7 +36,7 @@ type Operator struct {
 	// Confirm asks whether to go ahead with the plan that was just shown.
 	Confirm func(ctx context.Context, question string) (bool, error)
 	// EditFiles, unless nil, is given the report and what the team's files need, once the cluster is left alone.
-	EditFiles func(*api.RunReport, upgrade.Files) error
+	EditFiles func(*api.RunReport, sources.Files) error
 }
 
 var errDeclined = errors.New("not confirmed, so nothing was changed")

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/status"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
@@ -36,9 +37,9 @@ func (a *attempt) exits(code int, says string) {
 }
 
 func (t *trial) next() string {
-	world, err := t.Observe(context.Background(), upgrade.Needs{})
+	world, err := t.Observe(context.Background(), observe.Needs{})
 	t.require(err == nil, "status", "%v", err)
-	report, _ := upgrade.Status(world, upgrade.Facts{}, false)
+	report, _ := status.Of(world, observe.Facts{}, false)
 	return report.Next
 }
 

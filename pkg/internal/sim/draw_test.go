@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -262,15 +263,15 @@ func prelude(phase api.Phase) []command {
 
 // drawCommand leans towards the command that takes the upgrade on, so that the late phases are reached.
 func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
-	next := upgrade.RowOf(phase).Next
+	next := phases.RowOf(phase).Next
 	if next == "" {
-		next = upgrade.Canary
+		next = phases.Canary
 	}
-	verb := pick(t, "verb", append([]upgrade.Verb{next, next}, upgrade.Verbs...)...)
+	verb := pick(t, "verb", append([]phases.Verb{next, next}, phases.Verbs...)...)
 	namespace := func() string { return pick(t, "namespace", l.Namespaces...).Name }
 	var flags []string
 	switch verb {
-	case upgrade.Canary, upgrade.Promote:
+	case phases.Canary, phases.Promote:
 		flags = []string{
 			"--namespaces=", "--namespaces=", "--namespaces=", "--strategy=tags",
 			"--on-failure=halt", "--on-failure=rollback-all", "--waves=100%",
@@ -279,7 +280,7 @@ func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
 			"--waive=" + proxydiff.UnknownPreviews, "--set=" + accessLog, "--gate-command=" + kubesim.FailingScript,
 			"--skip-gates=traffic", "--soak=0s", "--node-agents", "--tags=default", "--dry-run",
 		}
-	case upgrade.Rollback:
+	case phases.Rollback:
 		flags = []string{"--keep-revision", "--keep-revision", "--namespaces=", "--namespaces=", "--evict", "--dry-run"}
 	default:
 		flags = []string{"", "", "", "", "--dry-run"}
@@ -302,7 +303,7 @@ func drawCommand(t *rapid.T, l layout, phase api.Phase) command {
 // intentOf reads the few flags that the tests use.
 func intentOf(line string) (intent upgrade.Intent, err error) {
 	words := strings.Fields(line)
-	intent.Verb, intent.Command = upgrade.Verb(words[0]), line
+	intent.Verb, intent.Command = phases.Verb(words[0]), line
 	for _, word := range words[1:] {
 		name, value, _ := strings.Cut(word, "=")
 		switch list := strings.Split(value, ","); name {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -48,7 +49,7 @@ func (f *fleetTrial) beforeWrite(a *attempt, w kubesim.Write) {
 	if f.written.Insert(a.trial); f.checkedInTime == nil {
 		f.checkedInTime = f.checked.Clone()
 	}
-	if f.failed != nil && f.intent.Verb != upgrade.Rollback && !a.intent.OnlyRescue {
+	if f.failed != nil && f.intent.Verb != phases.Rollback && !a.intent.OnlyRescue {
 		a.require(false, "stops", "%s is written after %s has failed", w.Object, f.failed.Context)
 	}
 	if w.Verb == "delete" && w.Before != nil && w.Before.GetLabels()[mesh.ComponentLabel] == "Pilot" {
@@ -61,7 +62,7 @@ func (f *fleetTrial) beforeWrite(a *attempt, w kubesim.Write) {
 			}
 		}
 	}
-	if w.Object == kubesim.EastWest && !a.goingBack && f.intent.Verb == upgrade.Promote && f.intent.Whole() {
+	if w.Object == kubesim.EastWest && !a.goingBack && f.intent.Verb == phases.Promote && f.intent.Whole() {
 		f.crosses(a)
 	}
 }
@@ -116,7 +117,7 @@ func (t *trial) cutOff() bool {
 
 // ended checks a command that lived to give its report.
 func (f *fleetTrial) ended(given []fleet.Cluster, interrupted bool) {
-	back := f.intent.Verb == upgrade.Rollback
+	back := f.intent.Verb == phases.Rollback
 	for i, t := range f.named {
 		state := f.report.Clusters[i].State
 		if f.reached.Insert("cluster " + string(state)); given[i].Unread != nil {
@@ -139,11 +140,11 @@ func (f *fleetTrial) keptOrder() {
 	verb := f.intent.Verb
 	for n, first := range f.begun {
 		for _, second := range f.begun[n+1:] {
-			removes := verb == upgrade.Rollback || verb == upgrade.Finalize
+			removes := verb == phases.Rollback || verb == phases.Finalize
 			first.require(!removes || second.Primary != first.Cluster.Cluster, "order", "it goes before its remote")
-			ahead := removes && first.Primary != nil || verb == upgrade.Canary && first.Site.ServesRemotes
+			ahead := removes && first.Primary != nil || verb == phases.Canary && first.Site.ServesRemotes
 			asGiven := slices.Index(f.given, first) < slices.Index(f.given, second)
-			first.require(ahead || asGiven == (verb != upgrade.Rollback), "order", "it goes before %s", second.Context)
+			first.require(ahead || asGiven == (verb != phases.Rollback), "order", "it goes before %s", second.Context)
 		}
 	}
 }

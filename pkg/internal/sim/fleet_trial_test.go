@@ -13,7 +13,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
 )
@@ -140,4 +140,4 @@ func (f *fleetTrial) inPhase(phases ...api.Phase) bool {
 	return f.some(func(t *trial) bool { return slices.Contains(phases, t.phase()) })
 }
 
-func (t *trial) mayRollBack() bool { return upgrade.RowOf(t.phase()).Cells[upgrade.Rollback].Runs() }
+func (t *trial) mayRollBack() bool { return phases.RowOf(t.phase()).Cells[phases.Rollback].Runs() }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -170,7 +171,7 @@ func (a *attempt) sawSteps(steps []step.Step) {
 	a.gate = nil
 	for i, each := range steps {
 		move, is := each.Do.(step.Move)
-		if !is || move.Revision != target || a.goingBack || a.intent.Verb == upgrade.Finalize {
+		if !is || move.Revision != target || a.goingBack || a.intent.Verb == phases.Finalize {
 			continue
 		}
 		if i == 0 {
@@ -316,7 +317,7 @@ func (a *attempt) beforeDelete(w kubesim.Write) {
 	if w.Kind == snapshot.VirtualServices.Kind && w.Name == mesh.Suffixed("istiod-vs", a.From) {
 		revision = a.From
 	}
-	removed := a.intent.Verb == upgrade.Finalize && revision == a.From && labels[mesh.TagLabel] == ""
+	removed := a.intent.Verb == phases.Finalize && revision == a.From && labels[mesh.TagLabel] == ""
 	a.require(a.created.Has(w.Ref) || removed || w.Kind == snapshot.Pods.Kind, "I8", "%s is not the upgrade's",
 		w.Object)
 	if labels[mesh.ComponentLabel] != "Pilot" || a.unseen {
@@ -379,7 +380,7 @@ func (a *attempt) ended() {
 	if a.interrupted || a.intent.DryRun {
 		return
 	}
-	if a.intent.Verb == upgrade.Rollback {
+	if a.intent.Verb == phases.Rollback {
 		a.triedEverything()
 	}
 	if !a.hindered && a.Up(a.From) {
@@ -431,12 +432,12 @@ func (a *attempt) claimsHold() {
 		return
 	}
 	switch phase := a.report.Phase; {
-	case a.intent.Verb == upgrade.Promote && phase == api.PhasePromoted && a.intent.Whole() && !a.intent.Step:
+	case a.intent.Verb == phases.Promote && phase == api.PhasePromoted && a.intent.Whole() && !a.intent.Step:
 		a.require(len(a.owed()) == 0, "I4", "promote is done while %v owe a verdict", a.owed())
 		a.require(len(a.users(a.From)) == 0, "I9", "promote is done while %v use the old revision", a.users(a.From))
-	case a.intent.Verb == upgrade.Rollback && a.intent.Whole() && !a.journalLost:
+	case a.intent.Verb == phases.Rollback && a.intent.Whole() && !a.journalLost:
 		a.require(len(a.users(target)) == 0, "I9", "rollback is done while %v use the new revision", a.users(target))
-	case a.intent.Verb == upgrade.Finalize:
+	case a.intent.Verb == phases.Finalize:
 		a.require(!a.Up(a.From), "I9", "finalize is done while the old istiod runs")
 	}
 	if len(a.intent.Sets) > 0 && a.phaseIsOpen() && !a.journalLost {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -22,14 +24,14 @@ type patchRig struct {
 	said     string
 }
 
-func (p *patchRig) Fetch(ctx context.Context, q upgrade.Questions) (upgrade.Facts, error) {
+func (p *patchRig) Fetch(ctx context.Context, q observe.Questions) (observe.Facts, error) {
 	if q.Version {
-		return upgrade.Facts{Version: p.istioctl, VersionOf: "istioctl"}, nil
+		return observe.Facts{Version: p.istioctl, VersionOf: "istioctl"}, nil
 	}
 	return p.Cluster.Fetch(ctx, q)
 }
 
-func (p *patchRig) run(t *testing.T, verb upgrade.Verb, to string) (*api.RunReport, error) {
+func (p *patchRig) run(t *testing.T, verb phases.Verb, to string) (*api.RunReport, error) {
 	intent := upgrade.Intent{Verb: verb}
 	intent.To, intent.Support = release.OfImage(":"+to), meshtest.Support(t, "2026-12-27")
 	intent.Support.Minors[4].Latest.Patch, p.said = cmp.Or(p.latest, 4), ""
@@ -54,7 +56,7 @@ func TestWhichPatchAMinorMeans(t *testing.T) {
 				b.Revision(strings.ReplaceAll(c.installed, ".", "-"), c.installed)
 			}
 			p := &patchRig{Cluster: New(t, b), istioctl: release.OfImage(":" + c.istioctl)}
-			report, err := p.run(t, upgrade.Canary, c.to)
+			report, err := p.run(t, phases.Canary, c.to)
 			check(t, err)
 			journal, err := p.Record()
 			if check(t, err); report.Outcome != api.OutcomeDone || report.To != c.want || journal.To != c.want {
@@ -69,8 +71,8 @@ func TestWhichPatchAMinorMeans(t *testing.T) {
 
 func TestANewerCatalogChangesNoTarget(t *testing.T) {
 	p := &patchRig{Cluster: New(t, meshtest.Shop(t))}
-	for _, verb := range []upgrade.Verb{
-		upgrade.Canary, upgrade.Canary, upgrade.Promote, upgrade.Finalize, upgrade.Canary,
+	for _, verb := range []phases.Verb{
+		phases.Canary, phases.Canary, phases.Promote, phases.Finalize, phases.Canary,
 	} {
 		report, err := p.run(t, verb, "1.31")
 		if check(t, err); report.Outcome.ExitCode() != api.ExitOK || report.To != "1.31.4" {
@@ -78,7 +80,7 @@ func TestANewerCatalogChangesNoTarget(t *testing.T) {
 		}
 		p.latest = 9
 	}
-	report, err := p.run(t, upgrade.Canary, "1.31.9")
+	report, err := p.run(t, phases.Canary, "1.31.9")
 	if check(t, err); report.From != "1.31.4" || report.To != "1.31.9" {
 		t.Errorf("the next patch: got %+v", report)
 	}

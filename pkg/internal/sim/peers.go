@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 )
@@ -15,10 +16,10 @@ var ErrUnreachable = errors.New("the API server does not answer")
 
 // Survey reads the clusters of --contexts and tells each of the others, as a command does before its first check.
 func Survey(intent upgrade.Intent, all ...*Cluster) (given []fleet.Cluster) {
-	worlds, unread := map[*Cluster]upgrade.World{}, map[*Cluster]error{}
+	worlds, unread := map[*Cluster]observe.World{}, map[*Cluster]error{}
 	for _, c := range all {
 		c.Given = slices.DeleteFunc(slices.Clone(all), func(other *Cluster) bool { return other == c })
-		if worlds[c], unread[c] = c.alone(upgrade.Needs{}); unread[c] != nil {
+		if worlds[c], unread[c] = c.alone(observe.Needs{}); unread[c] != nil {
 			delete(worlds, c)
 		}
 	}
@@ -44,7 +45,7 @@ func (c *Cluster) links() (links clusters.Links) {
 
 // refresh reads a remote's primary at every look, and the others only where they are asked for, as the real Driver
 // does. One of those that does not answer counts as not given from then on.
-func (c *Cluster) refresh(needs upgrade.Needs) error {
+func (c *Cluster) refresh(needs observe.Needs) error {
 	for _, other := range c.Given {
 		if _, known := c.known[other]; !known || !needs.Peers && other.Cluster != c.Primary {
 			continue
@@ -59,8 +60,8 @@ func (c *Cluster) refresh(needs upgrade.Needs) error {
 	return nil
 }
 
-func (c *Cluster) among(w upgrade.World) upgrade.World {
-	var others []upgrade.World
+func (c *Cluster) among(w observe.World) observe.World {
+	var others []observe.World
 	for _, other := range c.Given {
 		if seen, known := c.known[other]; known {
 			others = append(others, seen)
@@ -69,11 +70,11 @@ func (c *Cluster) among(w upgrade.World) upgrade.World {
 	return w.Among(others)
 }
 
-func (c *Cluster) usersOf(revision string) upgrade.Users {
+func (c *Cluster) usersOf(revision string) observe.Users {
 	if c.Primary != nil {
-		return upgrade.Users{}
+		return observe.Users{}
 	}
-	return upgrade.Users{
+	return observe.Users{
 		Proxies: slices.Concat(c.Machines[revision], c.RemoteProxies(revision)),
 		Watched: slices.Sorted(maps.Keys(c.Synced(revision).Status)),
 	}

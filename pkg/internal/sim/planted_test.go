@@ -33,7 +33,7 @@ var planted = []struct{ property, bug, ending, says, file, right, wrong string }
 	{"I8", "any pending Helm record is deleted", "back", "someone else's",
 		"decide/helm/helm.go", "case slices.Contains(s.Record.HelmRuns, r.Pending.Run):", "case true:"},
 	{"I9", "a removal does not ask who is connected", "on", "a machine is connected",
-		"decide/upgrade/inuse.go", "range facts.Users.Proxies {", "range facts.Users.Proxies[:0] {"},
+		"decide/removal/users.go", "range seen.Proxies {", "range seen.Proxies[:0] {"},
 	{"I10", "a waiver covers what comes later", "back", "moves despite strict",
 		"judge/precheck/waiver.go", "one.covered = covered", "_ = covered"},
 	{"I11", "a rollout that was given up is the workload's own trouble", "back", "gave up",

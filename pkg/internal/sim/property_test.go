@@ -17,7 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -121,7 +121,7 @@ func (t *trial) repeatsNothing(line string) {
 }
 
 func (t *trial) goBack(testing.TB) {
-	if t.mend(); !upgrade.RowOf(t.phase()).Cells[upgrade.Rollback].Runs() {
+	if t.mend(); !phases.RowOf(t.phase()).Cells[phases.Rollback].Runs() {
 		return
 	}
 	t.SetIstiod(target, false)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -32,7 +33,7 @@ type Cluster struct {
 	Given []*Cluster
 
 	// known is what was last seen of those.
-	known    map[*Cluster]upgrade.World
+	known    map[*Cluster]observe.World
 	loseLock context.CancelCauseFunc
 }
 
@@ -66,18 +67,18 @@ func (c *Cluster) Record() (r *record.Record, err error) {
 }
 
 // Observe takes one tick.
-func (c *Cluster) Observe(_ context.Context, needs upgrade.Needs) (w upgrade.World, err error) {
+func (c *Cluster) Observe(_ context.Context, needs observe.Needs) (w observe.World, err error) {
 	c.Tick()
 	if w, err = c.alone(needs); err != nil {
 		return w, err
 	}
 	if err = c.refresh(needs); err != nil {
-		return upgrade.World{}, err
+		return observe.World{}, err
 	}
 	return c.among(w), nil
 }
 
-func (c *Cluster) alone(needs upgrade.Needs) (w upgrade.World, err error) {
+func (c *Cluster) alone(needs observe.Needs) (w observe.World, err error) {
 	if c.Unreachable {
 		return w, ErrUnreachable
 	}
@@ -94,7 +95,7 @@ func (c *Cluster) alone(needs upgrade.Needs) (w upgrade.World, err error) {
 }
 
 // Fetch has no istioctl to run a precheck with.
-func (c *Cluster) Fetch(_ context.Context, q upgrade.Questions) (facts upgrade.Facts, err error) {
+func (c *Cluster) Fetch(_ context.Context, q observe.Questions) (facts observe.Facts, err error) {
 	if q.Install != nil {
 		facts.Rendered = c.Render(*q.Install)
 	}
@@ -102,7 +103,7 @@ func (c *Cluster) Fetch(_ context.Context, q upgrade.Questions) (facts upgrade.F
 		facts.Shared = c.RenderShared(q.Shared.Revision, q.Shared.Version.String())
 	}
 	if q.Precheck {
-		facts.Istioctl = &upgrade.IstioctlCheck{}
+		facts.Istioctl = &observe.IstioctlCheck{}
 	}
 	if q.UsersOf != "" {
 		facts.Users = c.usersOf(q.UsersOf)

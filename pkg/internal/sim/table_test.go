@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 )
 
 func TestEveryCellOfTheTable(t *testing.T) {
@@ -24,8 +24,8 @@ func TestEveryCellOfTheTable(t *testing.T) {
 		api.PhaseRolledBack:  "canary     1         rolled-back  1",
 		api.PhaseFinalized:   "finalized  finalized 1            finalized",
 	}
-	for _, row := range upgrade.Table {
-		for i, verb := range upgrade.Verbs {
+	for _, row := range phases.Table {
+		for i, verb := range phases.Verbs {
 			t.Run(fmt.Sprint(verb, " in ", row.Phase), func(t *testing.T) {
 				t.Parallel()
 				tr := newTrial(t, t, shop, sets.New[string]())

@@ -15,6 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -143,7 +145,7 @@ func (t *trial) attempt(ctx context.Context, cancel func(), intent upgrade.Inten
 		t.reached.Insert(string(a.report.Outcome))
 		t.tell("  exit %d, %s: %s %v %s", a.code, a.report.Phase, a.report.Summary, a.report.Problems,
 			blockers(a.report))
-		if t.commit(a.report.Problems); intent.Verb == upgrade.Rollback && a.code == api.ExitOK && !intent.DryRun {
+		if t.commit(a.report.Problems); intent.Verb == phases.Rollback && a.code == api.ExitOK && !intent.DryRun {
 			t.commits = nil // Nobody merges a step forward after that.
 		}
 		a.ended()
@@ -218,9 +220,9 @@ func (a *attempt) confirm(context.Context, string) (bool, error) {
 	return !a.takes("declined"), nil
 }
 
-func (a *attempt) Observe(ctx context.Context, needs upgrade.Needs) (upgrade.World, error) {
+func (a *attempt) Observe(ctx context.Context, needs observe.Needs) (observe.World, error) {
 	if err := a.pass(); err != nil {
-		return upgrade.World{}, err
+		return observe.World{}, err
 	}
 	defer a.sawLook()
 	return a.Cluster.Observe(ctx, needs)

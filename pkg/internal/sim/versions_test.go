@@ -11,6 +11,7 @@ import (
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -71,10 +72,10 @@ func drawVersions(t *rapid.T) (v versions) {
 
 // aim completes a command. It waives what the precheck says of the revision's name, and of changes not simulated.
 func (v versions) aim(intent *upgrade.Intent) {
-	if intent.Verb == upgrade.Canary {
+	if intent.Verb == phases.Canary {
 		intent.To, intent.Revision = cmp.Or(v.New, release.OfImage(":"+meshtest.NewVersion)), target
 	}
-	if intent.Verb != upgrade.Canary && intent.Verb != upgrade.Promote || !v.Old.Known() {
+	if intent.Verb != phases.Canary && intent.Verb != phases.Promote || !v.Old.Known() {
 		return
 	}
 	intent.Waivers = append(intent.Waivers, ofOldReleases...)

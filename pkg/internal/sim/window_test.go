@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/status"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -121,9 +123,9 @@ func TestTheAccountSaysWhatWasNeverJudged(t *testing.T) {
 	operate(t, c, "canary")
 	gates := operate(t, c, "promote --skip-gates=connected").Gates
 	operate(t, c, "finalize")
-	world, err := c.Observe(t.Context(), upgrade.Needs{})
+	world, err := c.Observe(t.Context(), observe.Needs{})
 	check(t, err)
-	status, _ := upgrade.Status(world, upgrade.Facts{}, false)
+	status, _ := status.Of(world, observe.Facts{}, false)
 	var kept []api.GateCheck
 	for _, wave := range status.Waves {
 		kept = append(kept, wave.Gates...)

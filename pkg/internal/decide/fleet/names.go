@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -35,7 +35,7 @@ func checkNames(given []Cluster) error {
 		for _, name := range each.names {
 			if !slices.ContainsFunc(given, func(c Cluster) bool { return each.has(c, name) }) {
 				return fmt.Errorf("none of these clusters has a %s %q; %s status -o wide lists those of each",
-					each.what, name, upgrade.Plugin)
+					each.what, name, phases.Plugin)
 			}
 		}
 	}

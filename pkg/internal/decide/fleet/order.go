@@ -8,6 +8,9 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -17,7 +20,7 @@ import (
 type Cluster struct {
 	Context string
 	// World is placed among the others. It is empty where Unread is set.
-	World  upgrade.World
+	World  observe.World
 	Unread error
 	// Intent is the command as this cluster is to get it.
 	Intent upgrade.Intent
@@ -75,8 +78,8 @@ func sequence(given []Cluster) (order []int) {
 		}
 	}
 	verb := given[0].Intent.Verb
-	removes := verb == upgrade.Rollback || verb == upgrade.Finalize
-	if verb == upgrade.Rollback {
+	removes := verb == phases.Rollback || verb == phases.Finalize
+	if verb == phases.Rollback {
 		slices.Reverse(order)
 	}
 	serves := func(primary, remote int) bool {
@@ -97,7 +100,7 @@ func sequence(given []Cluster) (order []int) {
 
 // installs is also true for the dry run of a promote ahead of its canary.
 func installs(intent upgrade.Intent) bool {
-	return intent.Verb == upgrade.Canary || intent.Verb == upgrade.Promote && intent.DryRun && intent.To.Known()
+	return intent.Verb == phases.Canary || intent.Verb == phases.Promote && intent.DryRun && intent.To.Known()
 }
 
 func appendNew(list []int, i int) []int {
@@ -116,10 +119,10 @@ func inRounds(given []Cluster, whole []Turn) (turns []Turn) {
 		last := !slices.ContainsFunc(whole[n+1:], ofMesh)
 		part := Turn{Cluster: turn.Cluster, Intent: intent, Part: true}
 		switch {
-		case intent.Verb == upgrade.Canary && !intent.Whole() && (!last || slices.ContainsFunc(whole[:n], ofMesh)):
+		case intent.Verb == phases.Canary && !intent.Whole() && (!last || slices.ContainsFunc(whole[:n], ofMesh)):
 			part.Intent.Namespaces, part.Intent.Tags = nil, nil
 			turns, waiting = append(turns, part), append(waiting, turn)
-		case intent.Verb == upgrade.Promote && intent.Whole() && !last && c.hasEastWest():
+		case intent.Verb == phases.Promote && intent.Whole() && !last && c.hasEastWest():
 			part.Intent.KeepEastWest = true
 			// The first cluster's gateway, often a primary's, is the last to be cut.
 			turns, waiting = append(turns, part), slices.Insert(waiting, 0, turn)
@@ -159,7 +162,7 @@ func (c Cluster) share(given []Cluster) (intent upgrade.Intent, unconcerned stri
 		return intent, unconcerned, err
 	}
 	// A canary that resumes without --to also begins in the clusters that the first run did not reach.
-	if to := versionOf(given); intent.Verb == upgrade.Canary && !intent.To.Known() && to != "" &&
+	if to := versionOf(given); intent.Verb == phases.Canary && !intent.To.Known() && to != "" &&
 		!c.World.Current().Active() {
 		intent.To, _ = release.Parse(to) // It was checked when the journal was read.
 	}
@@ -173,7 +176,7 @@ func (c Cluster) share(given []Cluster) (intent upgrade.Intent, unconcerned stri
 		return c.World.Mesh.Tag(name) == nil
 	})
 	// With no name left, only a canary means less than before: the install alone.
-	if intent.Whole() && intent.Verb != upgrade.Canary {
+	if intent.Whole() && intent.Verb != phases.Canary {
 		return intent, "it has none of those namespaces and tags", nil
 	}
 	return intent, "", nil
@@ -191,11 +194,11 @@ func (c Cluster) standsAside(given []Cluster) (unconcerned string, err error) {
 		return "it runs Istio " + to + " already", nil
 	case installs(c.Intent), record != nil && record.To == to:
 		return "", nil
-	case c.Intent.Verb == upgrade.Rollback:
+	case c.Intent.Verb == phases.Rollback:
 		return "the upgrade to " + to + " has not begun there", nil
 	}
 	return "", fmt.Errorf("the upgrade to %s has not begun on cluster %s; leave that out, or run: %s canary --to %[1]s",
-		to, c.Context, upgrade.Plugin)
+		to, c.Context, phases.Plugin)
 }
 
 // versionOf returns the target that was named, or else that of an upgrade under way or rolled back, or "".
@@ -208,7 +211,7 @@ func versionOf(given []Cluster) (to string) {
 			continue
 		} else if record := c.World.Current(); record.Active() {
 			return record.To
-		} else if record != nil && record.Phase == api.PhaseRolledBack && c.Intent.Verb == upgrade.Rollback {
+		} else if record != nil && record.Phase == api.PhaseRolledBack && c.Intent.Verb == phases.Rollback {
 			to = record.To
 		}
 	}
@@ -224,9 +227,9 @@ func arrived(m *mesh.Mesh, version string) bool {
 
 // TargetOf returns the upgrade that a cluster is to be judged for: the one named, or else the one that is under way
 // in another. Where it needs none, the second result says why.
-func TargetOf(given []Cluster, i int) (target upgrade.Target, unconcerned string) {
+func TargetOf(given []Cluster, i int) (target targets.Target, unconcerned string) {
 	c := given[i]
-	c.Intent.Verb = upgrade.Canary
+	c.Intent.Verb = phases.Canary
 	intent, unconcerned, _ := c.share(given) // Nothing keeps a cluster from beginning.
 	if to := versionOf(given); !c.World.Current().Active() && arrived(c.World.Mesh, to) && intent.Revision == "" {
 		unconcerned = "it runs Istio " + to + " already"

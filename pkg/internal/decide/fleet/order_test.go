@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -57,7 +58,7 @@ var underWay = api.Upgrade{
 // intentOf reads a verb, and then: to, or one of ns=, exclude=, tag= and waves= with a value.
 func intentOf(line string) (intent upgrade.Intent) {
 	words := strings.Fields(line)
-	intent.Verb = upgrade.Verb(words[0])
+	intent.Verb = phases.Verb(words[0])
 	for _, word := range words[1:] {
 		switch key, value, _ := strings.Cut(word, "="); key {
 		case "to":

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -143,7 +143,7 @@ func Hindmost(statuses []*api.StatusReport) *api.StatusReport {
 		if to := statuses[leader].To; !underWay(s) && oldest(s).String() != to {
 			joining := *s
 			joining.Phase, joining.Upgrade = api.PhaseInstalling, statuses[leader].Upgrade
-			joining.Next = upgrade.Next(&record.Record{Upgrade: joining.Upgrade, Phase: joining.Phase})
+			joining.Next = phases.Next(&record.Record{Upgrade: joining.Upgrade, Phase: joining.Phase})
 			if s.Phase == api.PhaseRolledBack && s.To == to {
 				joining.Next = "go back with rollback, or on with: " + joining.Next
 			}
@@ -158,7 +158,7 @@ func Hindmost(statuses []*api.StatusReport) *api.StatusReport {
 // progress ranks a cluster below others of its phase if something stands before its next command.
 func progress(s *api.StatusReport) int {
 	rank := 2 * slices.Index(furthestBackFirst, s.Phase)
-	if strings.HasPrefix(s.Next, upgrade.Plugin) {
+	if strings.HasPrefix(s.Next, phases.Plugin) {
 		rank++
 	}
 	return rank

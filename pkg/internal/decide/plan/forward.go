@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -20,7 +21,7 @@ import (
 type ForwardOptions struct {
 	scope.Scope
 	Waves    waves.List
-	Strategy Strategy
+	Strategy policy.Strategy
 	// Step ends the plan after its first wave.
 	Step  bool
 	Evict bool
@@ -82,7 +83,12 @@ func newMover(in Input, options ForwardOptions) (*mover, error) {
 	m.tags = slices.DeleteFunc(m.tagsLeft(), func(tag string) bool {
 		return !options.Whole() && !slices.Contains(options.Tags, tag)
 	})
-	m.relabelFirst = len(m.tags) > 0 && m.chooseStrategy(options.Strategy) == StrategyRelabel
+	if len(m.tags) > 0 {
+		chosen, note := policy.Choose(options.Strategy, m.Mesh, m.Record)
+		if m.relabelFirst = chosen == policy.StrategyRelabel; note != "" {
+			m.note("%s", note)
+		}
+	}
 	return m, nil
 }
 

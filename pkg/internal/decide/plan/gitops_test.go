@@ -11,6 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -87,7 +88,7 @@ func TestGitOwnedMeshGoesForwardAndBack(t *testing.T) {
 				Own(meshtest.ArgoCD, snapshot.Deployments.Resource, "plain", "job")
 		},
 	} {
-		for _, strategy := range []plan.Strategy{plan.StrategyAuto, plan.StrategyRelabel, plan.StrategyTags} {
+		for _, strategy := range []policy.Strategy{policy.StrategyAuto, policy.StrategyRelabel, policy.StrategyTags} {
 			t.Run(name+"/"+string(strategy), func(t *testing.T) {
 				b := meshtest.Shop(t).KubeGateway("shop", "edge")
 				own(b)
@@ -164,7 +165,7 @@ func TestGitOwnedInjectorNeverOverlapsWithTheDefaultTag(t *testing.T) {
 	w := newWorld(t, meshtest.Cluster(t).Revision(mesh.Default, meshtest.OldVersion).
 		Own(meshtest.ArgoCD, snapshot.MutatingWebhooks.Resource, "", "istio-sidecar-injector").
 		Namespace("shop", "istio-injection=enabled").Deployment("shop", "web"), mesh.Default)
-	p := w.run(w.forward(plan.ForwardOptions{Strategy: plan.StrategyTags}))
+	p := w.run(w.forward(plan.ForwardOptions{Strategy: policy.StrategyTags}))
 	expect(t, writes(p))
 	wantProblem(t, p.LeftBehind, "MutatingWebhookConfiguration istio-sidecar-injector",
 		"never-match", "add default to the revisionTags")
@@ -179,7 +180,7 @@ func TestGitOwnedInjectorNeverOverlapsWithTheDefaultTag(t *testing.T) {
 func TestWaiverWritesAndARevertIsNoticed(t *testing.T) {
 	w := newWorld(t, meshtest.Shop(t).Own(meshtest.ArgoCD, namespaceKind, "", "stock"), old)
 	w.writeAnyway = func(object api.Object) bool { return object.Name == "stock" }
-	p := w.run(w.forward(plan.ForwardOptions{Strategy: plan.StrategyRelabel}))
+	p := w.run(w.forward(plan.ForwardOptions{Strategy: policy.StrategyRelabel}))
 	if got := w.revisions()["stock/db"]; got != target || len(p.LeftBehind) > 0 {
 		t.Fatalf("stock/db is on %s; left behind: %v", got, p.LeftBehind)
 	}

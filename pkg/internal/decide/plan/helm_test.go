@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -53,7 +54,7 @@ func taggedShop(t *testing.T) *meshtest.Builder {
 func helmShop(t *testing.T) *world { return newHelmWorld(t, taggedShop(t), old, bothTags...) }
 
 func (w *world) promote() *step.Plan {
-	return w.forward(plan.ForwardOptions{Strategy: plan.StrategyTags, NodeAgents: true})
+	return w.forward(plan.ForwardOptions{Strategy: policy.StrategyTags, NodeAgents: true})
 }
 
 func (w *world) release(name string) *settings.Release { return w.Releases().Named(releaseName(name)) }

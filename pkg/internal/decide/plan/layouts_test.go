@@ -10,6 +10,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
@@ -49,7 +50,7 @@ func injectByDefault(injector *admissionv1.MutatingWebhookConfiguration) {
 }
 
 func TestNamespacesInjectedByDefaultStayInjected(t *testing.T) {
-	for _, strategy := range []plan.Strategy{plan.StrategyRelabel, plan.StrategyTags} {
+	for _, strategy := range []policy.Strategy{policy.StrategyRelabel, policy.StrategyTags} {
 		t.Run(string(strategy), func(t *testing.T) {
 			b := meshtest.Shop(t)
 			meshtest.Edit(b, snapshot.MutatingWebhooks, "", "istio-revision-tag-default", injectByDefault)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
@@ -37,9 +38,9 @@ var (
 )
 
 func TestOrderOfPromote(t *testing.T) {
-	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: plan.StrategyTags})),
+	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: policy.StrategyTags})),
 		slices.Concat(tagMoves, []string{"label Namespace stock"}, restarts, gatewayMove)...)
-	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: plan.StrategyRelabel})), slices.Concat(
+	expect(t, writes(shop(t).forward(plan.ForwardOptions{Strategy: policy.StrategyRelabel})), slices.Concat(
 		[]string{"create " + canaryTag, "label Namespace payments", "label Namespace shop", "label Namespace stock"},
 		restarts, tagMoves, []string{"label Namespace payments", "label Namespace shop"},
 		gatewayMove, []string{"delete " + canaryTag})...)
@@ -57,13 +58,13 @@ func TestWaveIsCheckedBeforeItsLabelsAndItsRestarts(t *testing.T) {
 func TestWaveNamesOnlyTheNamespacesThatItTouches(t *testing.T) {
 	w := shop(t)
 	w.run(w.forward(plan.ForwardOptions{Scope: scope.Scope{Namespaces: []string{"stock"}}}))
-	stages := w.forward(plan.ForwardOptions{Strategy: plan.StrategyTags}).Stages
+	stages := w.forward(plan.ForwardOptions{Strategy: policy.StrategyTags}).Stages
 	first := slices.IndexFunc(stages, func(stage *step.Stage) bool { return stage.Wave != nil })
 	expect(t, stages[first].Wave.Namespaces, "payments", "shop")
 }
 
 func TestFinalizeLeavesNoTraceOfThePlugin(t *testing.T) {
-	for _, strategy := range []plan.Strategy{plan.StrategyRelabel, plan.StrategyTags} {
+	for _, strategy := range []policy.Strategy{policy.StrategyRelabel, policy.StrategyTags} {
 		w := newWorld(t, meshtest.Shop(t).KubeGateway("shop", "edge"), old)
 		w.run(w.forward(plan.ForwardOptions{Strategy: strategy}))
 		if !strings.Contains(w.state()["Namespace stock"], step.UndoAnnotation) {
@@ -236,7 +237,7 @@ func TestAutoAvoidsLabelsThatSomethingSelectsOn(t *testing.T) {
 	b := meshtest.Shop(t).YAML(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy,
 metadata: {namespace: shop, name: mesh-only},
 spec: {ingress: [{from: [{namespaceSelector: {matchLabels: {istio-injection: enabled}}}]}]}}`)
-	p := newWorld(t, b, old).forward(plan.ForwardOptions{Strategy: plan.StrategyAuto})
+	p := newWorld(t, b, old).forward(plan.ForwardOptions{Strategy: policy.StrategyAuto})
 	if !strings.HasPrefix(p.Notes[0], "Strategy tags, because NetworkPolicy shop/mesh-only") ||
 		slices.Contains(writes(p), "label Namespace payments") {
 		t.Errorf("notes %q, writes %q", p.Notes, writes(p))

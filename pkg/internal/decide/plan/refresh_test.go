@@ -6,6 +6,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -54,7 +55,7 @@ func TestRefreshLeavesAWorkloadThatWasPausedSince(t *testing.T) {
 
 func TestRefreshKeepsATemporaryTagThatCameIntoUse(t *testing.T) {
 	w := shop(t)
-	p := w.forward(plan.ForwardOptions{Strategy: plan.StrategyRelabel})
+	p := w.forward(plan.ForwardOptions{Strategy: policy.StrategyRelabel})
 	w.run(&step.Plan{Stages: p.Stages[:len(p.Stages)-1]})
 	_, written := refreshed[step.Delete](w, p)
 	expect(t, written, "delete "+canaryTag)

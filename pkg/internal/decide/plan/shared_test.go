@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
@@ -116,7 +117,7 @@ func withoutRevision(t *testing.T, tagged bool) *world {
 
 func TestUnlabelledGatewayNeverHasTwoOwners(t *testing.T) {
 	for _, tagged := range []bool{true, false} {
-		for _, strategy := range []plan.Strategy{plan.StrategyRelabel, plan.StrategyTags} {
+		for _, strategy := range []policy.Strategy{policy.StrategyRelabel, policy.StrategyTags} {
 			w := withoutRevision(t, tagged)
 			before := w.state()
 			label := func() string { return w.Mesh().Gateways[0].Labels[mesh.RevisionLabel] }
@@ -151,7 +152,7 @@ func TestGatewaysAreHeldAndThenMovedOneByOne(t *testing.T) {
 			Labels: map[gatewayv1.LabelKey]gatewayv1.LabelValue{"team": "edge"},
 		}
 	})
-	p := newWorld(t, b, old).forward(plan.ForwardOptions{Strategy: plan.StrategyTags})
+	p := newWorld(t, b, old).forward(plan.ForwardOptions{Strategy: policy.StrategyTags})
 	const holdTag = "MutatingWebhookConfiguration istio-revision-tag-meshupgrade-hold"
 	expect(t, writes(p), slices.Concat(
 		[]string{"create " + holdTag},

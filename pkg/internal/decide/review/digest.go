@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -26,7 +26,7 @@ type Terms struct {
 	// Held are the namespaces that stay, for this run's exclusions or an earlier one's.
 	Held                            []string
 	Waves                           waves.List
-	Strategy                        plan.Strategy
+	Strategy                        policy.Strategy
 	OnFailure                       string
 	Gates                           step.Gates
 	Evict, NodeAgents, KeepRevision bool

@@ -15,6 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/status"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
@@ -49,14 +52,14 @@ func (tm team) run(intent upgrade.Intent) *api.RunReport {
 	return report
 }
 
-func (tm team) do(verb upgrade.Verb) *api.RunReport { return tm.run(upgrade.Intent{Verb: verb}) }
+func (tm team) do(verb phases.Verb) *api.RunReport { return tm.run(upgrade.Intent{Verb: verb}) }
 
 func (tm team) status() api.Sources {
-	world, err := tm.Observe(tm.t.Context(), upgrade.Needs{})
+	world, err := tm.Observe(tm.t.Context(), observe.Needs{})
 	if err != nil {
 		tm.t.Fatal(err)
 	}
-	report, _ := upgrade.Status(world, upgrade.Facts{}, false)
+	report, _ := status.Of(world, observe.Facts{}, false)
 	return report.Sources
 }
 
@@ -115,16 +118,16 @@ func reversed(lines ...string) (back []string) {
 
 func TestHelmMeshEndsWithTheSameListEverywhere(t *testing.T) {
 	tm, all := helmTeam(t), append(slices.Clone(helmChanges), baseVersion)
-	expect(t, tm.do(upgrade.Canary).Sources, baseVersion)
-	foreseen := tm.run(upgrade.Intent{Verb: upgrade.Promote, DryRun: true}).Sources
+	expect(t, tm.do(phases.Canary).Sources, baseVersion)
+	foreseen := tm.run(upgrade.Intent{Verb: phases.Promote, DryRun: true}).Sources
 	expect(t, tm.status(), baseVersion)
-	promoted := tm.do(upgrade.Promote).Sources
+	promoted := tm.do(phases.Promote).Sources
 	if expect(t, promoted, all...); !reflect.DeepEqual(foreseen, promoted) {
 		t.Errorf("the dry run foresaw %+v, and the run gives %+v", foreseen, promoted)
 	}
 	expect(t, tm.status(), all...)
-	expect(t, tm.do(upgrade.Finalize).Sources, all...)
-	expect(t, tm.do(upgrade.Finalize).Sources, all...)
+	expect(t, tm.do(phases.Finalize).Sources, all...)
+	expect(t, tm.do(phases.Finalize).Sources, all...)
 	if expect(t, tm.status(), all...); tm.status().PausePipelines == "" {
 		t.Error("no pause is asked for")
 	}
@@ -132,28 +135,28 @@ func TestHelmMeshEndsWithTheSameListEverywhere(t *testing.T) {
 
 func TestRollbackReversesAllButTheCRDs(t *testing.T) {
 	tm, back := helmTeam(t), append(reversed(helmChanges...), baseVersion)
-	tm.do(upgrade.Canary)
-	tm.do(upgrade.Promote)
-	expect(t, tm.run(upgrade.Intent{Verb: upgrade.Rollback, DryRun: true}).Sources, back...)
-	expect(t, tm.do(upgrade.Rollback).Sources, back...)
+	tm.do(phases.Canary)
+	tm.do(phases.Promote)
+	expect(t, tm.run(upgrade.Intent{Verb: phases.Rollback, DryRun: true}).Sources, back...)
+	expect(t, tm.do(phases.Rollback).Sources, back...)
 	expect(t, tm.status(), back...)
 }
 
 func TestAJournalWithoutTheListStillGivesIt(t *testing.T) {
 	tm := helmTeam(t)
-	tm.do(upgrade.Canary)
-	tm.do(upgrade.Promote)
+	tm.do(phases.Canary)
+	tm.do(phases.Promote)
 	r, _ := tm.Record() // The runs have just read it.
 	r.Sources, r.Upgraded[0].Changes = nil, nil
 	tm.Journal = []byte(step.ValueOf(r))
-	expect(t, tm.do(upgrade.Finalize).Sources, append(slices.Clone(helmChanges), baseVersion)...)
+	expect(t, tm.do(phases.Finalize).Sources, append(slices.Clone(helmChanges), baseVersion)...)
 }
 
 func TestSettingsAreListedButNoCredential(t *testing.T) {
-	tm, canary := helmTeam(t), upgrade.Intent{Verb: upgrade.Canary}
+	tm, canary := helmTeam(t), upgrade.Intent{Verb: phases.Canary}
 	canary.Sets = []string{"replicaCount=3", "env.DB=hunter2", "global.hub=https://me:hunter2@hub.example"}
 	tm.run(canary)
-	expect(t, tm.do(upgrade.Promote).Sources, append(slices.Clone(helmChanges), baseVersion,
+	expect(t, tm.do(phases.Promote).Sources, append(slices.Clone(helmChanges), baseVersion,
 		"istiod values.replicaCount >3", "istiod values.env.DB >", "istiod values.global.hub >")...)
 	if bytes.Contains(tm.Journal, []byte("hunter2")) {
 		t.Error("the journal's ConfigMap holds the credential")
@@ -161,7 +164,7 @@ func TestSettingsAreListedButNoCredential(t *testing.T) {
 }
 
 func TestIstioctlMeshAndThePluginsOwnTag(t *testing.T) {
-	tm, canary := team{sim.New(t, shop(t)), t}, upgrade.Intent{Verb: upgrade.Canary}
+	tm, canary := team{sim.New(t, shop(t)), t}, upgrade.Intent{Verb: phases.Canary}
 	if idle := tm.run(canary).Sources; len(idle.SourceChanges) > 0 || idle.PausePipelines != "" {
 		t.Errorf("an install alone asks for %+v", idle)
 	}
@@ -170,20 +173,20 @@ func TestIstioctlMeshAndThePluginsOwnTag(t *testing.T) {
 	if expect(t, borrowed); borrowed.PausePipelines == "" {
 		t.Error("a deploy would take the namespace back, but no pause is asked for")
 	}
-	expect(t, tm.do(upgrade.Promote).Sources, stockLabel,
+	expect(t, tm.do(phases.Promote).Sources, stockLabel,
 		`IstioOperator version "1.31.0">"1.32.0"`, `IstioOperator spec.revision "1-31-0">"1-32-0"`)
 }
 
 func TestACommitThatNeverSyncedIsTakenBack(t *testing.T) {
 	tm := team{sim.New(t, shop(t).Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "stock")), t}
-	tm.do(upgrade.Canary)
-	waiting := tm.do(upgrade.Promote).Sources
+	tm.do(phases.Canary)
+	waiting := tm.do(phases.Promote).Sources
 	if expect(t, waiting, stockLabel); waiting.GitStep == nil || waiting.GitStep.Number != 1 ||
 		waiting.GitStep.Of != 1 {
 		t.Errorf("the one commit is step %+v", waiting.GitStep)
 	}
 	expect(t, tm.status(), stockLabel)
-	back := tm.do(upgrade.Rollback)
+	back := tm.do(phases.Rollback)
 	if expect(t, back.Sources, reversed(stockLabel)...); back.Outcome != api.OutcomeDone || back.GitStep != nil {
 		t.Errorf("rollback ends as %s, at step %+v", back.Outcome, back.GitStep)
 	}
@@ -191,24 +194,24 @@ func TestACommitThatNeverSyncedIsTakenBack(t *testing.T) {
 
 func TestWhatASyncRollsIsGated(t *testing.T) {
 	tm := team{sim.New(t, shop(t).Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "stock")), t}
-	tm.do(upgrade.Canary)
-	tm.do(upgrade.Promote)
+	tm.do(phases.Canary)
+	tm.do(phases.Promote)
 	kubesim.Edit(tm.Cluster.Cluster, snapshot.Namespaces, "", "stock", func(n *corev1.Namespace) {
 		n.Labels[mesh.RevisionLabel] = target
 	})
 	kubesim.Edit(tm.Cluster.Cluster, snapshot.Deployments, "stock", "db", func(d *appsv1.Deployment) {
 		d.Spec.Template.Annotations = map[string]string{"release": "next"}
 	})
-	if early := tm.do(upgrade.Finalize); early.Outcome != api.OutcomeBlocked {
+	if early := tm.do(phases.Finalize); early.Outcome != api.OutcomeBlocked {
 		t.Fatalf("finalize ends as %s", early.Outcome)
 	}
-	if judged := tm.do(upgrade.Promote); judged.Outcome != api.OutcomeDone || len(judged.Gates) == 0 {
+	if judged := tm.do(phases.Promote); judged.Outcome != api.OutcomeDone || len(judged.Gates) == 0 {
 		t.Errorf("promote ends as %s, with the gates %v", judged.Outcome, judged.Gates)
 	}
 }
 
 func TestAGatewaysValuesAreNotTakenForIstiodsInSilence(t *testing.T) {
-	canary := upgrade.Intent{Verb: upgrade.Canary, DryRun: true}
+	canary := upgrade.Intent{Verb: phases.Canary, DryRun: true}
 	canary.Sets = []string{"service.type=NodePort"}
 	if notes := strings.Join(helmTeam(t).run(canary).Plan.Notes, " "); !strings.Contains(notes, "ignores service") {
 		t.Errorf("the notes are: %s", notes)
@@ -217,12 +220,12 @@ func TestAGatewaysValuesAreNotTakenForIstiodsInSilence(t *testing.T) {
 
 func TestGitInstallsAfterThePrecheck(t *testing.T) {
 	b := shop(t).Own(meshtest.FluxHelmRelease, snapshot.Deployments.Resource, system, "istiod-"+old)
-	asked := team{sim.New(t, b), t}.do(upgrade.Canary)
+	asked := team{sim.New(t, b), t}.do(phases.Canary)
 	if asked.Precheck == nil || asked.GitStep == nil || asked.GitStep.Number != 1 ||
 		asked.SourceChanges[len(asked.SourceChanges)-1].Action != api.SourceAdd {
 		t.Errorf("canary gives the precheck %v, and asks for %+v", asked.Precheck, asked.Sources)
 	}
-	blocked := team{sim.New(t, b.KubeVersion("v1.20.0")), t}.do(upgrade.Canary)
+	blocked := team{sim.New(t, b.KubeVersion("v1.20.0")), t}.do(phases.Canary)
 	if expect(t, blocked.Sources); blocked.Outcome != api.OutcomeBlocked {
 		t.Errorf("on too old a Kubernetes, canary ends as %s", blocked.Outcome)
 	}
@@ -230,8 +233,8 @@ func TestGitInstallsAfterThePrecheck(t *testing.T) {
 
 func TestARunThatIsStoppedAsksForNoCommit(t *testing.T) {
 	tm := team{sim.New(t, shop(t).Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "stock")), t}
-	tm.do(upgrade.Canary)
-	promote := upgrade.Intent{Verb: upgrade.Promote, Script: "false"}
+	tm.do(phases.Canary)
+	promote := upgrade.Intent{Verb: phases.Promote, Script: "false"}
 	failed := tm.run(promote)
 	if expect(t, failed.Sources); failed.Outcome != api.OutcomeGateFailed {
 		t.Errorf("promote ends as %s", failed.Outcome)

@@ -2,10 +2,13 @@ package upgrade
 
 import (
 	"cmp"
-	"slices"
+	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
@@ -19,13 +22,13 @@ import (
 // Goal is an intent with every part known.
 type Goal struct {
 	Intent
-	Cell Cell
+	Cell phases.Cell
 	// Record and Private are the journal as it is to be saved first. A rollback and finalize only read the latter.
 	Record       *record.Record
 	Private      *record.Private
 	savesPrivate bool
 	// Questions must be answered before Decide.
-	Questions Questions
+	Questions observe.Questions
 	// Notes go before the plan's own.
 	Notes []string
 
@@ -42,21 +45,21 @@ type Goal struct {
 	// hostSettings are those that a remote's primary is to give the new revision.
 	place        clusters.Place
 	hostSettings settings.Settings
-	moving
+	policy       policy.Policy
 }
 
 // Admit looks an intent up in the table, and works out the upgrade from the flags, the journal and the mesh.
-func Admit(w World, intent Intent) (Goal, *Verdict) {
+func Admit(w observe.World, intent Intent) (Goal, *Verdict) {
 	current := w.Current()
-	g := Goal{Intent: intent, Cell: RowOf(phaseOf(current)).Cells[intent.Verb], Record: current}
+	g := Goal{Intent: intent, Cell: phases.RowOf(phases.Of(current)).Cells[intent.Verb], Record: current}
 	if verdict := refuseManagedMesh(w.Mesh, current); verdict != nil {
 		return g, verdict
 	}
-	if g.Verb == Canary && g.repeats(current) {
-		g.Cell = same
+	if g.Verb == phases.Canary && g.Repeats(current) {
+		g.Cell = phases.Same
 	}
 	if g.foresees = g.ahead(current); g.foresees {
-		g.Cell = promotes
+		g.Cell = phases.Promotes
 	}
 	if !g.Cell.Runs() {
 		return g, refuse(g.Verb, g.Cell, current)
@@ -68,8 +71,8 @@ func Admit(w World, intent Intent) (Goal, *Verdict) {
 	if g.forward() {
 		return g, g.admitMove(w)
 	}
-	if g.Target = g.within(current); g.Verb == Finalize {
-		g.Questions = Questions{UsersOf: current.FromRevision, Machines: true}
+	if g.Target = g.Within(current); g.Verb == phases.Finalize {
+		g.Questions = observe.Questions{UsersOf: current.FromRevision, Machines: true}
 	}
 	if w.Unread != nil {
 		return g, fail(w.Unread)
@@ -77,19 +80,19 @@ func Admit(w World, intent Intent) (Goal, *Verdict) {
 	return g, nil
 }
 
-func (g *Goal) admitMove(w World) *Verdict {
+func (g *Goal) admitMove(w observe.World) *Verdict {
 	fresh := !g.Record.Active()
-	if !fresh && !g.continues(g.Record) {
+	if !fresh && !g.Continues(g.Record) {
 		return failf("an upgrade from %s to %s (revision %s) is under way; finish it, or run: %s rollback",
-			g.Record.From, g.Record.To, g.Record.ToRevision, Plugin)
+			g.Record.From, g.Record.To, g.Record.ToRevision, phases.Plugin)
 	}
 	if fresh {
 		w.Private = record.Private{}
 	} else {
-		g.Target = g.within(g.Record)
+		g.Target = g.Within(g.Record)
 	}
 	var err error
-	if g.Target, err = g.resolve(w.Mesh); err != nil {
+	if g.Target, err = g.Resolve(w.Mesh); err != nil {
 		return fail(err)
 	}
 	if verdict := cmp.Or(g.refuseOthersInstall(w.Mesh), g.awaitPrimary(w.Mesh)); verdict != nil {
@@ -116,9 +119,9 @@ func (g *Goal) admitMove(w World) *Verdict {
 }
 
 // newRecord begins an upgrade. The history of earlier ones is kept.
-func (g *Goal) newRecord(w World) *record.Record {
+func (g *Goal) newRecord(w observe.World) *record.Record {
 	m := w.Mesh
-	r := &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling, Adopted: m.Revision(g.Revision) != nil}
+	r := &record.Record{Upgrade: g.Sides(), Phase: api.PhaseInstalling, Adopted: m.Revision(g.Revision) != nil}
 	if r.Helm = g.helmReleases(m, g.FromRevision, g.Revision); g.Record != nil {
 		// A second try is part of the same change.
 		if r.History = g.Record.History; g.Record.Upgrade == r.Upgrade {
@@ -151,7 +154,7 @@ func (g *Goal) helmReleases(m *mesh.Mesh, from, to string) *record.HelmReleases 
 // putQuestions puts those that the precheck needs answered.
 func (g *Goal) putQuestions(m *mesh.Mesh) {
 	source := m.Revision(g.FromRevision)
-	g.Questions = Questions{
+	g.Questions = observe.Questions{
 		From: g.From, To: g.To, Helm: source != nil && source.Installer == mesh.InstallerHelm,
 		Istioctl: g.forward() || !g.SkipIstioctl, Precheck: !g.SkipIstioctl, Kinds: rules.Needs(g.From, g.To),
 		Machines: true, Charts: g.Charts,
@@ -163,16 +166,11 @@ func (g *Goal) putQuestions(m *mesh.Mesh) {
 
 // waives reports whether the flags or the journal waive a rule for an object.
 func (g *Goal) waives(rule string, object api.Object) bool {
-	texts := g.Waivers
-	if g.Record.Active() {
-		texts = slices.Concat(g.Record.Waivers, texts)
-	}
-	waivers, err := rules.ParseWaivers(texts)
-	return err == nil && waivers.Waives(rule, object)
+	return rules.Waives(g.Waivers, g.Record, rule, object)
 }
 
 // input gives the planners what they start from.
-func (g *Goal) input(w World) plan.Input {
+func (g *Goal) input(w observe.World) plan.Input {
 	in := plan.Input{Mesh: w.Mesh, Record: g.Record, Releases: w.Releases, Joined: w.Place.Joined}
 	in.WriteAnyway = func(object api.Object) bool { return g.waives(precheck.GitOpsOwned, object) }
 	for _, object := range w.Installed {
@@ -181,4 +179,27 @@ func (g *Goal) input(w World) plan.Input {
 		}
 	}
 	return in
+}
+
+// refuse gives the verdict of a cell that does not run.
+func refuse(verb phases.Verb, cell phases.Cell, r *record.Record) *Verdict {
+	switch phase := phases.Of(r); {
+	case cell.Same && phase == api.PhaseFinalized:
+		return &Verdict{Outcome: api.OutcomeUnchanged, Summary: "The upgrade to " + r.To + " is finished."}
+	case cell.Same:
+		return &Verdict{Outcome: api.OutcomeUnchanged, Summary: "The upgrade to " + r.To + " is rolled back."}
+	case cell.Blocked:
+		summary := fmt.Sprintf("The upgrade is %s, so revision %s stays installed.", phase, r.FromRevision)
+		return &Verdict{Outcome: api.OutcomeBlocked, Summary: summary, Next: phases.Next(r)}
+	case verb == phases.Rollback && r == nil:
+		return failf("there is no upgrade to roll back: Istio's namespace holds no journal; check --context, or see: "+
+			"%s status", phases.Plugin)
+	case verb == phases.Rollback && (phase == api.PhaseFinalizing || phase == api.PhaseFinalized):
+		return failf("finalize has removed revision %s, or begun to, so there is no way back; see: %s status",
+			r.FromRevision, phases.Plugin)
+	case !r.Active():
+		return failf("there is no upgrade to %s; begin one with: %s canary --to VERSION", verb, phases.Plugin)
+	default:
+		return failf("the upgrade is %s; first finish that with: %s", phase, phases.Next(r))
+	}
 }

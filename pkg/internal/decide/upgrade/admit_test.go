@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
@@ -21,12 +23,13 @@ func recordIn(phase api.Phase) *record.Record {
 	}}
 }
 
-func worldIn(t *testing.T, phase api.Phase) World {
-	return World{Mesh: meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion).Mesh(), Record: recordIn(phase)}
+func worldIn(t *testing.T, phase api.Phase) observe.World {
+	m := meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion).Mesh()
+	return observe.World{Mesh: m, Record: recordIn(phase)}
 }
 
 // cellOf gives the phase after success, "same", or the exit code of a refusal.
-func cellOf(w World, intent Intent) string {
+func cellOf(w observe.World, intent Intent) string {
 	g, verdict := Admit(w, intent)
 	if verdict == nil {
 		return string(g.Cell.After)
@@ -53,7 +56,7 @@ func TestEveryCellOfTheStateTable(t *testing.T) {
 		w.Record = recordIn(phase)
 		for i, want := range strings.Fields(cells) {
 			intent := canary(t)
-			if intent.Verb = Verbs[i]; cellOf(w, intent) != want {
+			if intent.Verb = phases.Verbs[i]; cellOf(w, intent) != want {
 				t.Errorf("%s in phase %s: got %s, want %s", intent.Verb, phase, cellOf(w, intent), want)
 			}
 		}
@@ -66,9 +69,9 @@ func TestEveryCellOfTheStateTable(t *testing.T) {
 func TestFinalizeIsBlockedWhileTheOldRevisionIsInUse(t *testing.T) {
 	for _, phase := range []api.Phase{api.PhaseCanary, api.PhasePromoting, api.PhasePromoted} {
 		w := worldIn(t, phase)
-		g, verdict := Admit(w, Intent{Verb: Finalize})
+		g, verdict := Admit(w, Intent{Verb: phases.Finalize})
 		wantStop(t, verdict, "", "")
-		_, verdict = Decide(w, &g, Facts{})
+		_, verdict = Decide(w, &g, observe.Facts{})
 		wantStop(t, verdict, api.OutcomeBlocked, "shop/web")
 	}
 }
@@ -83,7 +86,7 @@ func TestCanaryBeginsAnewOnlyAfterAnEnd(t *testing.T) {
 		{api.PhaseFinalized, "1.32.1", true},
 		{api.PhaseCanary, "1.32.1", false},
 	} {
-		w, intent := worldIn(t, c.phase), Intent{Verb: Canary, Target: targetOf(t, c.to)}
+		w, intent := worldIn(t, c.phase), Intent{Verb: phases.Canary, Target: targetOf(t, c.to)}
 		intent.FromRevision, w.Record.Held, w.Record.History = meshtest.Old, []string{"shop"}, []api.HistoryEntry{{}}
 		g, verdict := Admit(w, intent)
 		if r := g.Record; !c.anew {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
@@ -26,21 +28,8 @@ type Turn struct {
 	OnlyRescue bool
 }
 
-// Among places a world that was read alone among the others that were given. A remote then has its primary's istiods.
-func (w World) Among(others []World) World {
-	var given []clusters.Cluster
-	for _, other := range others {
-		given = append(given, other.Cluster)
-	}
-	if w.Place = w.Cluster.Among(given); w.Place.Primary != nil {
-		w.Host = &others[slices.IndexFunc(others, func(o World) bool { return o.Cluster.Mesh == w.Place.Primary.Mesh })]
-		w.Mesh = w.Cluster.Mesh.ServedBy(w.Host.Mesh)
-	}
-	return w
-}
-
 // join notes the cluster's place, and for a remote what its primary is to run.
-func (g *Goal) join(w World) {
+func (g *Goal) join(w observe.World) {
 	if g.place = w.Place; w.Host != nil {
 		target := g.Target
 		target.Given = g.HostGiven
@@ -53,7 +42,7 @@ func (g *Goal) join(w World) {
 // awaitPrimary stops a remote from leading to an istiod that its primary does not offer yet.
 func (g *Goal) awaitPrimary(m *mesh.Mesh) *Verdict {
 	if m.Primary == nil || g.DryRun && slices.Contains(g.After, m.Primary.Snapshot.Cluster) &&
-		(g.Verb == Canary || g.foresees) {
+		(g.Verb == phases.Canary || g.foresees) {
 		return nil
 	}
 	const xdsPort = 15012
@@ -69,7 +58,7 @@ func (g *Goal) awaitPrimary(m *mesh.Mesh) *Verdict {
 		return nil
 	}
 	summary := "Its primary " + primary.Snapshot.Cluster + " has no " + lacks + g.Revision + ". Nothing was changed."
-	return blocked(summary).then(Plugin + " canary --to " + g.To.String())
+	return blocked(summary).then(phases.Plugin + " canary --to " + g.To.String())
 }
 
 // checkPeers keeps workloads off an istiod that would give them no endpoints in some other cluster.
@@ -115,29 +104,6 @@ func howToMoveMachines(problems []api.Problem, to api.Upgrade) []api.Problem {
 		if problem.Object.Kind == snapshot.WorkloadEntries.Kind {
 			problems[i].Fix = clusters.HowToMove(to.ToRevision, to.To)
 		}
-	}
-	return problems
-}
-
-// machinesOn lists the machines that keep a revision. For a rollback, one that never showed itself there does not.
-func (g *Goal) machinesOn(m *mesh.Mesh, revision string, proxies []clusters.Proxy) (problems []api.Problem) {
-	fix := clusters.HowToMove(g.Revision, g.Record.To)
-	if g.Verb == Rollback {
-		fix = clusters.HowToMove(g.FromRevision, g.Record.From)
-	}
-	for _, machine := range clusters.Machines(m, proxies) {
-		problem := api.Problem{Object: machine.Object, Reason: clusters.Behind(machine, revision), Fix: fix}
-		seenThere := slices.Contains(machine.Revisions, revision)
-		switch {
-		case problem.Reason == "", g.Verb == Rollback && !seenThere:
-			continue
-		case seenThere && machine.Connected:
-		case g.waives(precheck.MachineNotMoved, machine.Object), g.waives(precheck.RemoteClusters, machine.Object):
-			continue
-		default:
-			problem.Fix += "; if that is done, or it has no proxy, pass --waive " + precheck.MachineNotMoved
-		}
-		problems = append(problems, problem)
 	}
 	return problems
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/component"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -25,13 +27,13 @@ type Decision struct {
 }
 
 // Decide plans a goal, unless something stands in its way.
-func Decide(w World, g *Goal, facts Facts) (d Decision, verdict *Verdict) {
+func Decide(w observe.World, g *Goal, facts observe.Facts) (d Decision, verdict *Verdict) {
 	switch g.Verb {
-	case Canary, Promote:
+	case phases.Canary, phases.Promote:
 		d, verdict = g.decideMove(w, facts)
-	case Rollback:
+	case phases.Rollback:
 		d.Plan, verdict = g.decideRollback(w)
-	case Finalize:
+	case phases.Finalize:
 		d.Plan, verdict = g.decideFinalize(w, facts)
 	}
 	if verdict != nil {
@@ -39,13 +41,13 @@ func Decide(w World, g *Goal, facts Facts) (d Decision, verdict *Verdict) {
 	}
 	d.Plan.Notes = slices.Concat(g.Notes, d.Plan.Notes)
 	// A rollback tries all the same, and lists what Helm then refuses.
-	if others := g.input(w).Helm().ClearPending(d.Plan); len(others) > 0 && g.Verb != Rollback {
+	if others := g.input(w).Helm().ClearPending(d.Plan); len(others) > 0 && g.Verb != phases.Rollback {
 		return d, blocked("Helm is busy with a release that this plan changes. Nothing was changed.", others...)
 	}
 	return d, nil
 }
 
-func (g *Goal) decideMove(w World, facts Facts) (d Decision, verdict *Verdict) {
+func (g *Goal) decideMove(w observe.World, facts observe.Facts) (d Decision, verdict *Verdict) {
 	var install *plan.Install
 	if g.Questions.Install != nil {
 		if d.Precheck, verdict = g.gateOnPrecheck(w.Mesh, facts); verdict != nil {
@@ -67,10 +69,12 @@ func (g *Goal) decideMove(w World, facts Facts) (d Decision, verdict *Verdict) {
 	return d, cmp.Or(verdict, g.awaitScript(d.Plan))
 }
 
-func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWave bool) (p *step.Plan, err error) {
+func (g *Goal) planMove(
+	in plan.Input, install *plan.Install, facts observe.Facts, oneWave bool,
+) (p *step.Plan, err error) {
 	options := plan.ForwardOptions{
-		Scope: g.Scope, Waves: g.waves, Strategy: g.strategy, Step: oneWave, NodeAgents: g.NodeAgents, Evict: g.Evict,
-		Shared: facts.Shared, KeepEastWest: g.KeepEastWest,
+		Scope: g.Scope, Waves: g.policy.Waves, Strategy: g.policy.Strategy, Step: oneWave,
+		NodeAgents: g.NodeAgents, Evict: g.Evict, Shared: facts.Shared, KeepEastWest: g.KeepEastWest,
 	}
 	var carried []*unstructured.Unstructured
 	if g.carry && g.movesComponents(in.Mesh) {
@@ -81,7 +85,7 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 			component.CarriedEastWest(in.Mesh, g.Record.Upgrade, in.Installed, facts.Shared))
 	}
 	switch {
-	case g.Verb == Canary:
+	case g.Verb == phases.Canary:
 		p, err = plan.Canary(in, install, options)
 	case g.foresees:
 		p, err = plan.Ahead(in, install, options)
@@ -92,7 +96,7 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 		p.Notes = slices.Insert(p.Notes, 0, "Without an overlay, istioctl's gateways keep their manifests, "+
 			"and only their image and revision change. To get the new chart's, pass -f.")
 	}
-	if err == nil && g.Verb == Promote && !p.Empty() && g.Record.Phase != api.PhasePromoting &&
+	if err == nil && g.Verb == phases.Promote && !p.Empty() && g.Record.Phase != api.PhasePromoting &&
 		g.gitOwner(in.Mesh.Revision(g.FromRevision)) == "" {
 		p.Notes = append(p.Notes,
 			"Pause whatever deploys Istio from your files. The run ends with what to change there.")
@@ -101,17 +105,17 @@ func (g *Goal) planMove(in plan.Input, install *plan.Install, facts Facts, oneWa
 }
 
 // back returns the part of the mesh that a rollback is about.
-func (g *Goal) back(w World) plan.RollbackOptions {
+func (g *Goal) back(w observe.World) plan.RollbackOptions {
 	options := ptr.Deref(g.recovery, plan.RollbackOptions{Namespaces: g.Namespaces, KeepRevision: g.KeepRevision})
 	options.Saved, options.Evict = w.Private.Replaced, g.Evict
 	return options
 }
 
-func (g *Goal) decideRollback(w World) (*step.Plan, *Verdict) {
+func (g *Goal) decideRollback(w observe.World) (*step.Plan, *Verdict) {
 	if old := w.Mesh.Revision(g.FromRevision); old == nil || old.Injector == nil || old.Down() {
 		return nil, blocked("Revision " + g.FromRevision + " has no ready istiod or no injector, " +
 			"so pods sent back to it could not start. Nothing was moved back.").
-			then("bring that istiod back, then run: " + Plugin + " rollback")
+			then("bring that istiod back, then run: " + phases.Plugin + " rollback")
 	}
 	p, err := plan.Rollback(g.input(w), g.back(w))
 	if err != nil {
@@ -120,7 +124,7 @@ func (g *Goal) decideRollback(w World) (*step.Plan, *Verdict) {
 	return p, nil
 }
 
-func (g *Goal) decideFinalize(w World, facts Facts) (*step.Plan, *Verdict) {
+func (g *Goal) decideFinalize(w observe.World, facts observe.Facts) (*step.Plan, *Verdict) {
 	verdict := g.inUse(w, g.FromRevision, facts)
 	if open := g.unfinishedMove(w.Mesh); len(open) > 0 && g.Record.Phase != api.PhaseFinalizing {
 		stop := blocked("The move to " + g.Revision + " is not finished, so the old revision stays installed.")
@@ -130,7 +134,7 @@ func (g *Goal) decideFinalize(w World, facts Facts) (*step.Plan, *Verdict) {
 		stop.Problems, verdict = distinct(stop.Problems, open), stop
 	}
 	if verdict != nil {
-		return nil, verdict.then("see to those, then run: " + Plugin + " finalize")
+		return nil, verdict.then("see to those, then run: " + phases.Plugin + " finalize")
 	}
 	if err := requireNewRevision(w.Mesh, g.Revision); err != nil {
 		return nil, fail(err)
@@ -149,10 +153,10 @@ func (g *Goal) unfinishedMove(m *mesh.Mesh) []api.Problem {
 	})
 	for i, follower := range followers {
 		if slices.ContainsFunc(g.Record.Edited, func(e record.Edited) bool { return e.Object == follower.Object }) {
-			followers[i].Fix = "run: " + Plugin + " promote"
+			followers[i].Fix = "run: " + phases.Plugin + " promote"
 		}
 	}
-	return distinct(g.Record.Owed(m, "run: "+Plugin+" promote; or take it back with rollback"), followers)
+	return distinct(g.Record.Owed(m, "run: "+phases.Plugin+" promote; or take it back with rollback"), followers)
 }
 
 // distinct joins lists of problems. An object keeps only what the first list that names it says.

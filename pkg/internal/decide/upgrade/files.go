@@ -3,61 +3,36 @@ package upgrade
 import (
 	"cmp"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/source"
 )
-
-// Files is what the team's own files need, for --checkout to make. Changes are in the order of the report's.
-type Files struct {
-	Changes  []source.Change
-	Releases settings.Releases
-}
-
-// sourcesInput gives the sources what they start from.
-func sourcesInput(w World, r *record.Record, waivers []string) sources.Input {
-	g := Goal{Record: r}
-	g.Waivers = waivers
-	return sources.Input{
-		Mesh: w.Mesh, Record: r, Releases: w.Releases,
-		GitOwner: func(ref api.Object, object metav1.Object) string {
-			if g.waives(precheck.GitOpsOwned, ref) {
-				return ""
-			}
-			return mesh.GitOwner(object)
-		},
-	}
-}
 
 // noteSources has the record hold what the files need before the plan runs, which is what a rollback reverses and
 // what outlasts a finalize.
 func (p *pass) noteSources() {
 	r := p.Record.Clone()
-	if p.Verb == Finalize && r.Phase != api.PhaseFinalizing {
+	if p.Verb == phases.Finalize && r.Phase != api.PhaseFinalizing {
 		r.Phase = api.PhasePromoted
 	}
-	p.Record.Sources = sources.Changes(sourcesInput(p.world, r, p.Waivers))
+	p.Record.Sources = sources.Changes(sources.InputOf(p.world, r, p.Waivers))
 }
 
 // commits are only asked for by a plan that has run to its end,
 // as a check or a gate before that may stand against them.
 func (p *pass) commits() sources.Commits {
-	whole := p.Verb == Promote && p.Whole() && p.plan.Remaining == 0 || p.goesBack() && p.whole()
+	whole := p.Verb == phases.Promote && p.Whole() && p.plan.Remaining == 0 || p.goesBack() && p.whole()
 	return sources.Commits{Proposed: p.plan.Proposed, Whole: whole, Back: p.goesBack()}
 }
 
 // foresee returns the record with what the files would need once the plan has run.
 func (p *pass) foresee() *record.Record {
 	r := p.Record.Clone()
-	in := sourcesInput(p.world, r, p.Waivers)
+	in := sources.InputOf(p.world, r, p.Waivers)
 	switch in.Commits, in.Assumed = p.commits(), p.plan.Stages; {
-	case p.Verb == Finalize:
+	case p.Verb == phases.Finalize:
 		return r
 	case in.Whole && len(in.Proposed) > 0:
 		r.Phase = p.Cell.During
@@ -68,27 +43,18 @@ func (p *pass) foresee() *record.Record {
 	return r
 }
 
-// filesOf returns what the files need, as the record last noted it.
-func filesOf(w World, r *record.Record, awaits []source.Change) (api.Sources, Files) {
-	if r == nil {
-		return api.Sources{}, Files{}
-	}
-	changes := append(sources.InCharts(w.Mesh, r, sources.Unsynced(w.Mesh, r.Sources)), awaits...)
-	return sources.Report(w.Mesh, r, changes), Files{changes, w.Releases}
-}
-
 // tellFiles ends the report with what the files need. Where the releases have not been read since the last write,
 // that is what was noted before it.
-func (r *Run) tellFiles(v *Verdict) (files Files) {
+func (r *Run) tellFiles(v *Verdict) (files sources.Files) {
 	known := cmp.Or(r.foreseen, r.admitted)
 	looked := r.current != nil && r.current.Installers && r.world.Unread == nil
 	if r.foreseen == nil && looked && (r.world.Current().Active() || r.record != nil) {
-		in := sourcesInput(r.world, known, nil)
+		in := sources.InputOf(r.world, known, nil)
 		in.Commits = r.asks
 		known.Sources = sources.Changes(in)
 	}
 	if v.Err == nil {
-		r.report.Sources, files = filesOf(r.world, known, v.Awaits)
+		r.report.Sources, files = sources.FilesOf(r.world, known, v.Awaits)
 	}
 	return files
 }
@@ -96,11 +62,11 @@ func (r *Run) tellFiles(v *Verdict) (files Files) {
 // awaitInstall asks Git for the new istiod, unless the precheck stands against installing it.
 func (r *Run) awaitInstall(g *Goal, asked *Verdict) {
 	if !g.Record.Active() {
-		g.Record = &record.Record{Upgrade: g.sides(), Phase: api.PhaseInstalling}
+		g.Record = &record.Record{Upgrade: g.Sides(), Phase: api.PhaseInstalling}
 	}
-	g.whatIf, r.admitted, r.report.Upgrade = true, g.Record, g.sides()
+	g.whatIf, r.admitted, r.report.Upgrade = true, g.Record, g.Sides()
 	g.putQuestions(r.world.Mesh)
-	r.fetch(g.Questions, func(facts Facts) {
+	r.fetch(g.Questions, func(facts observe.Facts) {
 		report, stop := g.gateOnPrecheck(r.world.Mesh, facts)
 		r.report.Precheck = report
 		r.end(cmp.Or(stop, asked))

@@ -7,7 +7,10 @@ import (
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/removal"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
@@ -38,7 +41,7 @@ func (p *pass) stop(v *Verdict, back *plan.RollbackOptions) {
 // proveRoutes looks at the cluster, and lets no run end with labels or tags that lead to a revision which is down.
 // The verdict is the one so far, and nil if there is none.
 func (p *pass) proveRoutes(v *Verdict, then func()) {
-	p.look(Needs{Installers: true}, func() {
+	p.look(observe.Needs{Installers: true}, func() {
 		if !p.forward() || len(p.Record.Edited) == 0 {
 			then()
 			return
@@ -82,9 +85,9 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 		case back.Err == nil && decision.Plan != nil && len(decision.Plan.Proposed) > 0:
 			v.Outcome, v.Problems = api.OutcomeNeedsPerson, slices.Concat(v.Problems, back.Problems)
 			v.Summary += " The way back goes through Git."
-			v.Next = "commit those changes, and once they have synced, run: " + Plugin + " rollback"
+			v.Next = "commit those changes, and once they have synced, run: " + phases.Plugin + " rollback"
 		default:
-			v.Outcome, v.Next, v.Problems = api.OutcomeNeedsPerson, Plugin+" rollback",
+			v.Outcome, v.Next, v.Problems = api.OutcomeNeedsPerson, phases.Plugin+" rollback",
 				slices.Concat(v.Problems, back.Problems)
 			v.Summary += " The automatic rollback failed too: " + back.Summary
 			if back.Err != nil {
@@ -94,18 +97,18 @@ func (p *pass) goBack(v *Verdict, options plan.RollbackOptions, then func()) {
 		p.edits = nil
 		then()
 	}
-	p.look(Needs{Installers: true}, func() {
+	p.look(observe.Needs{Installers: true}, func() {
 		w := p.world
 		w.Record = p.Record
-		g, verdict := Admit(w, Intent{Verb: Rollback, Evict: p.Evict, recovery: &options})
+		g, verdict := Admit(w, Intent{Verb: phases.Rollback, Evict: p.Evict, recovery: &options})
 		if g.Record = p.Record; verdict == nil {
-			decision, verdict = Decide(w, &g, Facts{})
+			decision, verdict = Decide(w, &g, observe.Facts{})
 		}
 		if verdict != nil {
 			ended(verdict)
 			return
 		}
-		back := p.newPass(&g, Facts{}, decision.Plan, ended)
+		back := p.newPass(&g, observe.Facts{}, decision.Plan, ended)
 		back.noteSources()
 		if back.open(); decision.Plan.Empty() {
 			back.close()
@@ -165,16 +168,16 @@ func (p *pass) conclude() *Verdict {
 	p.prune()
 	left := distinct(p.left, p.plan.LeftBehind, health.Reverted(p.world.Mesh.Snapshot, p.edits))
 	if len(p.plan.Proposed) > 0 {
-		if p.Verb == Promote || p.goesBack() && p.whole() {
+		if p.Verb == phases.Promote || p.goesBack() && p.whole() {
 			p.Record.Phase = p.Cell.During
 		}
 		return needsPerson("The "+string(p.Verb)+" is not finished: it waits for changes that must go through Git.",
 			left...).then(afterSync)
 	}
 	switch p.Verb {
-	case Rollback:
+	case phases.Rollback:
 		return p.concludeRollback(left)
-	case Finalize:
+	case phases.Finalize:
 		return p.concludeFinalize(left)
 	}
 	return p.concludeMove(left)
@@ -234,24 +237,25 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		return needsPerson("Not everything has moved, so the east-west gateways wait.", left...)
 	} else if p.plan.KeptEastWest {
 		return done("All but the east-west gateways run Istio "+r.To+". They wait for the mesh's other clusters.",
-			Next(r))
+			phases.Next(r))
 	}
 	left = distinct(left, p.unfinished(func(in plan.Input) (*step.Plan, error) {
 		return p.planMove(in, nil, p.facts, false)
 	}))
-	dependents := slices.Concat(m.Dependents(r.FromRevision, Plugin+" promote", r.Held...), m.Unseen())
-	owed := r.Owed(m, "move it with: "+Plugin+" promote --namespaces NAMESPACE; or take it back with rollback")
-	verdict, stuck := done("Revision "+r.ToRevision+" serves "+describe(p.Scope)+".", Plugin+" promote"),
+	dependents := slices.Concat(m.Dependents(r.FromRevision, phases.Plugin+" promote", r.Held...), m.Unseen())
+	owed := r.Owed(m, "move it with: "+phases.Plugin+" promote --namespaces NAMESPACE; or take it back with rollback")
+	verdict, stuck := done("Revision "+r.ToRevision+" serves "+describe(p.Scope)+".", phases.Plugin+" promote"),
 		"Not everything has moved."
 	switch {
-	case p.Verb == Canary && p.Whole() && p.takeOver != "":
-		verdict = done(p.takeOver, Next(r))
-	case p.Verb == Canary && p.Whole() && p.plan.Empty() && p.world.Record.Active() && p.world.Record.Phase == r.Phase:
-		verdict = done("Revision "+r.ToRevision+" is installed, and nothing more had to move.", Next(r))
-	case p.Verb == Canary && p.Whole():
+	case p.Verb == phases.Canary && p.Whole() && p.takeOver != "":
+		verdict = done(p.takeOver, phases.Next(r))
+	case p.Verb == phases.Canary && p.Whole() && p.plan.Empty() && p.world.Record.Active() &&
+		p.world.Record.Phase == r.Phase:
+		verdict = done("Revision "+r.ToRevision+" is installed, and nothing more had to move.", phases.Next(r))
+	case p.Verb == phases.Canary && p.Whole():
 		verdict = done("Revision "+r.ToRevision+" is installed, and no pod was moved.",
-			Plugin+" canary --namespaces NAMESPACE")
-	case p.Verb == Canary:
+			phases.Plugin+" canary --namespaces NAMESPACE")
+	case p.Verb == phases.Canary:
 	case !p.Whole() && len(dependents)+len(owed) > 0:
 		r.Phase = p.Cell.During
 	case len(owed) > 0:
@@ -259,7 +263,7 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 	default:
 		r.Phase = p.Cell.After
 		verdict = done(fmt.Sprintf("%s runs Istio %s. Revision %s stays installed as the way back.", p.subject(), r.To,
-			r.FromRevision), Plugin+" finalize")
+			r.FromRevision), phases.Plugin+" finalize")
 		stuck = "The rest of the mesh runs Istio " + r.To + ", but finalize will refuse while these stay behind."
 		if len(left) == 0 {
 			left = distinct(howToMoveMachines(dependents, r.Upgrade), p.unfinishedMove(m))
@@ -272,7 +276,7 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 		verdict.Summary += " An earlier wave is still open; status shows it."
 	}
 	if r.Phase == api.PhasePromoted && r.Wave == nil ||
-		r.Kept.Command == p.owner() && r.Wave == nil && len(r.Kept.AwaitScript) == 0 {
+		r.Kept.Command == policy.Owner(p.Verb, p.Whole()) && r.Wave == nil && len(r.Kept.AwaitScript) == 0 {
 		r.Kept = nil
 	}
 	return verdict
@@ -319,7 +323,7 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	}
 	if len(left) > 0 {
 		return needsPerson("Not everything has moved back.",
-			left...).then("see to those, then run: " + Plugin + " rollback")
+			left...).then("see to those, then run: " + phases.Plugin + " rollback")
 	}
 	if p.whole() {
 		r.AllWentBack()
@@ -334,7 +338,7 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 		return done("The wave is back on "+r.FromRevision+".", "")
 	case !options.Whole():
 		return done("Namespace "+names+" is back on "+r.FromRevision+", and held there.",
-			Plugin+" promote --namespaces "+names)
+			phases.Plugin+" promote --namespaces "+names)
 	case options.KeepRevision:
 		// An earlier rollback may have begun to remove the revision, or have met it half installed.
 		cut := p.report.Phase == api.PhaseRollingBack && !r.Adopted && lacksParts(p.world.Mesh.Revision(r.ToRevision))
@@ -344,7 +348,7 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 			r.Phase = api.PhaseCanary
 		}
 		return done(back+" Revision "+r.ToRevision+" stays installed.",
-			"try again with canary or promote, or remove the revision with: "+Plugin+" rollback")
+			"try again with canary or promote, or remove the revision with: "+phases.Plugin+" rollback")
 	}
 	r.ClearUndo()
 	r.Phase = p.Cell.After

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -17,7 +19,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-func (g *Goal) sources(w World) settings.Sources {
+func (g *Goal) sources(w observe.World) settings.Sources {
 	return settings.Sources{
 		Given: g.Given, Mesh: w.Mesh, From: w.Mesh.Revision(g.FromRevision), Releases: w.Releases,
 		To: g.To, Revision: g.Revision,
@@ -26,7 +28,7 @@ func (g *Goal) sources(w World) settings.Sources {
 
 // settle works out the settings, and whether they are to be installed.
 // What is not installed is never saved as if it were.
-func (g *Goal) settle(w World, private *record.Private) (err error) {
+func (g *Goal) settle(w observe.World, private *record.Private) (err error) {
 	r, installed := g.Record, w.Mesh.Revision(g.Revision)
 	in := g.sources(w)
 	in.Saved, in.SavedRecovered = private.Overlay, r.Recovered
@@ -69,7 +71,7 @@ func (g *Goal) settle(w World, private *record.Private) (err error) {
 // needsInstall is also true for an install that was cut short, and for one whose overlay has changed.
 func (g *Goal) needsInstall(m *mesh.Mesh, changed bool) (bool, error) {
 	revision, r := m.Revision(g.Revision), g.Record
-	const first = "first run: " + Plugin + " rollback --keep-revision"
+	const first = "first run: " + phases.Plugin + " rollback --keep-revision"
 	switch {
 	case m.Tag(g.Revision) != nil || g.Revision == mesh.Default:
 		return false, fmt.Errorf("%q is a tag's name, so it cannot name a revision; choose another with --revision",
@@ -77,7 +79,8 @@ func (g *Goal) needsInstall(m *mesh.Mesh, changed bool) (bool, error) {
 	case revision != nil && revision.Version.Known() && !g.To.Admits(revision.Version):
 		return false, fmt.Errorf("revision %s exists and runs Istio %s, not %s; choose another name with --revision",
 			g.Revision, revision.Version, g.To)
-	case g.Verb == Promote && !g.foresees, revision != nil && (r.Adopted || r.Phase != api.PhaseInstalling && !changed):
+	case g.Verb == phases.Promote && !g.foresees,
+		revision != nil && (r.Adopted || r.Phase != api.PhaseInstalling && !changed):
 		return false, requireNewRevision(m, g.Revision)
 	case r.Phase == api.PhaseInstalling || revision == nil:
 		return true, nil
@@ -96,13 +99,14 @@ func (g *Goal) needsInstall(m *mesh.Mesh, changed bool) (bool, error) {
 
 func requireNewRevision(m *mesh.Mesh, name string) error {
 	if revision := m.Revision(name); revision == nil || revision.Injector == nil {
-		return fmt.Errorf("revision %s or its injector is gone; install it again, or run: %s rollback", name, Plugin)
+		return fmt.Errorf("revision %s or its injector is gone; install it again, or run: %s rollback",
+			name, phases.Plugin)
 	}
 	return nil
 }
 
 // onlyForShared takes new settings for istioctl's gateways and node agents, and refuses any for the installed istiod.
-func (g *Goal) onlyForShared(w World, private *record.Private) error {
+func (g *Goal) onlyForShared(w observe.World, private *record.Private) error {
 	installed, _ := settings.Parse(private.Overlay) // Without one, nothing is known to be installed.
 	if r := w.Releases.Named(mesh.ReleaseOf(w.Mesh.Revision(g.Revision).Deployment)); r != nil {
 		installed = cmp.Or(r.Values, overlay.Empty(false))
@@ -132,7 +136,7 @@ func (g *Goal) request(m *mesh.Mesh, o *overlay.Overlay) settings.Request {
 }
 
 // install uses the tool that installed the old revision, as installers must not be mixed.
-func (g *Goal) install(w World) (install *step.Install, err error) {
+func (g *Goal) install(w observe.World) (install *step.Install, err error) {
 	install = &step.Install{Revision: g.Revision, Version: g.To, Remote: w.Mesh.Primary != nil}
 	switch {
 	case !g.Questions.Helm:
@@ -154,36 +158,10 @@ func (g *Goal) movesComponents(m *mesh.Mesh) bool {
 		if w.Object == nil || w.Object.GetLabels()[mesh.OwnerNamespaceLabel] == "" {
 			return false
 		}
-		inScope := g.Whole() && g.Verb == Promote || slices.Contains(g.Namespaces, w.Ref.Namespace)
+		inScope := g.Whole() && g.Verb == phases.Promote || slices.Contains(g.Namespaces, w.Ref.Namespace)
 		moves := w.Role == mesh.RoleComponentGateway || g.NodeAgents && w.Role == mesh.RoleNodeAgent
 		return inScope && moves && w.Object.GetLabels()[mesh.RevisionLabel] == g.FromRevision
 	})
-}
-
-// checkInstall reads back what the installer did, because it can exit 0 having done too little or too much.
-func (g *Goal) checkInstall(before, after *mesh.Mesh) error {
-	for _, tag := range after.Tags {
-		if earlier := before.Tag(tag.Name); tag.Touches(g.Revision) &&
-			(earlier == nil || !earlier.Touches(g.Revision)) {
-			return fmt.Errorf("the installer pointed tag %s at the new revision, which it was not asked to", tag.Name)
-		}
-	}
-	for _, tag := range before.Tags {
-		if after.Tag(tag.Name) == nil {
-			return fmt.Errorf("the installer deleted tag %s; put it back with: istioctl tag set %[1]s --revision %s",
-				tag.Name, tag.Revision)
-		}
-	}
-	switch revision := after.Revision(g.Revision); {
-	case revision == nil || revision.Injector == nil:
-		return fmt.Errorf("the installer reported success, but revision %s or its injector is not in the cluster",
-			g.Revision)
-	case revision.Version.Known() && !g.To.Admits(revision.Version):
-		return fmt.Errorf("the installer left revision %s running Istio %s, not %s", g.Revision, revision.Version, g.To)
-	case revision.Starting() != "":
-		return errors.New("the wait for the new revision ended, but " + revision.Starting())
-	}
-	return nil
 }
 
 // withoutUnfinishedInstall hides what an install that was cut short has left, unless something uses it.

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/overlay"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -46,11 +47,11 @@ func TestHelmInstallLeavesTheValidatorAlone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := World{
+	w := observe.World{
 		Mesh: meshtest.Shop(t).Mesh(), Releases: settings.Releases{{ReleaseName: base, Chart: "base", Values: values}},
 	}
-	g := Goal{Record: recordIn(api.PhaseInstalling), Questions: Questions{Helm: true}}
-	g.Target, g.Record.Helm = g.within(g.Record), &record.HelmReleases{Base: base}
+	g := Goal{Record: recordIn(api.PhaseInstalling), Questions: observe.Questions{Helm: true}}
+	g.Target, g.Record.Helm = g.Within(g.Record), &record.HelmReleases{Base: base}
 	g.settings.All = overlay.Empty(false)
 	install, err := g.install(w)
 	if err != nil {

@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -18,7 +20,7 @@ import (
 )
 
 // after admits the intents in turn, as runs that each stop unfinished, and returns the last one's goal.
-func after(t *testing.T, w *World, intents ...Intent) (g Goal) {
+func after(t *testing.T, w *observe.World, intents ...Intent) (g Goal) {
 	t.Helper()
 	for _, intent := range intents {
 		var verdict *Verdict
@@ -30,7 +32,7 @@ func after(t *testing.T, w *World, intents ...Intent) (g Goal) {
 	return g
 }
 
-func promote(options record.Options) Intent { return Intent{Verb: Promote, Options: options} }
+func promote(options record.Options) Intent { return Intent{Verb: phases.Promote, Options: options} }
 
 func skipping(gates ...string) Intent {
 	return promote(record.Options{Skip: new(append([]string{}, gates...))})
@@ -52,37 +54,43 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 		}
 		return parsed
 	}
-	again, part := promote(record.Options{}), Intent{Verb: Canary, Scope: scope.Scope{Namespaces: []string{"shop"}}}
+	again := promote(record.Options{})
+	part := Intent{Verb: phases.Canary, Scope: scope.Scope{Namespaces: []string{"shop"}}}
 	withoutPrometheus := skipping(step.GateConnected, step.GateQuery)
 	withoutPrometheus.Prometheus.Address = record.None
 	for name, c := range map[string]struct {
 		then   []Intent
-		change func(*moving)
+		change func(*policy.Policy)
 	}{
-		"no flag": {[]Intent{again, again}, func(*moving) {}},
-		"other waves": {[]Intent{promote(record.Options{Waves: new("50%,100%")}), again}, func(m *moving) {
-			m.waves = wavesOf("50%,100%")
+		"no flag": {[]Intent{again, again}, func(*policy.Policy) {}},
+		"other waves": {[]Intent{promote(record.Options{Waves: new("50%,100%")}), again}, func(m *policy.Policy) {
+			m.Waves = wavesOf("50%,100%")
 		}},
 		"zero overrides too": {[]Intent{promote(record.Options{
 			Soak: &metav1.Duration{}, MaxErrorIncrease: new(0.0), RequireTraffic: new(false),
-		}), again}, func(m *moving) { m.gates.Soak, m.gates.MaxErrorIncrease, m.gates.RequireTraffic = 0, 0, false }},
-		"no gate is skipped any more": {[]Intent{skipping(), again}, func(m *moving) { m.gates.Skip = []string{} }},
-		"Prometheus is dropped": {[]Intent{withoutPrometheus, again}, func(m *moving) {
-			m.gates.Prometheus, m.gates.PrometheusConfig, m.gates.PrometheusMatcher, m.gates.Queries = "", "", "", nil
+		}), again}, func(m *policy.Policy) {
+			m.Gates.Soak, m.Gates.MaxErrorIncrease, m.Gates.RequireTraffic = 0, 0, false
 		}},
-		"a canary takes only the gates": {[]Intent{part}, func(m *moving) { m.waves = wavesOf("100%") }},
-		"and leaves the waves":          {[]Intent{part, again}, func(*moving) {}},
+		"no gate is skipped any more": {[]Intent{skipping(), again}, func(m *policy.Policy) {
+			m.Gates.Skip = []string{}
+		}},
+		"Prometheus is dropped": {[]Intent{withoutPrometheus, again}, func(m *policy.Policy) {
+			m.Gates.Prometheus, m.Gates.PrometheusConfig, m.Gates.PrometheusMatcher, m.Gates.Queries = "", "", "", nil
+		}},
+		"a canary takes only the gates": {[]Intent{part}, func(m *policy.Policy) { m.Waves = wavesOf("100%") }},
+		"and leaves the waves":          {[]Intent{part, again}, func(*policy.Policy) {}},
 	} {
-		want := moving{wavesOf("shop,100%"), plan.StrategyTags, Halt, step.Gates{
+		want := policy.Policy{Waves: wavesOf("shop,100%"), Strategy: policy.StrategyTags, OnFailure: policy.Halt}
+		want.Gates = step.Gates{
 			Soak: time.Hour, Skip: []string{step.GateConnected}, MaxErrorIncrease: 5, MinRequests: 7,
 			RequireTraffic: true, Prometheus: address, Queries: first.Queries,
 			PrometheusConfig: "/http.yml", PrometheusMatcher: first.Prometheus.Matcher,
-		}}
+		}
 		c.change(&want)
 		w := worldIn(t, api.PhaseCanary)
 		g := after(t, &w, append([]Intent{first}, c.then...)...)
-		if !reflect.DeepEqual(g.moving, want) {
-			t.Errorf("%s:\ngot  %+v\nwant %+v", name, g.moving, want)
+		if !reflect.DeepEqual(g.policy, want) {
+			t.Errorf("%s:\ngot  %+v\nwant %+v", name, g.policy, want)
 		}
 		if shown := fmt.Sprint(g.Notes, step.ValueOf(g.Record)); strings.Contains(shown, "hunter2") ||
 			!strings.Contains(shown, "--on-failure=halt") {
@@ -94,8 +102,8 @@ func TestAnUnfinishedRunKeepsItsOptions(t *testing.T) {
 func TestAFinishedRunKeepsNothing(t *testing.T) {
 	w := worldIn(t, api.PhaseCanary)
 	w.Private.Address, w.Private.Queries = "http://prometheus.test", []string{"up == 0"}
-	if g := after(t, &w, promote(record.Options{})); g.gates.Prometheus != "" || g.gates.Queries != nil {
-		t.Errorf("gates: %+v", g.gates)
+	if g := after(t, &w, promote(record.Options{})); g.policy.Gates.Prometheus != "" || g.policy.Gates.Queries != nil {
+		t.Errorf("gates: %+v", g.policy.Gates)
 	}
 }
 
@@ -104,7 +112,7 @@ func TestAGateCommandIsNeverRunUnasked(t *testing.T) {
 	waveOf := func(member api.Object) *step.Plan {
 		return &step.Plan{Stages: []*step.Stage{{}, {Wave: &step.Wave{Members: []step.Member{{Object: member}}}}}}
 	}
-	scripted, plain := Intent{Verb: Promote, Script: "./smoke hunter2"}, Intent{Verb: Promote}
+	scripted, plain := Intent{Verb: phases.Promote, Script: "./smoke hunter2"}, Intent{Verb: phases.Promote}
 	for name, c := range map[string]struct {
 		then    []Intent
 		member  api.Object
@@ -126,24 +134,10 @@ func TestAGateCommandIsNeverRunUnasked(t *testing.T) {
 			// Whoever can write the journal can put anything in this field.
 			w.Record.Kept.Command, w.Record.Kept.AwaitScript = "./planted", []api.Object{web}
 			g := after(t, &w, c.then...)
-			if g.gates.Command != c.command || g.gates.Runs(step.GateCommand) != (c.command != "") {
-				t.Errorf("gates = %+v, want the command %q", g.gates, c.command)
+			if g.policy.Gates.Command != c.command || g.policy.Gates.Runs(step.GateCommand) != (c.command != "") {
+				t.Errorf("gates = %+v, want the command %q", g.policy.Gates, c.command)
 			}
 			wantStop(t, g.awaitScript(waveOf(c.member)), c.want, "shop/web")
 		})
-	}
-}
-
-func TestBadOptionsNameTheirFlag(t *testing.T) {
-	for flag, options := range map[string]record.Options{
-		"--waves":           {Waves: new("150%")},
-		"--strategy":        {Strategy: new("fast")},
-		"--on-failure":      {OnFailure: new("ignore")},
-		"--skip-gates":      {Skip: &[]string{step.GateReady}},
-		"--require-traffic": {Skip: &[]string{step.GateTraffic}, RequireTraffic: new(true)},
-	} {
-		if err := CheckOptions(options); err == nil || !strings.HasPrefix(err.Error(), flag) {
-			t.Errorf("error = %v, want one about %s", err, flag)
-		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -40,7 +42,7 @@ func refuseManaged(revision *mesh.Revision) *Verdict {
 	reason := fmt.Sprintf("it is managed (%s), so only status, precheck and snapshot apply", revision.Installer)
 	return handOver("This control plane is not the plugin's to change. Nothing was changed.",
 		revision, reason, revision.Installer.VendorStep()).
-		then("see what the upgrade would break: " + Plugin + " precheck --to VERSION")
+		then("see what the upgrade would break: " + phases.Plugin + " precheck --to VERSION")
 }
 
 // refuseOthersInstall stops canary where installing the new revision is someone else's job.
@@ -56,7 +58,7 @@ func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 	case m.Revision(g.Revision) != nil:
 	case owner != "":
 		verdict := handOver(summary, source, owner+" owns the control plane", "commit this: "+install)
-		if verdict.Awaits = sources.Install(m, g.sides()); g.Any() {
+		if verdict.Awaits = sources.Install(m, g.Sides()); g.Any() {
 			verdict.Problems[0].Fix += "; what -f and --set give is not applied, so put that into the new release too"
 		}
 		return verdict.then(afterSync)
@@ -68,7 +70,7 @@ func (g *Goal) refuseOthersInstall(m *mesh.Mesh) *Verdict {
 }
 
 // refuseOthersRemoval stops finalize where removing the old revision is someone else's job.
-func (g *Goal) refuseOthersRemoval(w World) *Verdict {
+func (g *Goal) refuseOthersRemoval(w observe.World) *Verdict {
 	old := w.Mesh.Revision(g.FromRevision)
 	if old == nil {
 		return nil
@@ -90,4 +92,12 @@ func (g *Goal) refuseOthersRemoval(w World) *Verdict {
 			"remove this istiod and its webhooks yourself, keeping the CRDs and all else in that release")
 	}
 	return nil
+}
+
+// noteTakeOver is silent where Git installs every revision.
+func (g *Goal) noteTakeOver(m *mesh.Mesh) {
+	if installed := m.Revision(g.Revision); installed != nil && installed.GitOwner() == "" {
+		g.takeOver = "Revision " + g.Revision + " is installed already, and is taken over. " + api.TakeOverCaveat
+		g.Notes = append(g.Notes, g.takeOver)
+	}
 }

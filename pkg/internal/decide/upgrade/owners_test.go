@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -20,23 +22,23 @@ import (
 
 const oldIstiod = "istiod-" + meshtest.Old
 
-func targetOf(t *testing.T, version string) Target {
+func targetOf(t *testing.T, version string) targets.Target {
 	t.Helper()
 	to, err := release.Parse(version)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Target{To: to}
+	return targets.Target{To: to}
 }
 
 func canary(t *testing.T, waivers ...string) Intent {
 	t.Helper()
-	intent := Intent{Verb: Canary, Target: targetOf(t, meshtest.NewVersion)}
+	intent := Intent{Verb: phases.Canary, Target: targetOf(t, meshtest.NewVersion)}
 	intent.Waivers = waivers
 	return intent
 }
 
-func refusal(w World, intent Intent) *Verdict {
+func refusal(w observe.World, intent Intent) *Verdict {
 	_, verdict := Admit(w, intent)
 	return verdict
 }
@@ -110,12 +112,12 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 				got[0].Proxies == 0 || got[0].GitOwner != "" {
 				t.Errorf("status shows %+v", got)
 			}
-			g, err := Inspect(World{Mesh: m}, targetOf(t, meshtest.NewVersion))
+			g, err := Inspect(observe.World{Mesh: m}, targetOf(t, meshtest.NewVersion))
 			if err != nil {
 				t.Fatal(err)
 			}
 			g.Questions.Precheck = false
-			report, err := g.Precheck(m, Facts{})
+			report, err := g.Precheck(m, observe.Facts{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -125,13 +127,13 @@ func TestVendorsAreReadButNotWritten(t *testing.T) {
 				t.Errorf("precheck gives %+v, then %q", report, next)
 			}
 			intent := canary(t, "*")
-			for _, intent.Verb = range Verbs {
-				wantStop(t, refusal(World{Mesh: m}, intent), api.OutcomeNeedsPerson, test.step)
+			for _, intent.Verb = range phases.Verbs {
+				wantStop(t, refusal(observe.World{Mesh: m}, intent), api.OutcomeNeedsPerson, test.step)
 			}
 			wantStop(t, g.refuseOthersInstall(m), api.OutcomeNeedsPerson, test.step)
 		})
 	}
-	wantStop(t, refusal(World{Mesh: meshtest.Shop(t).Mesh()}, canary(t)), "", "")
+	wantStop(t, refusal(observe.World{Mesh: meshtest.Shop(t).Mesh()}, canary(t)), "", "")
 }
 
 func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
@@ -147,7 +149,7 @@ func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := meshtest.Shop(t).Own(test.mark, snapshot.Deployments.Resource, meshtest.IstioNamespace, oldIstiod)
-			w := World{Mesh: b.Mesh()}
+			w := observe.World{Mesh: b.Mesh()}
 			wantStop(t, refusal(w, canary(t)), api.OutcomeNeedsPerson, test.says)
 			wantStop(t, refusal(w, canary(t, precheck.GitOpsOwned)), test.waived, test.says)
 
@@ -166,25 +168,30 @@ func TestOthersInstallAndRemoveTheirControlPlane(t *testing.T) {
 
 func TestRemoteUseKeepsARevision(t *testing.T) {
 	m := meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion).Mesh()
-	joined, waived := Users{Watched: []string{"west"}}, []string{precheck.RemoteClusters}
+	joined, waived := observe.Users{Watched: []string{"west"}}, []string{precheck.RemoteClusters}
 	for name, test := range map[string]struct {
-		verb    Verb
-		users   Users
+		verb    phases.Verb
+		users   observe.Users
 		waivers []string
 		want    api.Outcome
 		says    string
 	}{
-		"none":             {Finalize, Users{}, nil, "", ""},
-		"doubt":            {Finalize, joined, nil, api.OutcomeBlocked, "--waive remote-clusters"},
-		"doubt, waived":    {Finalize, joined, waived, "", ""},
-		"a proxy, waived":  {Finalize, Users{Proxies: []string{"web.far"}}, waived, api.OutcomeBlocked, "web.far"},
-		"no answer":        {Finalize, Users{Unread: errors.New("why")}, nil, api.OutcomeNeedsPerson, "why"},
-		"doubt, on return": {Rollback, joined, nil, api.OutcomeNeedsPerson, "watches cluster west"},
+		"none":          {phases.Finalize, observe.Users{}, nil, "", ""},
+		"doubt":         {phases.Finalize, joined, nil, api.OutcomeBlocked, "--waive remote-clusters"},
+		"doubt, waived": {phases.Finalize, joined, waived, "", ""},
+		"a proxy, waived": {
+			phases.Finalize, observe.Users{Proxies: []string{"web.far"}}, waived, api.OutcomeBlocked, "web.far",
+		},
+		"no answer": {
+			phases.Finalize, observe.Users{Unread: errors.New("why")}, nil, api.OutcomeNeedsPerson, "why",
+		},
+		"doubt, on return": {phases.Rollback, joined, nil, api.OutcomeNeedsPerson, "watches cluster west"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := Goal{Intent: Intent{Verb: test.verb}, Record: recordIn(api.PhasePromoted)}
 			g.Waivers = test.waivers
-			wantStop(t, g.inUse(World{Mesh: m}, meshtest.New, Facts{Users: test.users}), test.want, test.says)
+			verdict := g.inUse(observe.World{Mesh: m}, meshtest.New, observe.Facts{Users: test.users})
+			wantStop(t, verdict, test.want, test.says)
 		})
 	}
 }
@@ -193,50 +200,18 @@ func TestRoutesKeepARevision(t *testing.T) {
 	installed := func() *meshtest.Builder { return meshtest.Shop(t).Revision(meshtest.New, meshtest.NewVersion) }
 	exposed := installed().YAML(`{apiVersion: networking.istio.io/v1, kind: VirtualService,
  metadata: {name: expose, namespace: istio-system}, spec: {tls: [{route: [{destination: {host: istiod-1-32-0}}]}]}}`)
-	for verb, want := range map[Verb]api.Outcome{Finalize: api.OutcomeBlocked, Rollback: api.OutcomeNeedsPerson} {
+	for verb, want := range map[phases.Verb]api.Outcome{
+		phases.Finalize: api.OutcomeBlocked, phases.Rollback: api.OutcomeNeedsPerson,
+	} {
 		g := Goal{Intent: Intent{Verb: verb}, Record: recordIn(api.PhasePromoted)}
-		wantStop(t, g.inUse(World{Mesh: exposed.Mesh()}, meshtest.New, Facts{}), want, "expose")
+		wantStop(t, g.inUse(observe.World{Mesh: exposed.Mesh()}, meshtest.New, observe.Facts{}), want, "expose")
 		for _, kind := range []*snapshot.Resource{
 			snapshot.VirtualServices.Resource, snapshot.ProxyConfigs.Resource, snapshot.TLSRoutes.Resource,
 			snapshot.WorkloadGroups.Resource, snapshot.WorkloadEntries.Resource,
 		} {
-			wantStop(t, g.inUse(World{Mesh: installed().Unseen(kind).Mesh()}, meshtest.New, Facts{}),
+			wantStop(t, g.inUse(observe.World{Mesh: installed().Unseen(kind).Mesh()}, meshtest.New, observe.Facts{}),
 				api.OutcomeNeedsPerson,
 				kind.Kind)
 		}
-	}
-}
-
-func TestTargetOnOtherLayouts(t *testing.T) {
-	running := func(image string) *meshtest.Builder {
-		b := meshtest.Shop(t)
-		meshtest.Edit(b, snapshot.Deployments, meshtest.IstioNamespace, oldIstiod, func(d *appsv1.Deployment) {
-			d.Spec.Template.Spec.Containers[0].Image = image
-		})
-		return b
-	}
-	three := meshtest.Shop(t).Revision("1-30-0", "1.30.0").Revision(meshtest.New, meshtest.NewVersion)
-	for name, test := range map[string]struct {
-		cluster                *meshtest.Builder
-		to, fromRevision, want string
-	}{
-		"three revisions":  {three, "1.32.0", "", "--from-revision"},
-		"three, one named": {three, "1.32.0", "1-30-0", "{1.30.0 1.32.0 1-30-0 1-32-0}"},
-		"a patch":          {meshtest.Shop(t), "1.31.4", "", "{1.31.0 1.31.4 1-31-0 1-31-4}"},
-		"in place":         {meshtest.Shop(t), "1.31.0", "", "already runs"},
-		"a downgrade":      {meshtest.Shop(t), "1.30.0", "", "is a downgrade"},
-		"private hub, distroless": {
-			running("hub.example:5000/istio/pilot:1.31.2-distroless"), "1.32.0", "", "{1.31.2 1.32.0",
-		},
-		"a digest": {running("hub.example:5000/istio/pilot@sha256:01"), "1.32.0", "", "{1.31.0 1.32.0"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			target := targetOf(t, test.to)
-			target.FromRevision = test.fromRevision
-			u, err := target.resolve(test.cluster.Mesh())
-			if got := fmt.Sprint(u.sides(), err); !strings.Contains(got, test.want) {
-				t.Errorf("got %s, want %s", got, test.want)
-			}
-		})
 	}
 }

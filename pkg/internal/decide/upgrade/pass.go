@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -15,7 +18,7 @@ import (
 type pass struct {
 	*Run
 	*Goal
-	facts Facts
+	facts observe.Facts
 	plan  *step.Plan
 	// finish takes the verdict.
 	finish func(*Verdict)
@@ -37,11 +40,11 @@ type pass struct {
 	previewed map[api.Object]string
 }
 
-func (r *Run) newPass(g *Goal, facts Facts, plan *step.Plan, finish func(*Verdict)) *pass {
+func (r *Run) newPass(g *Goal, facts observe.Facts, plan *step.Plan, finish func(*Verdict)) *pass {
 	return &pass{Run: r, Goal: g, facts: facts, plan: plan, finish: finish, previewed: map[api.Object]string{}}
 }
 
-func (p *pass) goesBack() bool { return p.Verb == Rollback }
+func (p *pass) goesBack() bool { return p.Verb == phases.Rollback }
 
 // preflight asks nothing of a rollback but the right to keep its journal: it does what it can, and lists the rest.
 func (p *pass) preflight() (check step.Preflight) {
@@ -53,7 +56,7 @@ func (p *pass) preflight() (check step.Preflight) {
 		check.Helm = append(check.Helm, step.HelmSteps(action)...)
 	}
 	if step.Has[step.Gate](p.plan.Stages...) {
-		check.Gates = &p.gates
+		check.Gates = &p.policy.Gates
 	}
 	return check
 }
@@ -63,7 +66,7 @@ func (p *pass) open() {
 	switch {
 	case step.Has[step.Install](p.plan.Stages...):
 		p.Record.Phase = api.PhaseInstalling
-	case p.Verb == Canary:
+	case p.Verb == phases.Canary:
 		p.Record.Phase = p.Cell.During
 	}
 	p.Record.Held = p.plan.Held
@@ -80,7 +83,7 @@ func (p *pass) measureExposed(then func()) {
 		then()
 		return
 	}
-	p.check(step.Capture{Revision: p.FromRevision, Gates: p.gates, Members: members}, func(seen step.Result) {
+	p.check(step.Capture{Revision: p.FromRevision, Gates: p.policy.Gates, Members: members}, func(seen step.Result) {
 		p.Record.Exposed = append(p.Record.Exposed, seen.Members...)
 		then()
 	})
@@ -142,7 +145,7 @@ func (p *pass) judgeAgain(then func()) {
 	if !step.Has[step.Install](p.plan.Stages...) {
 		p.Waivers = nil
 	}
-	p.look(Needs{Config: true}, func() { p.precheck(func() { p.previewEarly(then) }) })
+	p.look(observe.Needs{Config: true}, func() { p.precheck(func() { p.previewEarly(then) }) })
 }
 
 // precheck runs the rules again if Istio's config has changed since they last ran under the lock.
@@ -215,8 +218,8 @@ func (p *pass) coverUnknown(unknown []api.Problem) {
 // installed reads the install back, and compares the two revisions as they really are.
 func (p *pass) installed(then func()) {
 	before := p.world.Mesh
-	p.look(Needs{Config: true}, func() {
-		if err := p.checkInstall(before, p.world.Mesh); err != nil {
+	p.look(observe.Needs{Config: true}, func() {
+		if err := health.Installed(before, p.world.Mesh, p.Revision, p.To); err != nil {
 			p.finish(fail(err))
 			return
 		}
@@ -236,7 +239,7 @@ func (p *pass) installed(then func()) {
 			p.Record.Phase = api.PhaseInstalling
 		}
 		p.finish(blocked("Revision " + p.Revision + " is installed, but lacks settings of " + p.FromRevision +
-			". Nothing was moved.").then("run canary again with a better -f or with --waive, or: " + Plugin +
+			". Nothing was moved.").then("run canary again with a better -f or with --waive, or: " + phases.Plugin +
 			" rollback"))
 	})
 }

@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
@@ -15,15 +18,15 @@ import (
 )
 
 // Inspect is Admit for the precheck command, which writes nothing, and so does without what it cannot read.
-func Inspect(w World, target Target) (g Goal, err error) {
+func Inspect(w observe.World, target targets.Target) (g Goal, err error) {
 	g.Target = target
 	var in settings.Sources
-	if current := w.Current(); current.Active() && g.continues(current) {
-		g.Record, g.Target = current, g.within(current)
+	if current := w.Current(); current.Active() && g.Continues(current) {
+		g.Record, g.Target = current, g.Within(current)
 	} else if g.To.AnyPatch {
-		g.Target = g.WithPatch(w.Mesh, Facts{})
+		g.Target = g.WithPatch(w.Mesh, observe.Facts{})
 	}
-	if g.Target, err = g.resolve(w.Mesh); err != nil {
+	if g.Target, err = g.Resolve(w.Mesh); err != nil {
 		return g, err
 	}
 	g.join(w)
@@ -55,7 +58,7 @@ func Inspect(w World, target Target) (g Goal, err error) {
 }
 
 // Precheck applies the rules. Once the new revision is installed, they judge what it runs.
-func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.PrecheckReport, error) {
+func (g *Goal) Precheck(m *mesh.Mesh, facts observe.Facts, extra ...api.Finding) (*api.PrecheckReport, error) {
 	waivers, err := rules.ParseWaivers(g.Waivers)
 	if err == nil && g.Record != nil {
 		var stored precheck.Waivers
@@ -97,13 +100,13 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts Facts, extra ...api.Finding) (*api.P
 	}
 	in.From = in.Mesh.Revision(g.FromRevision)
 	report := rules.Run(in)
-	report.Resolved = g.resolved
+	report.Resolved = g.Resolved
 	return report, nil
 }
 
 // Suggest adds the step that a precheck's verdict calls for, and before an install, the preview on a twin.
 func (g *Goal) Suggest(m *mesh.Mesh, report *api.PrecheckReport) {
-	install := Plugin + " canary --to " + g.To.String()
+	install := phases.Plugin + " canary --to " + g.To.String()
 	switch report.Next = g.nextAfter(m, report.Verdict); {
 	case report.Next == "" && g.Any():
 		report.Next = "with the same overlay, run: " + install
@@ -112,12 +115,12 @@ func (g *Goal) Suggest(m *mesh.Mesh, report *api.PrecheckReport) {
 	case g.Record == nil || g.Record.Phase != api.PhaseInstalling || report.Verdict == api.VerdictBlocked:
 		return
 	}
-	report.Preview = Plugin + " proxy-diff -A --to " + g.To.String()
+	report.Preview = phases.Plugin + " proxy-diff -A --to " + g.To.String()
 }
 
 // nextAfter is empty where nothing stands before the install.
 func (g *Goal) nextAfter(m *mesh.Mesh, verdict api.Verdict) string {
-	again, vendor := Plugin+" precheck --to "+g.To.String(), ""
+	again, vendor := phases.Plugin+" precheck --to "+g.To.String(), ""
 	if source := m.Revision(g.FromRevision); source != nil {
 		vendor = source.Installer.VendorStep()
 	}
@@ -125,7 +128,7 @@ func (g *Goal) nextAfter(m *mesh.Mesh, verdict api.Verdict) string {
 	case verdict == api.VerdictBlocked:
 		return "fix the blockers, then run: " + again
 	case g.Record != nil:
-		return Next(g.Record)
+		return phases.Next(g.Record)
 	case verdict == api.VerdictUnknown && vendor != "":
 		return "settle what could not be seen with whoever runs the control plane; then " + vendor
 	case vendor != "":
@@ -137,13 +140,13 @@ func (g *Goal) nextAfter(m *mesh.Mesh, verdict api.Verdict) string {
 }
 
 // gateOnPrecheck returns a verdict if a finding blocks what the command is about to do.
-func (g *Goal) gateOnPrecheck(m *mesh.Mesh, facts Facts) (*api.PrecheckReport, *Verdict) {
+func (g *Goal) gateOnPrecheck(m *mesh.Mesh, facts observe.Facts) (*api.PrecheckReport, *Verdict) {
 	report, err := g.Precheck(withoutUnfinishedInstall(m, g.Record), facts)
 	if err != nil {
 		return nil, fail(err)
 	}
 	stage := api.BlocksMove
-	if g.Verb == Canary && g.Whole() {
+	if g.Verb == phases.Canary && g.Whole() {
 		stage = api.BlocksInstall
 	}
 	outcome := precheck.Gate(report, stage)

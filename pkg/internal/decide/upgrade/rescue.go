@@ -2,31 +2,23 @@ package upgrade
 
 import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
-// Stranded reports whether labels or tags have moved to a revision that has no ready istiod.
-func (w World) Stranded() bool {
-	m, r := w.Mesh, w.Current()
-	if !RowOf(phaseOf(r)).Cells[Promote].Runs() || len(r.Edited) == 0 {
-		return false
-	}
-	revision := m.Revision(r.ToRevision)
-	return revision == nil || revision.Down()
-}
-
 func down(revision string, faults []api.Problem) *Verdict {
 	return needsPerson("Revision "+revision+" does not work as it must.", faults...).
-		then("bring that istiod back and run the same command again, or: " + Plugin + " rollback")
+		then("bring that istiod back and run the same command again, or: " + phases.Plugin + " rollback")
 }
 
 // begin admits a command. If it would move workloads to an istiod that has died since the last run, it takes the
 // labels and tags back instead. A canary without a scope may be the repair.
 func (r *Run) begin(intent Intent) {
 	current := r.world.Current()
-	moves := intent.Verb == Promote || intent.Verb == Canary && !intent.Whole()
+	moves := intent.Verb == phases.Promote || intent.Verb == phases.Canary && !intent.Whole()
 	goOn := func() {
 		if intent.OnlyRescue {
 			r.end(blocked("The new istiod works again. Nothing was changed.").then("run the same command again"))
@@ -34,17 +26,19 @@ func (r *Run) begin(intent Intent) {
 			r.admit(intent)
 		}
 	}
-	if !moves || !r.world.Stranded() || !intent.continues(current) {
+	if !moves || !r.world.Stranded() || !intent.Continues(current) {
 		goOn()
 		return
 	}
 	verify := health.Proof(r.world.Mesh, current.ToRevision)
 	r.check(verify, func(result step.Result) {
 		r.current = nil
-		r.look(Needs{Config: true, Installers: true}, func() {
+		r.look(observe.Needs{Config: true, Installers: true}, func() {
 			if faults, _ := broken(verify, result.Refusals); len(faults) > 0 {
 				r.rescues = down(current.ToRevision, faults)
-				intent = Intent{Verb: Rollback, DryRun: intent.DryRun, Command: intent.Command, recovery: &routesOnly}
+				intent = Intent{
+					Verb: phases.Rollback, DryRun: intent.DryRun, Command: intent.Command, recovery: &routesOnly,
+				}
 			}
 			goOn()
 		})

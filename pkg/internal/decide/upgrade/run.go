@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
@@ -19,8 +21,8 @@ import (
 type Ready struct {
 	Events []progress.Event
 
-	Look  *Needs
-	Fetch *Questions
+	Look  *observe.Needs
+	Fetch *observe.Questions
 	// Show is a plan to print. With Question, the operator is then asked, and the lock is taken.
 	Show     *api.RunReport
 	Question string
@@ -31,7 +33,7 @@ type Ready struct {
 	GoOn  bool
 	// End is the report, or Err if the command has failed.
 	End   *api.RunReport
-	Files Files
+	Files sources.Files
 	Err   error
 }
 
@@ -47,8 +49,8 @@ type Save struct {
 
 // Answer is what came of a Ready.
 type Answer struct {
-	World   World
-	Facts   Facts
+	World   observe.World
+	Facts   observe.Facts
 	Results []step.Result
 	// User holds the lock.
 	User string
@@ -69,9 +71,9 @@ type Run struct {
 	events []progress.Event
 
 	report *api.RunReport
-	world  World
+	world  observe.World
 	// current says how much of the world is as new as the last step that could change it. It is nil if none.
-	current *Needs
+	current *observe.Needs
 	// record is set once the lock is held, and then stands in for the world's.
 	record *record.Record
 	// admitted is the upgrade that the command is about, if any, and foreseen how a dry run would leave it.
@@ -91,7 +93,7 @@ func Start(intent Intent, now time.Time) *Run {
 	kind := strings.ToUpper(string(intent.Verb[:1])) + string(intent.Verb[1:]) + "Report"
 	r := &Run{report: &api.RunReport{TypeMeta: api.Type(kind), DryRun: intent.DryRun, Phase: api.PhaseNone}}
 	r.began, r.rehearsal = now, intent.Rehearsal
-	needs := Needs{Config: intent.forward(), Installers: true, Peers: intent.Verb == Finalize}
+	needs := observe.Needs{Config: intent.forward(), Installers: true, Peers: intent.Verb == phases.Finalize}
 	r.look(needs, func() { r.begin(intent) })
 	return r
 }
@@ -109,9 +111,9 @@ func (r *Run) Done(answer Answer) {
 	switch err := answer.Err; {
 	case errors.Is(err, ErrInterrupted):
 		r.end(&Verdict{Outcome: api.OutcomeInterrupted, Summary: "Stopped; the journal holds the way back.",
-			Next: "run the same command to resume, or: " + Plugin + " rollback"})
+			Next: "run the same command to resume, or: " + phases.Plugin + " rollback"})
 	case errors.Is(err, record.ErrLocked):
-		r.end(&Verdict{Outcome: api.OutcomeBlocked, Summary: err.Error(), Next: Plugin + " status"})
+		r.end(&Verdict{Outcome: api.OutcomeBlocked, Summary: err.Error(), Next: phases.Plugin + " status"})
 	case errors.Is(err, record.ErrLockLost):
 		r.ask(Ready{Err: err}, nil)
 	default:
@@ -127,8 +129,8 @@ func (r *Run) ask(ready Ready, then func(Answer)) {
 func (r *Run) tell(event progress.Event) { r.events = append(r.events, event) }
 
 // look reads the cluster, unless nothing has been done since the last look.
-func (r *Run) look(needs Needs, then func()) {
-	if have := r.current; have != nil && have.covers(needs) {
+func (r *Run) look(needs observe.Needs, then func()) {
+	if have := r.current; have != nil && have.Covers(needs) {
 		then()
 		return
 	}
@@ -138,7 +140,7 @@ func (r *Run) look(needs Needs, then func()) {
 	})
 }
 
-func (r *Run) fetch(questions Questions, then func(Facts)) {
+func (r *Run) fetch(questions observe.Questions, then func(observe.Facts)) {
 	r.ask(Ready{Fetch: &questions}, func(a Answer) { then(a.Facts) })
 }
 
@@ -163,11 +165,11 @@ func (r *Run) admit(intent Intent) {
 	if current != nil {
 		r.report.Upgrade, r.report.Phase = current.Upgrade, current.Phase
 	}
-	begins := intent.Verb == Canary && !current.Active() && !intent.repeats(current)
+	begins := intent.Verb == phases.Canary && !current.Active() && !intent.Repeats(current)
 	if intent.To.AnyPatch && (begins || intent.ahead(current)) {
-		r.fetch(intent.PatchQuestions(r.world.Mesh), func(facts Facts) {
+		r.fetch(intent.PatchQuestions(r.world.Mesh), func(facts observe.Facts) {
 			intent.Target = intent.WithPatch(r.world.Mesh, facts)
-			r.tell(progress.Event{Kind: progress.Info, Message: intent.resolved})
+			r.tell(progress.Event{Kind: progress.Info, Message: intent.Resolved})
 			r.admit(intent)
 		})
 		return
@@ -181,11 +183,11 @@ func (r *Run) admit(intent Intent) {
 	default:
 		r.report.Upgrade = goal.Record.Upgrade
 		goal.Questions.Charts = cmp.Or(intent.Charts, goal.Record.Charts)
-		r.fetch(goal.Questions, func(facts Facts) { r.decide(&goal, facts) })
+		r.fetch(goal.Questions, func(facts observe.Facts) { r.decide(&goal, facts) })
 	}
 }
 
-func (r *Run) decide(g *Goal, facts Facts) {
+func (r *Run) decide(g *Goal, facts observe.Facts) {
 	decision, verdict := Decide(r.world, g, facts)
 	if r.report.Precheck = decision.Precheck; verdict != nil {
 		r.end(verdict)
@@ -276,10 +278,10 @@ func (r *Run) end(v *Verdict) {
 		switch {
 		case v.Err == nil:
 			report(a.Err)
-		case !RowOf(r.record.Phase).Cells[Rollback].Runs() || r.record.Phase == api.PhaseRollingBack:
+		case !phases.RowOf(r.record.Phase).Cells[phases.Rollback].Runs() || r.record.Phase == api.PhaseRollingBack:
 			report(fmt.Errorf("%w\nRun the same command to resume.", v.Err))
 		default:
-			report(fmt.Errorf("%w\nRun the same command to resume, or go back with: %s rollback", v.Err, Plugin))
+			report(fmt.Errorf("%w\nRun the same command to resume, or go back with: %s rollback", v.Err, phases.Plugin))
 		}
 	})
 }

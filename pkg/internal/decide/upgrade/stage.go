@@ -8,6 +8,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
@@ -48,7 +50,7 @@ func (p *pass) stage(index int) {
 		s.next()
 		return
 	}
-	p.look(Needs{Config: config}, func() {
+	p.look(observe.Needs{Config: config}, func() {
 		s.Fresh = plan.Refresh(p.input(p.world), shown, p.goesBack())
 		s.todo = s.Steps
 		s.leave(s.Left...)
@@ -124,7 +126,7 @@ func (s *stageRun) begin() {
 		s.stop(needsPerson("The mesh has changed since the plan was shown.", s.Carried...), nil)
 		return
 	}
-	capture := step.Capture{Revision: s.FromRevision, Gates: s.gates}
+	capture := step.Capture{Revision: s.FromRevision, Gates: s.policy.Gates}
 	if capture.Probes = s.Before; s.Wave != nil {
 		capture.Members = s.Wave.Members
 	}
@@ -148,7 +150,7 @@ func (s *stageRun) begin() {
 func (s *stageRun) saveUndo(seen step.Result) {
 	r := s.Record
 	switch {
-	case s.Verb == Promote, s.Verb == Finalize && s.Kind >= step.DroppingTags, s.goesBack() && s.whole():
+	case s.Verb == phases.Promote, s.Verb == phases.Finalize && s.Kind >= step.DroppingTags, s.goesBack() && s.whole():
 		r.Phase = s.Cell.During
 	}
 	for _, probe := range s.Before {
@@ -169,12 +171,12 @@ func (s *stageRun) saveUndo(seen step.Result) {
 		}
 	}
 	if s.Wave != nil {
-		if s.Wave.Members = seen.Members; s.gates.Runs(step.GateCommand) {
+		if s.Wave.Members = seen.Members; s.policy.Gates.Runs(step.GateCommand) {
 			r.Kept.AwaitScript = record.With(r.Kept.AwaitScript, step.Objects(seen.Members)...)
 		}
 	}
 	if r.Begin(s.Stage); s.Wave != nil && s.forward() {
-		r.BeginWave(s.Stage, s.gates, s.now)
+		r.BeginWave(s.Stage, s.policy.Gates, s.now)
 	}
 	s.wrote = true
 	s.save(s.withReplaced(seen.Objects), s.next)
@@ -280,7 +282,7 @@ func (p *pass) made(action step.Action) {
 // checkUnused looks once more, after pods that were already terminating have ended, and asks istiod.
 func (s *stageRun) checkUnused(revision string, then func()) {
 	judge := func() {
-		s.fetch(Questions{UsersOf: revision, Machines: true}, func(facts Facts) {
+		s.fetch(observe.Questions{UsersOf: revision, Machines: true}, func(facts observe.Facts) {
 			if verdict := s.inUse(s.world, revision, facts); verdict != nil {
 				s.finish(verdict)
 			} else {
@@ -288,14 +290,14 @@ func (s *stageRun) checkUnused(revision string, then func()) {
 			}
 		})
 	}
-	s.look(Needs{}, func() {
+	s.look(observe.Needs{}, func() {
 		var leaving []api.Object
 		for _, w := range s.world.Mesh.Workloads {
 			if w.Proxies()[revision] > 0 && !w.Runs(revision) {
 				leaving = append(leaving, w.Ref)
 			}
 		}
-		s.awaitDepartures(leaving, func() { s.look(Needs{Callers: true, Peers: true}, judge) })
+		s.awaitDepartures(leaving, func() { s.look(observe.Needs{Callers: true, Peers: true}, judge) })
 	})
 }
 

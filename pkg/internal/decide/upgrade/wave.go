@@ -10,7 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/progress"
@@ -48,7 +50,7 @@ func (s *stageRun) verify(action step.VerifyRevision, then func()) {
 			s.retreat(down(action.Revision, faults))
 		case len(faults) > 0 && s.Record.Phase != api.PhaseFinalizing:
 			s.finish(blocked(summary, faults...).then("bring that istiod back, then run the same command again"))
-		case len(faults) > 0 || len(doubts) > 0 && s.Verb == Finalize:
+		case len(faults) > 0 || len(doubts) > 0 && s.Verb == phases.Finalize:
 			s.finish(needsPerson("Revision "+action.Revision+" could not be shown to work.",
 				append(faults, doubts...)...))
 		default:
@@ -95,7 +97,7 @@ func (p *pass) ownTrouble(refusal step.Refusal) bool {
 // takeBack undoes the stage in which pods were refused.
 func (s *stageRun) takeBack(refused []step.Refusal) {
 	stop := needsPerson(s.Title + ": pods could not be created on " + s.Revision + ".")
-	back := plan.RollbackOptions{Wave: &step.Wave{}, KeepPods: s.onFailure == Halt}
+	back := plan.RollbackOptions{Wave: &step.Wave{}, KeepPods: s.policy.OnFailure == policy.Halt}
 	if s.Wave != nil {
 		back.Wave = &step.Wave{Namespaces: s.Wave.Namespaces, Members: slices.Clone(s.Wave.Members)}
 	}
@@ -177,7 +179,7 @@ func (s *stageRun) afterMoves(batch []step.Step, results []step.Result) {
 
 // gate has the members that moved watched. Where none did, there is nothing to pass.
 func (s *stageRun) gate(action step.Gate) {
-	action.From, action.Gates = s.FromRevision, s.gates
+	action.From, action.Gates = s.FromRevision, s.policy.Gates
 	for _, member := range s.Wave.Members {
 		if slices.Contains(s.judges, member.Object) {
 			action.Members = append(action.Members, member)
@@ -194,18 +196,18 @@ func (s *stageRun) gate(action step.Gate) {
 			s.judge(action.Members, result.Evidence.Traffic, health.Judge(action, result.Evidence))
 		})
 	}
-	if s.gates.Soak == 0 {
+	if s.policy.Gates.Soak == 0 {
 		watch()
 		return
 	}
-	s.Record.Wave.SoakEnds = s.now.Add(s.gates.Soak).UTC().Truncate(time.Second)
+	s.Record.Wave.SoakEnds = s.now.Add(s.policy.Gates.Soak).UTC().Truncate(time.Second)
 	s.save(nil, watch)
 }
 
 // judge closes the wave, or leaves it open and does what --on-failure asks.
 func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api.GateCheck) {
 	members := step.Objects(judged)
-	worst, outcome := health.Stops(checks, s.gates.RequireTraffic)
+	worst, outcome := health.Stops(checks, s.policy.Gates.RequireTraffic)
 	word := api.GatePassed
 	for _, check := range checks {
 		check.Stage = s.Title
@@ -235,7 +237,7 @@ func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api
 		return
 	}
 	stop := &Verdict{Outcome: outcome, Summary: s.Title + ": " + worst.Summary + ".", Problems: worst.Problems,
-		Next: runAgain + ", or: " + Plugin + " rollback"}
+		Next: runAgain + ", or: " + phases.Plugin + " rollback"}
 	if outcome != api.OutcomeGateFailed {
 		s.stop(stop, nil)
 		return
@@ -260,7 +262,7 @@ func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api
 // answerFailure does what --on-failure asks.
 func (s *stageRun) answerFailure(stop *Verdict) {
 	r := s.Record
-	if s.onFailure != Halt {
+	if s.policy.OnFailure != policy.Halt {
 		stop.Problems = slices.Clone(stop.Problems)
 		for i, problem := range stop.Problems {
 			if strings.Contains(problem.Fix, "look at its") {
@@ -268,12 +270,12 @@ func (s *stageRun) answerFailure(stop *Verdict) {
 			}
 		}
 	}
-	switch s.onFailure {
-	case Halt:
+	switch s.policy.OnFailure {
+	case policy.Halt:
 		stop.Summary += " It was left as it is."
 		s.stop(stop, nil)
-	case RollbackAll:
-		stop.Next = "find the cause, then begin again with: " + Plugin + " canary --to " + r.To
+	case policy.RollbackAll:
+		stop.Next = "find the cause, then begin again with: " + phases.Plugin + " canary --to " + r.To
 		s.stop(stop, &plan.RollbackOptions{})
 	default:
 		s.stop(stop, &plan.RollbackOptions{Wave: s.Wave})

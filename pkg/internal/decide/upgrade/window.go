@@ -12,8 +12,8 @@ import (
 func (p *pass) unexpected() *Verdict {
 	p.report.PlanDigest = review.Digest(p.world.Mesh, review.Terms{
 		Verb: string(p.Verb), Upgrade: p.Record.Upgrade, Scope: p.Scope, Held: p.plan.Held,
-		Waves: p.waves, Strategy: p.strategy, OnFailure: string(p.onFailure), Gates: p.gates,
-		Evict: p.Evict, NodeAgents: p.NodeAgents, KeepRevision: p.KeepRevision,
+		Waves: p.policy.Waves, Strategy: p.policy.Strategy, OnFailure: string(p.policy.OnFailure),
+		Gates: p.policy.Gates, Evict: p.Evict, NodeAgents: p.NodeAgents, KeepRevision: p.KeepRevision,
 	})
 	if p.ExpectPlan == "" || p.ExpectPlan == p.report.PlanDigest {
 		return nil
@@ -25,8 +25,8 @@ func (p *pass) unexpected() *Verdict {
 
 func (p *pass) shown() *api.Plan {
 	shown := p.plan.Shown()
-	if shown.Totals = review.Totals(p.world.Mesh, p.plan, p.gates.Soak); step.Has[step.Gate](p.plan.Stages...) {
-		shown.Gates = review.Gates(p.gates, string(p.onFailure))
+	if shown.Totals = review.Totals(p.world.Mesh, p.plan, p.policy.Gates.Soak); step.Has[step.Gate](p.plan.Stages...) {
+		shown.Gates = review.Gates(p.policy.Gates, string(p.policy.OnFailure))
 	}
 	return shown
 }

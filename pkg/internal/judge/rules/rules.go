@@ -17,6 +17,7 @@ import (
 	v124 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v124"
 	v130 "github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules/v130"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
@@ -61,6 +62,15 @@ func Describe(id string) (*api.RulesReport, error) { return known().Describe(id)
 
 // ParseWaivers reads RULE, RULE:KIND/NAMESPACE/NAME, in which any part may be *, and proxy-diff:ID.
 func ParseWaivers(texts []string) (precheck.Waivers, error) { return known().ParseWaivers(texts) }
+
+// Waives reports whether the given waivers, or those of an upgrade under way, waive a rule for an object.
+func Waives(given []string, r *record.Record, rule string, object api.Object) bool {
+	if r.Active() {
+		given = slices.Concat(r.Waivers, given)
+	}
+	waivers, err := ParseWaivers(given)
+	return err == nil && waivers.Waives(rule, object)
+}
 
 // ParseWaiverFile returns the waivers in a file that has one on each line, and comments after #.
 func ParseWaiverFile(name string, data []byte) ([]string, error) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/ui/report"
 )
@@ -94,14 +94,14 @@ func (g *Guide) Run(ctx context.Context) (exitCode int, err error) {
 
 func (g *Guide) step(ctx context.Context) error {
 	phase := g.status.Phase
-	switch next := upgrade.RowOf(phase).Next; {
+	switch next := phases.RowOf(phase).Next; {
 	case next == "":
 		return g.begin(ctx)
-	case next == upgrade.Canary:
+	case next == phases.Canary:
 		return g.install(ctx)
-	case next == upgrade.Rollback:
+	case next == phases.Rollback:
 		return errRollBack
-	case phase == api.PhaseFinalizing, next == upgrade.Finalize && g.onOld() == 0 && g.status.Wave == nil:
+	case phase == api.PhaseFinalizing, next == phases.Finalize && g.onOld() == 0 && g.status.Wave == nil:
 		return g.finalize(ctx)
 	case !g.previewed:
 		return g.preview(ctx)
@@ -111,7 +111,7 @@ func (g *Guide) step(ctx context.Context) error {
 	return g.wave(ctx)
 }
 
-func (g *Guide) underWay() bool { return upgrade.RowOf(g.status.Phase).Next != "" }
+func (g *Guide) underWay() bool { return phases.RowOf(g.status.Phase).Next != "" }
 
 func (g *Guide) users(revision string) int {
 	for _, r := range g.status.Revisions {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/upgrade"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live/installer"
 )
 
@@ -156,7 +156,7 @@ func (g *Guide) rollBack(ctx context.Context) error {
 func (g *Guide) commandFor(line string) app.Command {
 	command := g.Command
 	verb, _, _ := strings.Cut(line, " ")
-	command.Verb, command.Intent.Command = upgrade.Verb(verb), line
+	command.Verb, command.Intent.Command = phases.Verb(verb), line
 	return command
 }
 

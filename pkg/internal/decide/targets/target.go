@@ -1,4 +1,5 @@
-package upgrade
+// Package targets works out which upgrade is meant, from the flags, the journal and the mesh. It does no I/O.
+package targets
 
 import (
 	"cmp"
@@ -6,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
@@ -31,34 +33,35 @@ type Target struct {
 	// Support is what is known of patches and support, and on which day that is judged.
 	Support support.Catalog
 
-	// resolved says what a --to without a patch was taken for.
-	resolved string
+	// Resolved says what a --to without a patch was taken for.
+	Resolved string
 }
 
-func (t Target) sides() api.Upgrade {
+// Sides names the versions and the revisions.
+func (t Target) Sides() api.Upgrade {
 	return api.Upgrade{From: t.From.String(), To: t.To.String(), FromRevision: t.FromRevision, ToRevision: t.Revision}
 }
 
-// continues reports whether the target names nothing but the upgrade in the record.
-func (t Target) continues(r *record.Record) bool {
-	return (!t.To.Known() || t.To.Admits(t.within(r).To)) && cmp.Or(t.Revision, r.ToRevision) == r.ToRevision &&
+// Continues reports whether the target names nothing but the upgrade in the record.
+func (t Target) Continues(r *record.Record) bool {
+	return (!t.To.Known() || t.To.Admits(t.Within(r).To)) && cmp.Or(t.Revision, r.ToRevision) == r.ToRevision &&
 		cmp.Or(t.FromRevision, r.FromRevision) == r.FromRevision
 }
 
-// repeats reports whether the target is that of an upgrade which is finished.
-func (t Target) repeats(r *record.Record) bool {
-	return phaseOf(r) == api.PhaseFinalized && t.continues(r)
+// Repeats reports whether the target is that of an upgrade which is finished.
+func (t Target) Repeats(r *record.Record) bool {
+	return phases.Of(r) == api.PhaseFinalized && t.Continues(r)
 }
 
-// within fills in a target from the upgrade that is under way.
-func (t Target) within(r *record.Record) Target {
+// Within fills in a target from the upgrade that is under way.
+func (t Target) Within(r *record.Record) Target {
 	t.To, _ = release.Parse(r.To) // It was checked when the journal was read.
 	t.FromRevision, t.Revision = r.FromRevision, r.ToRevision
 	return t
 }
 
-// resolve finds the revision to upgrade from, and refuses what is no upgrade.
-func (t Target) resolve(m *mesh.Mesh) (Target, error) {
+// Resolve finds the revision to upgrade from, and refuses what is no upgrade.
+func (t Target) Resolve(m *mesh.Mesh) (Target, error) {
 	if !t.To.Known() {
 		return t, fmt.Errorf("no upgrade is under way, so name the version to go to, as in --to %s",
 			release.Embedded().Newest())
@@ -86,7 +89,7 @@ func (t Target) resolve(m *mesh.Mesh) (Target, error) {
 		err = fmt.Errorf("Istio %s is older than this plugin knows; upgrade to %s by hand first", t.From, oldest)
 	case t.To.Compare(t.From) < 0:
 		err = fmt.Errorf("%s to %s is a downgrade, which Istio does not support; to undo an unfinished upgrade, run: "+
-			"%s rollback", t.From, t.To, Plugin)
+			"%s rollback", t.From, t.To, phases.Plugin)
 	case t.To.Admits(t.From) && (!named || t.Revision == source.Name):
 		err = fmt.Errorf(
 			"revision %s already runs Istio %s; pass a newer version to --to, or another name to --revision",

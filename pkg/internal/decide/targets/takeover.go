@@ -1,4 +1,4 @@
-package upgrade
+package targets
 
 import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -18,14 +18,5 @@ func TakeOver(m *mesh.Mesh, from string) *api.Upgrade {
 	}
 	return &api.Upgrade{
 		From: source.Version.String(), To: next.Version.String(), FromRevision: source.Name, ToRevision: next.Name,
-	}
-}
-
-// noteTakeOver is silent where Git installs every revision.
-func (g *Goal) noteTakeOver(m *mesh.Mesh) {
-	if installed := m.Revision(g.Revision); installed != nil && installed.GitOwner() == "" {
-		g.takeOver = "Revision " + g.Revision + " is installed already, and is taken over. " +
-			api.TakeOverCaveat
-		g.Notes = append(g.Notes, g.takeOver)
 	}
 }

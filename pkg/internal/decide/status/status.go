@@ -1,22 +1,26 @@
-package upgrade
+// Package status describes a mesh, and the upgrade that it is in. It does no I/O.
+package status
 
 import (
 	"fmt"
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/sources"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
-// Status describes the mesh, and the upgrade that it is in.
+// Of describes the mesh, and the upgrade that it is in.
 // Unless its releases were read, what the files need is what the last run noted.
-func Status(w World, facts Facts, withReleases bool) (*api.StatusReport, Files) {
+func Of(w observe.World, facts observe.Facts, withReleases bool) (*api.StatusReport, sources.Files) {
 	m, r, report := w.Mesh, w.Current(), w.Mesh.Status()
-	report.Next = Next(r)
+	report.Next = phases.Next(r)
 	Surroundings(report, w, facts)
 	if r != nil {
 		report.Phase, report.Upgrade, report.History = r.Phase, r.Upgrade, r.History
@@ -26,26 +30,27 @@ func Status(w World, facts Facts, withReleases bool) (*api.StatusReport, Files) 
 		}
 	}
 	if report.Findings = rules.Broken(m); !r.Active() {
-		if report.TakeOver = TakeOver(m, ""); report.TakeOver != nil {
-			report.Next = Plugin + " canary --to " + report.TakeOver.To
+		if report.TakeOver = targets.TakeOver(m, ""); report.TakeOver != nil {
+			report.Next = phases.Plugin + " canary --to " + report.TakeOver.To
 		}
 	}
 	if withReleases && r.Active() {
-		r.Sources = sources.Changes(sourcesInput(w, r, nil))
+		r.Sources = sources.Changes(sources.InputOf(w, r, nil))
 	}
-	var files Files
-	report.Sources, files = filesOf(w, r, nil)
+	var files sources.Files
+	report.Sources, files = sources.FilesOf(w, r, nil)
 	switch followers := slices.Concat(m.Followers(mesh.CanaryTag), m.Followers(mesh.HoldTag)); {
 	case !r.Active() && len(followers) > 0:
 		report.Next = fmt.Sprintf("%s follows a tag of the plugin's, and nothing tells its earlier label; "+
 			"give it the %s label that it should keep", followers[0], mesh.RevisionLabel)
 	case w.Stranded():
-		report.Next = "revision " + r.ToRevision + " has no ready istiod; bring it back, or run: " + Plugin +
+		report.Next = "revision " + r.ToRevision + " has no ready istiod; bring it back, or run: " + phases.Plugin +
 			" rollback"
 	case report.Phase == api.PhasePromoted && r.Wave == nil && len(r.Owed(m, "")) > 0:
-		report.Next = Plugin + " promote"
+		report.Next = phases.Plugin + " promote"
 	case report.Phase == api.PhasePromoted && len(m.Dependents(r.FromRevision, "")) > 0:
-		report.Next = "something still uses " + r.FromRevision + "; to see what, run: " + Plugin + " promote --dry-run"
+		report.Next = "something still uses " + r.FromRevision + "; to see what, run: " + phases.Plugin +
+			" promote --dry-run"
 	case report.Phase == api.PhasePromoted &&
 		slices.ContainsFunc(report.Machines, func(m api.MachineStatus) bool { return m.Fix != "" }):
 		report.Next = "move the machines, then run: " + report.Next
@@ -59,7 +64,7 @@ func Status(w World, facts Facts, withReleases bool) (*api.StatusReport, Files) 
 }
 
 // Surroundings adds what stands outside the cluster: the rest of its mesh, and machines.
-func Surroundings(report *api.StatusReport, w World, facts Facts) {
+func Surroundings(report *api.StatusReport, w observe.World, facts observe.Facts) {
 	report.Mesh, report.Machines = w.Place.Membership(), clusters.Machines(w.Mesh, facts.Machines)
 	if r := w.Current(); r.Active() {
 		revision, version, left := r.ToRevision, r.To, r.FromRevision

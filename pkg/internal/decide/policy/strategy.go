@@ -1,9 +1,11 @@
-package plan
+package policy
 
 import (
 	"fmt"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
 // Strategy says whether namespaces or tags move first.
@@ -16,8 +18,8 @@ const (
 	StrategyTags    Strategy = "tags"
 )
 
-// ParseStrategy checks a strategy's name.
-func ParseStrategy(text string) (Strategy, error) {
+// parseStrategy checks a strategy's name.
+func parseStrategy(text string) (Strategy, error) {
 	switch strategy := Strategy(text); strategy {
 	case StrategyAuto, StrategyRelabel, StrategyTags:
 		return strategy, nil
@@ -25,10 +27,10 @@ func ParseStrategy(text string) (Strategy, error) {
 	return "", fmt.Errorf("%q is not a strategy; use auto, relabel or tags", text)
 }
 
-// chooseStrategy also says, in the plan, what the choice means and why it was made.
-func (p *planner) chooseStrategy(asked Strategy) Strategy {
+// Choose settles the strategy. The note, if any, says what the choice means and why it was made.
+func Choose(asked Strategy, m *mesh.Mesh, r *record.Record) (chosen Strategy, note string) {
 	chosen, why := asked, "as asked"
-	reader := p.Mesh.InjectionLabelReader()
+	reader := m.InjectionLabelReader()
 	switch {
 	case asked == StrategyRelabel && reader != "":
 		why = "as asked, although " + reader
@@ -38,15 +40,15 @@ func (p *planner) chooseStrategy(asked Strategy) Strategy {
 	default:
 		chosen, why = StrategyRelabel, "because nothing else depends on the injection labels"
 	}
-	if chosen == StrategyRelabel && reader == "" && p.Record.Phase == api.PhasePromoting && len(p.Record.Waves) > 0 {
-		return chosen // It was said before the first wave.
+	if chosen == StrategyRelabel && reader == "" && r.Phase == api.PhasePromoting && len(r.Waves) > 0 {
+		return chosen, "" // It was said before the first wave.
 	}
 	if chosen == StrategyRelabel {
-		p.note("Strategy relabel, %s: each wave is relabelled and the tags move last, "+
+		note = fmt.Sprintf("Strategy relabel, %s: each wave is relabelled and the tags move last, "+
 			"so a pod that restarts outside its wave keeps the old proxy.", why)
 	} else {
-		p.note("Strategy tags, %s: the tags move first, so any pod that restarts by itself gets the new proxy, "+
-			"also before its wave.", why)
+		note = fmt.Sprintf("Strategy tags, %s: the tags move first, "+
+			"so any pod that restarts by itself gets the new proxy, also before its wave.", why)
 	}
-	return chosen
+	return chosen, note
 }

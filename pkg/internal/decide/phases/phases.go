@@ -1,7 +1,7 @@
-package upgrade
+// Package phases is the table of what each command does in each phase of an upgrade.
+package phases
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -43,18 +43,22 @@ type Row struct {
 	Cells map[Verb]Cell
 }
 
+// The cells that a command can be given whatever its phase.
+var (
+	Promotes = Cell{During: api.PhasePromoting, After: api.PhasePromoted}
+	Same     = Cell{Same: true}
+)
+
 var (
 	installs  = Cell{During: api.PhaseCanary, After: api.PhaseCanary}
-	promotes  = Cell{During: api.PhasePromoting, After: api.PhasePromoted}
 	rollsBack = Cell{During: api.PhaseRollingBack, After: api.PhaseRolledBack}
 	finalizes = Cell{During: api.PhaseFinalizing, After: api.PhaseFinalized}
-	same      = Cell{Same: true}
 	tooEarly  = Cell{Blocked: true}
 )
 
 func inMotion(phase api.Phase, next Verb) Row {
 	stays := Cell{During: phase, After: phase}
-	return Row{phase, next, map[Verb]Cell{Canary: stays, Promote: promotes, Rollback: rollsBack, Finalize: finalizes}}
+	return Row{phase, next, map[Verb]Cell{Canary: stays, Promote: Promotes, Rollback: rollsBack, Finalize: finalizes}}
 }
 
 // Table is the state machine. Whatever it does not list is refused.
@@ -66,8 +70,8 @@ var Table = []Row{
 	inMotion(api.PhasePromoted, Finalize),
 	{api.PhaseRollingBack, Rollback, map[Verb]Cell{Rollback: rollsBack, Finalize: tooEarly}},
 	{api.PhaseFinalizing, Finalize, map[Verb]Cell{Finalize: finalizes}},
-	{api.PhaseRolledBack, "", map[Verb]Cell{Canary: installs, Rollback: same}},
-	{api.PhaseFinalized, "", map[Verb]Cell{Canary: installs, Promote: same, Finalize: same}},
+	{api.PhaseRolledBack, "", map[Verb]Cell{Canary: installs, Rollback: Same}},
+	{api.PhaseFinalized, "", map[Verb]Cell{Canary: installs, Promote: Same, Finalize: Same}},
 }
 
 // RowOf returns a phase's row, which is empty for an unknown one.
@@ -78,7 +82,8 @@ func RowOf(phase api.Phase) Row {
 	return Row{Phase: phase}
 }
 
-func phaseOf(r *record.Record) api.Phase {
+// Of returns the phase of a record, which may be nil.
+func Of(r *record.Record) api.Phase {
 	if r == nil {
 		return api.PhaseNone
 	}
@@ -90,7 +95,7 @@ const Plugin = "kubectl meshupgrade"
 
 // Next returns the command that takes an upgrade on.
 func Next(r *record.Record) string {
-	switch verb := RowOf(phaseOf(r)).Next; {
+	switch verb := RowOf(Of(r)).Next; {
 	case verb == "":
 		return Plugin + " precheck --to VERSION"
 	case verb == Canary:
@@ -101,28 +106,5 @@ func Next(r *record.Record) string {
 		return Plugin + " promote"
 	default:
 		return Plugin + " " + string(verb)
-	}
-}
-
-// refuse gives the verdict of a cell that does not run.
-func refuse(verb Verb, cell Cell, r *record.Record) *Verdict {
-	switch phase := phaseOf(r); {
-	case cell.Same && phase == api.PhaseFinalized:
-		return &Verdict{Outcome: api.OutcomeUnchanged, Summary: "The upgrade to " + r.To + " is finished."}
-	case cell.Same:
-		return &Verdict{Outcome: api.OutcomeUnchanged, Summary: "The upgrade to " + r.To + " is rolled back."}
-	case cell.Blocked:
-		summary := fmt.Sprintf("The upgrade is %s, so revision %s stays installed.", phase, r.FromRevision)
-		return &Verdict{Outcome: api.OutcomeBlocked, Summary: summary, Next: Next(r)}
-	case verb == Rollback && r == nil:
-		return failf("there is no upgrade to roll back: Istio's namespace holds no journal; check --context, or see: "+
-			"%s status", Plugin)
-	case verb == Rollback && (phase == api.PhaseFinalizing || phase == api.PhaseFinalized):
-		return failf("finalize has removed revision %s, or begun to, so there is no way back; see: %s status",
-			r.FromRevision, Plugin)
-	case !r.Active():
-		return failf("there is no upgrade to %s; begin one with: %s canary --to VERSION", verb, Plugin)
-	default:
-		return failf("the upgrade is %s; first finish that with: %s", phase, Next(r))
 	}
 }
