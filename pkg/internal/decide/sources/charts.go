@@ -38,9 +38,9 @@ func Removal(revision *mesh.Revision) source.Change {
 	return change
 }
 
-// InCharts says the changes to what Git installs from Istio's charts as changes to those charts' values.
+// inCharts says the changes to what Git installs from Istio's charts as changes to those charts' values.
 // It adds what Git has yet to follow the cluster in, and nothing waits for.
-func InCharts(m *mesh.Mesh, r *record.Record, changes []source.Change) (said []source.Change) {
+func inCharts(m *mesh.Mesh, r *record.Record, changes []source.Change) (said []source.Change) {
 	var tags tagMove
 	gateways := map[api.Object]bool{}
 	for _, change := range changes {

@@ -37,6 +37,6 @@ func FilesOf(w observe.World, r *record.Record, awaits []source.Change) (api.Sou
 	if r == nil {
 		return api.Sources{}, Files{}
 	}
-	changes := append(InCharts(w.Mesh, r, Unsynced(w.Mesh, r.Sources)), awaits...)
+	changes := append(inCharts(w.Mesh, r, Unsynced(w.Mesh, r.Sources)), awaits...)
 	return Report(w.Mesh, r, changes), Files{changes, w.Releases}
 }

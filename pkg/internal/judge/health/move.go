@@ -49,5 +49,5 @@ func Stalled(w *mesh.Workload, move step.Move, why string) step.Result {
 			max(pods.Stale, pods.Wanted-pods.Started), move.Revision)
 		return step.Ended(step.Left, move.Object, reason, "repair it; its rollout then finishes by itself")
 	}
-	return step.Ended(step.Unready, move.Object, why+", and "+Unreadiness(w, move.Revision), LookAtPods(move.Object))
+	return step.Ended(step.Unready, move.Object, why+", and "+unreadiness(w, move.Revision), lookAtPods(move.Object))
 }

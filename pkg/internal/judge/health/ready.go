@@ -33,11 +33,11 @@ func (w wave) ready() api.GateCheck {
 		case pods.Stale > 0:
 			reason = fmt.Sprintf("%d of its pods are not on %s", pods.Stale, w.Revision)
 		case pods.Ready < pods.Wanted:
-			reason = Unreadiness(workload, w.Revision)
+			reason = unreadiness(workload, w.Revision)
 		}
 		if reason != "" {
 			problems = append(problems, api.Problem{
-				Object: member.Object, Reason: reason, Fix: LookAtPods(member.Object),
+				Object: member.Object, Reason: reason, Fix: lookAtPods(member.Object),
 			})
 		}
 	}
@@ -47,8 +47,8 @@ func (w wave) ready() api.GateCheck {
 	return verdict(problems, "pods did not stay ready", "pods are ready and not restarting")
 }
 
-// LookAtPods is the fix for pods that are not ready.
-func LookAtPods(workload api.Object) string {
+// lookAtPods is the fix for pods that are not ready.
+func lookAtPods(workload api.Object) string {
 	return "look at its pods: kubectl describe pods -n " + workload.Namespace
 }
 
@@ -104,8 +104,8 @@ func restarts(pod *corev1.Pod) (total int32) {
 	return total
 }
 
-// Unreadiness says how far a workload is from being ready on a revision, and why if its pods tell.
-func Unreadiness(w *mesh.Workload, revision string) string {
+// unreadiness says how far a workload is from being ready on a revision, and why if its pods tell.
+func unreadiness(w *mesh.Workload, revision string) string {
 	pods := w.Progress(revision)
 	text := fmt.Sprintf("%d of %d pods are ready on %s", pods.Ready, pods.Wanted, cmp.Or(revision, "their nodes"))
 	for _, pod := range w.Pods {

@@ -75,7 +75,7 @@ func TestUnreadinessNamesTheWaitingContainer(t *testing.T) {
 	proxy := &w.Pods[0].Status.InitContainerStatuses[0]
 	proxy.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 	const want = "0 of 1 pods are ready on new; container istio-proxy of pod web is in CrashLoopBackOff"
-	if got := Unreadiness(w, "new"); got != want {
+	if got := unreadiness(w, "new"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -43,15 +43,15 @@ func newCheck(in Input, rule Rule, rules []Rule) *Check {
 		FromVersion: in.FromVersion, To: in.To, ToRevision: in.ToRevision, IstioNamespace: in.Mesh.IstioNamespace,
 		Catalog: in.Catalog, Support: in.Support, in: in, Rule: rule, rules: rules, gaps: map[gap]bool{},
 	}
-	if !c.JudgesInstalled() {
+	if !c.judgesInstalled() {
 		c.Overlay = in.Overlay
 	}
 	c.Snapshot = in.Mesh.Snapshot.Observed(func(r *snapshot.Resource) { c.reads(r) })
 	return c
 }
 
-// JudgesInstalled reports whether the install is over, so that only what the new revision runs counts.
-func (c *Check) JudgesInstalled() bool {
+// judgesInstalled reports whether the install is over, so that only what the new revision runs counts.
+func (c *Check) judgesInstalled() bool {
 	return c.in.Installed && c.in.Mesh.Revision(c.ToRevision) != nil
 }
 

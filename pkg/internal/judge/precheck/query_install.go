@@ -25,7 +25,7 @@ func HelmOwnerOf(object metav1.Object) HelmOwner {
 // It is the only place that shows the values of charts other than istiod's.
 func (c *Check) OverlayValues() Document {
 	switch {
-	case c.JudgesInstalled():
+	case c.judgesInstalled():
 		return ParseKey(c.Planned().Revision.ValuesConfigMap, "original-values")
 	case c.Overlay != nil:
 		return c.Planned().FromOverlay()

@@ -32,7 +32,7 @@ func (c *Check) StoredOperators() []Document {
 // incomplete, so a rule that uses them also looks at the live objects which the values shape.
 func (c *Check) KnownValues() []Document {
 	var all []Document
-	if c.Overlay != nil || c.JudgesInstalled() {
+	if c.Overlay != nil || c.judgesInstalled() {
 		all = append(all, c.Planned().InstallValues())
 	}
 	if from := c.From(); from != nil {

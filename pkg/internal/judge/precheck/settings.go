@@ -125,7 +125,7 @@ func (s Settings) Value(path string) (Setting, bool) {
 func (s Settings) lacksValues() {
 	what := "the install values of revision " + s.Revision.Name
 	switch {
-	case !s.check.JudgesInstalled() || s.Revision.Name != s.check.ToRevision:
+	case !s.check.judgesInstalled() || s.Revision.Name != s.check.ToRevision:
 		s.check.CannotSee(what, "Pass the install overlay with -f.")
 	// An older revision never has them. What they did shows in its mesh config, its istiod and its injector.
 	case s.check.To.Has(release.ValuesConfigMap):

@@ -158,7 +158,7 @@ func (m *Mesh) templateObstacle(w *Workload, revision string) *Obstacle {
 	}
 	chooses := w.Injection.Revision == revision && w.Injection.Tag == "" &&
 		m.Routing.NamespaceInjector(w.Ref.Namespace).Revision == ""
-	if chooses && w.Template.Labels[RevisionLabel] == revision && SelectsOnInjection(w.Selector()) {
+	if chooses && w.Template.Labels[RevisionLabel] == revision && selectsOnInjection(w.Selector()) {
 		return &Obstacle{
 			Reason: "its revision label is part of its selector, which cannot be changed",
 			Fix:    "recreate it with " + RevisionLabel + " naming the revision that stays",

@@ -37,8 +37,8 @@ func (l InjectionLabels) Equal(other InjectionLabels) bool {
 	return ptr.Equal(l.Rev, other.Rev) && ptr.Equal(l.Injection, other.Injection)
 }
 
-// ByKey returns both labels, nil where absent, as a merge patch wants them.
-func (l InjectionLabels) ByKey() map[string]*string {
+// byKey returns both labels, nil where absent, as a merge patch wants them.
+func (l InjectionLabels) byKey() map[string]*string {
 	return map[string]*string{RevisionLabel: l.Rev, InjectionLabel: l.Injection}
 }
 
@@ -46,7 +46,7 @@ func (l InjectionLabels) ByKey() map[string]*string {
 func (l InjectionLabels) Over(labels map[string]string) map[string]string {
 	merged := make(map[string]string, len(labels)+1)
 	maps.Copy(merged, labels)
-	for key, value := range l.ByKey() {
+	for key, value := range l.byKey() {
 		if value == nil {
 			delete(merged, key)
 		} else {

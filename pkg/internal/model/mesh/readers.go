@@ -9,8 +9,8 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
-// SelectsOnInjection reports whether a selector looks at either injection label.
-func SelectsOnInjection(selector *metav1.LabelSelector) bool {
+// selectsOnInjection reports whether a selector looks at either injection label.
+func selectsOnInjection(selector *metav1.LabelSelector) bool {
 	return selector != nil && (LabelsOf(selector.MatchLabels) != InjectionLabels{} ||
 		slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
 			return r.Key == RevisionLabel || r.Key == InjectionLabel
@@ -40,7 +40,7 @@ func (m *Mesh) InjectionLabelReader() string {
 	}
 	for _, revision := range m.Revisions {
 		config, err := revision.Config()
-		if err == nil && slices.ContainsFunc(config.DiscoverySelectors(), SelectsOnInjection) {
+		if err == nil && slices.ContainsFunc(config.DiscoverySelectors(), selectsOnInjection) {
 			return "the discoverySelectors of revision " + revision.Name + " select on the injection labels"
 		}
 	}
@@ -56,7 +56,7 @@ func (m *Mesh) InjectionLabelReader() string {
 				selectors = append(selectors, peer.NamespaceSelector)
 			}
 		}
-		if slices.ContainsFunc(selectors, SelectsOnInjection) {
+		if slices.ContainsFunc(selectors, selectsOnInjection) {
 			return snapshot.NetworkPolicies.Ref(policy).String() + " selects on the injection labels"
 		}
 	}

@@ -53,7 +53,7 @@ func (w *Workload) FrozenTemplate() string {
 	if _, cron := w.Object.(*batchv1.CronJob); selector == nil && !cron {
 		return "the plugin does not edit the template of a " + w.Ref.Kind
 	}
-	if SelectsOnInjection(selector) {
+	if selectsOnInjection(selector) {
 		return "that label is part of its selector, which cannot be changed"
 	}
 	return ""

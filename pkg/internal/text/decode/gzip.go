@@ -9,10 +9,10 @@ import (
 
 var gzipMagic = []byte{0x1f, 0x8b}
 
-// ErrTooLarge is wrapped by the error for data that passes its limit.
-var ErrTooLarge = errors.New("larger than the limit")
+// errTooLarge is wrapped by the error for data that passes its limit.
+var errTooLarge = errors.New("larger than the limit")
 
-func tooLarge(limit int) error { return fmt.Errorf("%w of %d MiB", ErrTooLarge, limit>>20) }
+func tooLarge(limit int) error { return fmt.Errorf("%w of %d MiB", errTooLarge, limit>>20) }
 
 // Gunzip reads to the end, where the checksum is. Data that unpacks to more than limit bytes is an error.
 func Gunzip(r io.Reader, limit int) ([]byte, error) {

@@ -12,7 +12,7 @@ func TestGunzipNeverCutsOffSilently(t *testing.T) {
 	if got, err := Gunzip(bytes.NewReader(packed), len(text)); err != nil || string(got) != text {
 		t.Errorf("at the limit: got %q, %v", got, err)
 	}
-	if got, err := Gunzip(bytes.NewReader(packed), len(text)-1); !errors.Is(err, ErrTooLarge) {
+	if got, err := Gunzip(bytes.NewReader(packed), len(text)-1); !errors.Is(err, errTooLarge) {
 		t.Errorf("past the limit: got %q, %v", got, err)
 	}
 	if got, err := Gunzip(bytes.NewReader(packed[:len(packed)-1]), len(text)); err == nil {

@@ -20,7 +20,7 @@ func Text(name string, data []byte, limit int) ([]byte, error) {
 	} else if bytes.HasPrefix(data, gzipMagic) {
 		data, err = Gunzip(bytes.NewReader(data), limit)
 	}
-	if errors.Is(err, ErrTooLarge) {
+	if errors.Is(err, errTooLarge) {
 		return nil, fmt.Errorf("%s: %w; check that it is the right file", name, err)
 	}
 	if err != nil {
