@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -169,7 +168,7 @@ func (s *stageRun) afterMoves(batch []step.Step, results []step.Result) {
 	case len(unready) > 0 && s.Wave == nil:
 		s.stop(needsPerson("A gateway did not become ready again on its own revision.", unready...), nil)
 	case len(unready) > 0:
-		s.judge(s.Wave.Members, nil, []api.GateCheck{{
+		s.judge(s.Wave.Members, nil, nil, []api.GateCheck{{
 			Gate: step.GateReady, Result: api.GateFailed, Summary: "pods did not become ready", Problems: unready,
 		}})
 	default:
@@ -193,7 +192,8 @@ func (s *stageRun) gate(action step.Gate) {
 	watch := func() {
 		s.current = nil
 		s.check(action, func(result step.Result) {
-			s.judge(action.Members, result.Evidence.Traffic, health.Judge(action, result.Evidence))
+			seen := result.Evidence
+			s.judge(action.Members, seen.Traffic, health.Faults(action, seen), health.Judge(action, seen))
 		})
 	}
 	if s.policy.Gates.Soak == 0 {
@@ -205,7 +205,9 @@ func (s *stageRun) gate(action step.Gate) {
 }
 
 // judge closes the wave, or leaves it open and does what --on-failure asks.
-func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api.GateCheck) {
+func (s *stageRun) judge(
+	judged []step.Member, traffic step.Counts, faults map[api.Object]health.Fault, checks []api.GateCheck,
+) {
 	members := step.Objects(judged)
 	worst, outcome := health.Stops(checks, s.policy.Gates.RequireTraffic)
 	word := api.GatePassed
@@ -255,17 +257,17 @@ func (s *stageRun) judge(judged []step.Member, traffic step.Counts, checks []api
 	inspect := step.Inspect{Workloads: record.With(blamed, members...), Revision: s.Revision}
 	s.ask(Ready{Steps: []step.Step{{Do: inspect}}}, func(a Answer) {
 		s.report.FailingPod = a.Results[0].Pod
-		s.answerFailure(stop)
+		s.answerFailure(stop, worst.Gate, faults)
 	})
 }
 
 // answerFailure does what --on-failure asks.
-func (s *stageRun) answerFailure(stop *Verdict) {
+func (s *stageRun) answerFailure(stop *Verdict, gate string, faults map[api.Object]health.Fault) {
 	r := s.Record
 	if s.policy.OnFailure != policy.Halt {
 		stop.Problems = slices.Clone(stop.Problems)
 		for i, problem := range stop.Problems {
-			if strings.Contains(problem.Fix, "look at its") {
+			if health.ShowsInPods(gate, faults[problem.Object]) {
 				stop.Problems[i].Fix += "; with --on-failure halt, the failing pods stay for that"
 			}
 		}

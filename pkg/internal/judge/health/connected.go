@@ -11,6 +11,31 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
+// Fault is what the gate connected holds against a proxy.
+type Fault int
+
+// The faults. Waiting can mend all but Rejected.
+const (
+	noFault Fault = iota
+	Disconnected
+	Behind
+	Rejected
+)
+
+// Faults gives each member the fault that the gate connected reports for it: that of its first troubled pod.
+func Faults(gate step.Gate, evidence step.Evidence) map[api.Object]Fault {
+	w, faults := newWave(gate, evidence), map[api.Object]Fault{}
+	for _, member := range w.present {
+		for _, pod := range w.Workloads[member.Object].Serving(w.Revision) {
+			if fault, _, _ := w.trouble(member, pod); fault != noFault {
+				faults[member.Object] = fault
+				break
+			}
+		}
+	}
+	return faults
+}
+
 // connected wants every proxy connected to the new istiod, with no config rejected.
 func (w wave) connected() api.GateCheck {
 	if w.Connections == nil {
@@ -23,7 +48,7 @@ func (w wave) connected() api.GateCheck {
 			if proxies++; w.Connections[pod.Name+"."+pod.Namespace].Uncounted {
 				uncounted++
 			}
-			if trouble, fix := w.trouble(member, pod); trouble != "" {
+			if fault, trouble, fix := w.trouble(member, pod); fault != noFault {
 				problems = append(problems, api.Problem{
 					Object: member.Object, Reason: "the proxy of pod " + pod.Name + " " + trouble, Fix: fix,
 				})
@@ -43,7 +68,7 @@ func (w wave) connected() api.GateCheck {
 	return verdict(problems, "proxies rejected their config, or are not connected", passed)
 }
 
-func (w wave) trouble(member step.Member, pod *corev1.Pod) (trouble, fix string) {
+func (w wave) trouble(member step.Member, pod *corev1.Pod) (fault Fault, trouble, fix string) {
 	fix = fmt.Sprintf("see what changes for it: kubectl meshupgrade proxy-diff %s/%s -n %s -o wide",
 		member.Kind, member.Name, member.Namespace)
 	switch connection, found := w.Connections[pod.Name+"."+pod.Namespace]; {
@@ -52,14 +77,18 @@ func (w wave) trouble(member step.Member, pod *corev1.Pod) (trouble, fix string)
 		if address, set := mesh.DiscoveryAddress(pod); set {
 			trouble += "; its " + address.String()
 		}
-		return trouble, "if it calls another istiod, take discoveryAddress out of its proxy.istio.io/config " +
-			"annotation or the mesh config; otherwise look at its proxy's log"
+		return Disconnected, trouble, "if it calls another istiod, take discoveryAddress out of its " +
+			"proxy.istio.io/config annotation or the mesh config; otherwise look at its proxy's log"
 	case member.Rejecting:
-		return "", ""
+		return noFault, "", ""
 	case connection.Trouble == "" && connection.RejectedClusters && !member.RejectedClusters:
-		return "rejected its Cluster config, as Envoy's cluster_manager.cds.update_rejected shows",
+		return Rejected, "rejected its Cluster config, as Envoy's cluster_manager.cds.update_rejected shows",
 			"its log says why; only a restart clears the counter. To " + fix
+	case connection.Trouble == "":
+		return noFault, "", ""
+	case connection.Rejected:
+		return Rejected, connection.Trouble, fix
 	default:
-		return connection.Trouble, fix
+		return Behind, connection.Trouble, fix
 	}
 }

@@ -14,6 +14,16 @@ type wave struct {
 	present []step.Member
 }
 
+func newWave(gate step.Gate, evidence step.Evidence) wave {
+	w := wave{Gate: gate, Evidence: evidence}
+	for _, member := range gate.Members {
+		if workload := evidence.Workloads[member.Object]; workload != nil && workload.Replicas > 0 {
+			w.present = append(w.present, member)
+		}
+	}
+	return w
+}
+
 // gates run in this order. A new one needs a line here, and its evidence from live/gate.
 var gates = []struct {
 	name  string
@@ -29,12 +39,7 @@ var gates = []struct {
 
 // Judge gives each gate's verdict, up to the first that fails.
 func Judge(gate step.Gate, evidence step.Evidence) (checks []api.GateCheck) {
-	w := wave{Gate: gate, Evidence: evidence}
-	for _, member := range gate.Members {
-		if workload := evidence.Workloads[member.Object]; workload != nil && workload.Replicas > 0 {
-			w.present = append(w.present, member)
-		}
-	}
+	w := newWave(gate, evidence)
 	for _, each := range gates {
 		if !gate.Runs(each.name) {
 			continue
@@ -65,6 +70,11 @@ func Stops(checks []api.GateCheck, requireTraffic bool) (worst api.GateCheck, ou
 		}
 	}
 	return worst, outcome
+}
+
+// ShowsInPods reports whether the fix for a member that failed a gate is to look at its pods or their logs.
+func ShowsInPods(gate string, fault Fault) bool {
+	return gate == step.GateReady || gate == step.GateTraffic || gate == step.GateConnected && fault == Disconnected
 }
 
 func verdict(problems []api.Problem, failed, passed string) api.GateCheck {

@@ -21,7 +21,6 @@ import (
 const (
 	monitoringPort = 15014
 	maxDebugPage   = 256 << 20
-	rejected       = "rejected its "
 	// answerTime is ample for a proxy to answer a push.
 	answerTime   = time.Second
 	maxRejection = 300
@@ -64,7 +63,8 @@ func (c connection) state() step.Connection {
 		if text := []rune(c.Resources[typeURL].LastError); len(text) > 0 {
 			kind := strings.TrimPrefix(path.Ext(typeURL), ".")
 			return step.Connection{
-				Rejected: true, Trouble: rejected + kind + " config: " + string(text[:min(len(text), maxRejection)]),
+				Rejected: true,
+				Trouble:  "rejected its " + kind + " config: " + string(text[:min(len(text), maxRejection)]),
 			}
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -194,9 +194,8 @@ func (s *soak) patience(evidence step.Evidence) time.Duration {
 	case outcome == "":
 		return -1
 	case len(s.incidents) > 0, worst.Gate == step.GateTraffic && worst.Result == api.GateFailed,
-		worst.Gate == step.GateConnected && slices.ContainsFunc(worst.Problems, func(p api.Problem) bool {
-			return strings.Contains(p.Reason, rejected)
-		}):
+		worst.Gate == step.GateConnected && worst.Result == api.GateFailed &&
+			slices.Contains(slices.Collect(maps.Values(health.Faults(s.gate, evidence))), health.Rejected):
 		return 0
 	case worst.Gate == step.GateReady:
 		// A pod that has just been added or evicted needs time to start.
