@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/app"
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -67,7 +67,7 @@ The others complete the program under its own name, kubectl-meshupgrade.`
 		"color":      fixed("auto", "always", "never"),
 		"strategy":   fixed("auto", "relabel", "tags"),
 		"on-failure": fixed("rollback-wave", "rollback-all", "halt"),
-		"skip-gates": fixed(policy.Skippable...),
+		"skip-gates": fixed(health.Skippable()...),
 	}
 	for _, cmd := range append(root.Commands(), root) {
 		register := func(flag *pflag.Flag) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 )
 
@@ -30,7 +30,7 @@ func (f *moveFlags) bindGates(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.write.Queries, "prometheus-query", nil,
 		"PromQL that fails a wave if it returns a series; may use $namespaces, $workloads and $window; repeatable")
 	flags.StringVar(&f.write.Script, "gate-command", "", "Command line that must succeed after each wave")
-	flags.StringSliceVar(o.Skip, "skip-gates", []string{}, "Gates not to run: "+strings.Join(policy.Skippable, ", "))
+	flags.StringSliceVar(o.Skip, "skip-gates", []string{}, "Gates not to run: "+strings.Join(health.Skippable(), ", "))
 }
 
 // checkGates leaves to the state machine what depends on the options that an unfinished run has kept.

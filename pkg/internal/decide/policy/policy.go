@@ -12,6 +12,7 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/waves"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/health"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
@@ -65,9 +66,10 @@ func parse(o record.Options) (p Policy, err error) {
 	if p.Strategy, err = parseStrategy(*o.Strategy); err != nil {
 		return p, fmt.Errorf("--strategy: %w", err)
 	}
+	skippable := health.Skippable()
 	for _, name := range p.Gates.Skip {
-		if !slices.Contains(Skippable, name) {
-			return p, fmt.Errorf("--skip-gates: %q cannot be skipped; only %s can", name, strings.Join(Skippable, ", "))
+		if !slices.Contains(skippable, name) {
+			return p, fmt.Errorf("--skip-gates: %q cannot be skipped; only %s can", name, strings.Join(skippable, ", "))
 		}
 	}
 	switch {
@@ -79,6 +81,3 @@ func parse(o record.Options) (p Policy, err error) {
 	}
 	return p, err
 }
-
-// Skippable lists the gates that can be dropped by name.
-var Skippable = []string{step.GateConnected, step.GateTraffic, step.GatePeers, step.GateQuery, step.GateCommand}

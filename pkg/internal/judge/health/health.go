@@ -37,6 +37,16 @@ var gates = []struct {
 	{step.GateCommand, alarm(step.GateCommand, "the gate command failed", "the gate command succeeded")},
 }
 
+// Skippable lists the gates that can be dropped by name: all but ready.
+func Skippable() (names []string) {
+	for _, each := range gates {
+		if each.name != step.GateReady {
+			names = append(names, each.name)
+		}
+	}
+	return names
+}
+
 // Judge gives each gate's verdict, up to the first that fails.
 func Judge(gate step.Gate, evidence step.Evidence) (checks []api.GateCheck) {
 	w := newWave(gate, evidence)
