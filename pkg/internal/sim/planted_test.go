@@ -22,7 +22,7 @@ var planted = []struct{ property, bug, ending, says, file, right, wrong string }
 	{"I3", "only 5xx counts as a failure", "back", "worse than before",
 		"judge/health/traffic.go", "range failures {", "range failures[:1] {"},
 	{"I4", "a halted wave is forgotten", "on", "owe a verdict",
-		"decide/upgrade/wave.go", `stop.Summary += " It was left as it is."`, "r.Close(members)"},
+		"decide/upgrade/wave.go", `stop.Summary += " It was left as it is."`, "r.Close(step.Objects(s.Wave.Members))"},
 	{"I5", "a rollback ends at its first refusal", "back", "was never tried",
 		"decide/upgrade/stage.go", "s.faulty, s.failed = true, append(s.failed, object)",
 		"s.todo, s.index = nil, len(s.plan.Stages)-1"},
