@@ -11,7 +11,7 @@ import (
 )
 
 // fluxVariable is ${name}, or ${name:=default}. A second $ escapes it.
-var fluxVariable = regexp.MustCompile(`\$?\$\{(\w+)(?::?[=-]([^}\n]*))?\}`)
+var fluxVariable = regexp.MustCompile(`\$\$?\{(\w+)(?::?[=-]([^}\n]*))?\}`)
 
 // fluxObject is a Flux Kustomization, a ConfigMap that one may take variables from, or an Argo CD Application.
 type fluxObject struct {
@@ -32,9 +32,15 @@ type fluxObject struct {
 // substitute fills in each variable that has one value in the whole folder, or none but its default.
 // Any other depends on the cluster.
 func (f *folder) substitute(text []byte) []byte {
+	// Replacing copies the text, which can be a whole cluster's pods.
+	if !bytes.Contains(text, []byte("${")) {
+		return text
+	}
 	return fluxVariable.ReplaceAllFunc(text, func(variable []byte) []byte {
 		if f.variables == nil {
-			f.variables = variablesOf(f.objectsWith("postBuild", "ConfigMap"))
+			if f.variables = map[string]string{}; len(f.objectsWith("postBuild")) > 0 {
+				f.variables = variablesOf(f.objectsWith("postBuild", "ConfigMap"))
+			}
 		}
 		parts := fluxVariable.FindSubmatch(variable)
 		switch value, set := f.variables[string(parts[1])]; {

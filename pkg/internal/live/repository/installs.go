@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/checkout"
@@ -15,7 +15,13 @@ import (
 // maxSmall is far above a file that declares an install, or a part of a Kustomize build.
 const maxSmall = 32 << 20
 
-var declaring = regexp.MustCompile(`IstioOperator|HelmRelease|argoproj\.io/v|(?m)^(releases|helmCharts):`)
+// declares goes by plain words, as a pattern of alternatives reads only a few megabytes a second.
+func declares(text []byte) bool {
+	return slices.ContainsFunc([]string{"IstioOperator", "HelmRelease", "argoproj.io/v", "\nreleases:", "\nhelmCharts:"},
+		func(word string) bool {
+			return bytes.Contains(text, []byte(word)) || bytes.HasPrefix(text, []byte(strings.TrimPrefix(word, "\n")))
+		})
+}
 
 func readSmall(name string) ([]byte, error) {
 	if info, err := os.Stat(name); err != nil {
@@ -30,7 +36,7 @@ func readSmall(name string) ([]byte, error) {
 // which is nil for a file that was named by itself.
 func installsIn(name string, text []byte, f *folder) []checkout.Install {
 	has := func(word string) bool { return bytes.Contains(text, []byte(word)) }
-	if len(text) > maxSmall || !has("istiod") && !has("IstioOperator") || !declaring.Match(text) {
+	if len(text) > maxSmall || !has("istiod") && !has("IstioOperator") || !declares(text) {
 		return nil
 	}
 	// The editor keeps off a chart's output, and off a name that it does not know. Reading need not.

@@ -91,6 +91,9 @@ func takeShadowed(content *files.Content) (shadowed []files.Object) {
 
 // overridden names the manifests for which a later argument has another object of that name.
 func overridden(units []*unit) (skipped []api.SkippedFile) {
+	if !slices.ContainsFunc(units, func(u *unit) bool { return u.places != nil }) {
+		return nil
+	}
 	type copyOf struct {
 		argument int
 		object   files.Object
