@@ -69,11 +69,7 @@ func Load(path string, stdin io.Reader) ([]byte, error) {
 				path, maxSize>>20)
 		}
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(source, maxSize+1)); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", Name(path), err)
-	}
-	text, err := decode.Text(Name(path), buffer.Bytes(), maxSize)
+	text, err := decode.ReadText(Name(path), source, int(expected), maxSize)
 	// Files that were joined bring their byte order marks along.
 	if mark := []byte("\n\uFEFF"); bytes.Contains(text, mark) {
 		text = bytes.ReplaceAll(text, mark, []byte("\n"))

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -53,14 +54,21 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 	if r == snapshot.CRDs.Resource || r == snapshot.RemoteSecrets.Resource {
 		accept = metadataOnly
 	}
+	// Every decoder copies what it keeps, so one buffer serves all pages.
+	var page bytes.Buffer
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		request := c.raw.Get().AbsPath(location).SetHeader("Accept", accept).
 			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-		page, err := bodyOf(request.Do(ctx))
+		body, err := request.Stream(ctx)
 		if err != nil {
 			return nil, err
 		}
-		list, err := decode(page)
+		defer body.Close()
+		page.Reset()
+		if _, err := page.ReadFrom(body); err != nil {
+			return nil, err
+		}
+		list, err := decode(page.Bytes())
 		if err != nil {
 			return nil, fmt.Errorf("%w of %s: %w", errUndecodable, r, err)
 		}
