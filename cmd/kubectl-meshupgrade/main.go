@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -14,10 +15,14 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/cmd"
 )
 
-func main() {
+func main() { os.Exit(run()) }
+
+func run() int {
 	if os.Getenv("GOGC") == "" {
 		// Most of each page that is read is garbage at once, so collecting sooner lowers the peak for little work.
 		debug.SetGCPercent(30)
+		// This is never touched, and so takes no memory. It spares a small heap a collection every few megabytes.
+		defer runtime.KeepAlive(make([]byte, 32<<20))
 	}
 	stops := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // It is under nohup.
@@ -28,5 +33,5 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stops...)
 	// The first signal stops at a safe point; a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(cmd.Run(ctx, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
+	return cmd.Run(ctx, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr})
 }

@@ -12,7 +12,7 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	json "github.com/go-json-experiment/json/v1"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,7 +26,7 @@ type stream struct {
 	*Parser
 	Content
 	text    []byte
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	// lines is how many end before the offset counted.
 	lines, counted int
 	specs          snapshot.Specs
@@ -46,6 +46,8 @@ var resourcesByKind = sync.OnceValue(func() map[schema.GroupKind][]*snapshot.Res
 type parent struct {
 	depth int
 	saved bool
+	// ofPods is set for the API server's own list of them, whose items need not be searched for a kind.
+	ofPods bool
 	// itemType is for the API server's own lists, whose items do not repeat their kind.
 	itemType func() api.TypeMeta
 }
@@ -57,8 +59,23 @@ func (e placedError) Unwrap() error { return e.error }
 
 func atLine(line int, err error) error { return placedError{fmt.Errorf("line %d: %w", line, err)} }
 
+// newDecoder reads a text in place and in one pass, and takes all that encoding/json does.
+func newDecoder(text []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(text), lenient)
+}
+
+var lenient = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+func (s *stream) decode(into any) error {
+	value, err := s.decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	return jsonv1.Unmarshal(value, into)
+}
+
 func (p *Parser) parseJSON(text []byte) (*Content, error) {
-	s := &stream{Parser: p, text: text, decoder: json.NewDecoder(bytes.NewReader(text))}
+	s := &stream{Parser: p, text: text, decoder: newDecoder(text)}
 	for len(bytes.TrimLeft(text[s.decoder.InputOffset():], " \t\n")) > 0 {
 		if err := s.value(parent{}); err != nil {
 			return nil, err
@@ -80,8 +97,8 @@ func (s *stream) value(in parent) error {
 	case bytes.HasPrefix(rest, []byte("{")):
 		err = s.document(start, in)
 	default:
-		var token json.Token
-		if token, err = s.decoder.Token(); err == nil && token != nil {
+		var token jsontext.Token
+		if token, err = s.decoder.ReadToken(); err == nil && token.Kind() != 'n' {
 			err = errors.New("this is not a Kubernetes object; " +
 				"give manifests, or the output of kubectl get with -o json or -o yaml")
 		}
@@ -92,7 +109,7 @@ func (s *stream) value(in parent) error {
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels; check that it is the right file", maxDepth)
 
 func (s *stream) place(start int, err error) error {
-	var syntax *json.SyntaxError
+	var syntax *jsontext.SyntacticError
 	switch {
 	case err == nil || errors.As(err, &placedError{}):
 		return err
@@ -100,34 +117,30 @@ func (s *stream) place(start int, err error) error {
 		start = len(bytes.TrimRight(s.text, "\n"))
 		err = errors.New("the file ends inside an object, so it is cut off; save or copy it again")
 	case errors.As(err, &syntax):
-		// The offset of a decoder that has also given tokens does not count from the start.
-		if errors.As(json.NewDecoder(bytes.NewReader(s.text[start:])).Decode(&struct{}{}), &syntax) {
-			start += max(int(syntax.Offset)-1, 0)
-		}
-		err = fmt.Errorf("not valid JSON (%w); correct it, or save the file again", err)
+		start = min(int(syntax.ByteOffset), len(s.text))
+		err = fmt.Errorf("not valid JSON (%w); correct it, or save the file again", syntax.Err)
 	}
 	return atLine(1+bytes.Count(s.text[:start], []byte("\n")), err)
 }
 
 func (s *stream) array(in parent) (count int, err error) {
-	if token, err := s.decoder.Token(); err != nil || token == nil {
+	if token, err := s.decoder.ReadToken(); err != nil || token.Kind() == 'n' {
 		return 0, err
-	} else if token != json.Delim('[') {
+	} else if token.Kind() != '[' {
 		return 0, errors.New("items is not a list; correct it")
 	}
-	for in.depth++; s.decoder.More(); count++ {
+	for in.depth++; s.decoder.PeekKind() != ']'; count++ {
 		if err := s.value(in); err != nil {
 			return 0, err
 		}
 	}
-	_, err = s.decoder.Token()
+	_, err = s.decoder.ReadToken()
 	return count, err
 }
 
 // peek reads no further than it must. It leaves errors to the decoding that follows.
 func peek(text []byte, pastItems bool) (found api.TypeMeta, isList, empty bool) {
-	// It reads a buffer in place.
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), json.DefaultOptionsV1())
+	decoder := newDecoder(text)
 	_, err := decoder.ReadToken()
 	for empty = true; err == nil && (found.APIVersion == "" || found.Kind == "") && decoder.PeekKind() != '}'; empty = false {
 		var name jsontext.Token
@@ -155,7 +168,10 @@ func groupOf(t api.TypeMeta) string {
 }
 
 func (s *stream) document(start int, in parent) error {
-	found, isList, empty := peek(s.text[start:], false)
+	found, isList, empty := api.TypeMeta{APIVersion: "v1", Kind: snapshot.Pods.Kind}, false, false
+	if !in.ofPods {
+		found, isList, empty = peek(s.text[start:], false)
+	}
 	if isList {
 		return s.list(start, in)
 	}
@@ -164,7 +180,7 @@ func (s *stream) document(start int, in parent) error {
 	}
 	kinds := resourcesByKind()[schema.GroupKind{Group: groupOf(found), Kind: found.Kind}]
 	if len(kinds) == 0 || found.APIVersion == "" {
-		if err := s.decoder.Decode(&struct{}{}); err != nil || empty {
+		if err := s.decoder.SkipValue(); err != nil || empty {
 			return err
 		}
 		if found.APIVersion == "" || found.Kind == "" {
@@ -185,9 +201,9 @@ func (s *stream) document(start int, in parent) error {
 		if pod, is := object.(*corev1.Pod); is && in.depth > 0 {
 			err = s.decodePod(pod)
 		} else if i == 0 {
-			err = s.decoder.Decode(object)
+			err = s.decode(object)
 		} else {
-			err = json.Unmarshal(s.text[start:s.decoder.InputOffset()], object)
+			err = jsonv1.Unmarshal(s.text[start:s.decoder.InputOffset()], object)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w; correct it", strings.TrimSpace(r.Kind+" "+object.GetName()), err)
@@ -260,27 +276,29 @@ func (s *stream) list(start int, in parent) error {
 	var head header
 	var metadata metav1.ListMeta
 	hasItems := false
-	parts := map[json.Token]any{
+	parts := map[string]any{
 		"apiVersion": &head.APIVersion, "kind": &head.Kind, "metadata": &metadata, "formatVersion": &head.FormatVersion,
 		"cluster": &head.Cluster, "kubernetes": &head.Kubernetes, "seen": &head.Seen, "unseen": &head.Unseen,
 		"objects": &head.Objects,
 	}
 	count := 0
-	_, err := s.decoder.Token()
-	for err == nil && s.decoder.More() {
-		var name json.Token
-		switch name, err = s.decoder.Token(); {
+	_, err := s.decoder.ReadToken()
+	for err == nil && s.decoder.PeekKind() != '}' {
+		var token jsontext.Token
+		token, err = s.decoder.ReadToken()
+		switch name := token.String(); {
 		case err != nil:
 		case name == "items":
 			in.saved, hasItems = head.FormatVersion != 0, true
+			in.ofPods = head.TypeMeta == api.TypeMeta{APIVersion: "v1", Kind: "PodList"}
 			count, err = s.array(in)
 		case parts[name] != nil:
-			err = s.decoder.Decode(parts[name])
-			if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			err = s.decode(parts[name])
+			if wrong, ok := errors.AsType[*jsonv1.UnmarshalTypeError](err); ok {
 				return fmt.Errorf("the list's field %s holds an unexpected %s; correct it", name, wrong.Value)
 			}
 		default:
-			err = s.decoder.Decode(new(json.RawMessage))
+			err = s.decoder.SkipValue()
 		}
 		if head.FormatVersion > formatVersion {
 			return fmt.Errorf("this snapshot has format %d, and this build reads up to format %d; "+
@@ -289,7 +307,7 @@ func (s *stream) list(start int, in parent) error {
 		}
 	}
 	if err == nil {
-		_, err = s.decoder.Token()
+		_, err = s.decoder.ReadToken()
 	}
 	s.Documents++
 	switch {

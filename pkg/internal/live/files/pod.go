@@ -1,10 +1,15 @@
 package files
 
 import (
+	"cmp"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	json "github.com/go-json-experiment/json/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // listedPod is a pod as a cluster lists it, without the bulk of its status. Such pods are most of a large file.
@@ -44,7 +49,7 @@ func (p *placedSpec) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		}
 		p.rest = append(append(p.rest, name...), ':')
 		if value, err = decoder.ReadValue(); err == nil && isNode {
-			p.rest, err = p.rest[:start], json.Unmarshal(value, &p.node)
+			p.rest, err = p.rest[:start], json.Unmarshal(value, &p.node, lenient)
 		} else {
 			p.rest = append(p.rest, value...)
 		}
@@ -57,8 +62,11 @@ func (p *placedSpec) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 
 func (s *stream) decodePod(pod *corev1.Pod) (err error) {
 	listed := listedPod{TypeMeta: &pod.TypeMeta, Metadata: &pod.ObjectMeta, Spec: placedSpec{rest: s.scratch[:0]}}
-	if err := s.decoder.Decode(&listed); err != nil {
+	if err := json.UnmarshalDecode(s.decoder, &listed); err != nil {
 		return err
+	}
+	if kind := cmp.Or(pod.Kind, snapshot.Pods.Kind); kind != snapshot.Pods.Kind {
+		return fmt.Errorf("it is a %q in a PodList", kind)
 	}
 	status := listed.Status
 	pod.Status = corev1.PodStatus{
@@ -66,7 +74,7 @@ func (s *stream) decodePod(pod *corev1.Pod) (err error) {
 	}
 	if s.scratch = listed.Spec.rest; len(s.scratch) > 0 {
 		pod.Spec, err = s.specs.Decode(s.scratch, func(text []byte, spec *corev1.PodSpec) error {
-			return json.Unmarshal(text, spec)
+			return json.Unmarshal(text, spec, lenient)
 		})
 	}
 	pod.Spec.NodeName = listed.Spec.node

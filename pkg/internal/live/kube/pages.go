@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,9 @@ var errUndecodable = errors.New("cannot decode the list")
 
 func (c *Client) listPages(ctx context.Context, r *snapshot.Resource, version string) (listing, error) {
 	options := metav1.ListOptions{Limit: pageSize, LabelSelector: r.Selector}
+	if r == snapshot.Pods.Resource {
+		options.Limit = podPageSize
+	}
 	if r.Name != "" {
 		options.FieldSelector = "metadata.name=" + r.Name
 	}
@@ -42,11 +46,11 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 	if r.Group == "" {
 		location = path.Join("/api", version, r.Plural)
 	}
-	accept, decode := runtime.ContentTypeJSON, rawItems
+	accept, decode := runtime.ContentTypeJSON, whole(rawItems)
 	// A kind with a type of our own, such as a Secret without its values, must be decoded into that type.
-	_, whole := r.New().(runtime.Object)
-	if whole && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
-		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, builtInItems
+	_, builtIn := r.New().(runtime.Object)
+	if builtIn && scheme.Scheme.Recognizes(schema.GroupVersionKind{Group: r.Group, Version: version, Kind: r.Kind}) {
+		accept, decode = runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON, whole(builtInItems)
 	}
 	if r == snapshot.Pods.Resource {
 		decode = new(podPages).decode
@@ -54,8 +58,6 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 	if r == snapshot.CRDs.Resource || r == snapshot.RemoteSecrets.Resource {
 		accept = metadataOnly
 	}
-	// Every decoder copies what it keeps, so one buffer serves all pages.
-	var page bytes.Buffer
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		request := c.raw.Get().AbsPath(location).SetHeader("Accept", accept).
 			SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
@@ -64,15 +66,40 @@ func (c *Client) pageReader(r *snapshot.Resource, version string) pager.ListPage
 			return nil, err
 		}
 		defer body.Close()
+		page := &watchedReader{Reader: body}
+		list, err := decode(page)
+		if page.failure != nil {
+			return nil, page.failure
+		} else if err != nil {
+			return nil, fmt.Errorf("%w of %s: %w", errUndecodable, r, err)
+		}
+		return list, nil
+	}
+}
+
+// watchedReader tells a connection that broke, which is worth another try, from a page that makes no sense.
+type watchedReader struct {
+	io.Reader
+	failure error
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.failure = err
+	}
+	return n, err
+}
+
+// whole reads every page into one buffer, as each decoder copies what it keeps.
+func whole(decode func([]byte) (runtime.Object, error)) func(io.Reader) (runtime.Object, error) {
+	var page bytes.Buffer
+	return func(body io.Reader) (runtime.Object, error) {
 		page.Reset()
 		if _, err := page.ReadFrom(body); err != nil {
 			return nil, err
 		}
-		list, err := decode(page.Bytes())
-		if err != nil {
-			return nil, fmt.Errorf("%w of %s: %w", errUndecodable, r, err)
-		}
-		return list, nil
+		return decode(page.Bytes())
 	}
 }
 

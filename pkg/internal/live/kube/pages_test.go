@@ -17,7 +17,7 @@ import (
 func TestBuiltInKindsArePagedAsProtobuf(t *testing.T) {
 	c, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
-		if !strings.HasPrefix(r.Header.Get("Accept"), runtime.ContentTypeProtobuf) || query.Get("limit") != "250" {
+		if !strings.HasPrefix(r.Header.Get("Accept"), runtime.ContentTypeProtobuf) || query.Get("limit") != "1000" {
 			t.Errorf("asked for %s as %s", r.URL, r.Header.Get("Accept"))
 		}
 		position := query.Get("continue")

@@ -1,8 +1,13 @@
 package kube
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/binary"
 	"errors"
+	"io"
+	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -24,33 +29,68 @@ const (
 
 var protobufMagic = []byte("k8s\x00")
 
+// podPageSize is larger than that of other kinds, as a page of pods is decoded while it arrives, and never held whole.
+const podPageSize = 1000
+
 // podPages decodes only what a snapshot keeps of pods, which are nearly all the bytes of a large cluster.
 type podPages struct {
 	specs   snapshot.Specs
+	field   bytes.Buffer
 	scratch []byte
 }
 
-func (p *podPages) decode(page []byte) (runtime.Object, error) {
-	envelope, isProtobuf := bytes.CutPrefix(page, protobufMagic)
-	if !isProtobuf {
-		return builtInItems(page)
+func (p *podPages) decode(body io.Reader) (runtime.Object, error) {
+	page := bufio.NewReaderSize(body, 64<<10)
+	// An error shows again in the read that follows.
+	if magic, _ := page.Peek(len(protobufMagic)); !bytes.Equal(magic, protobufMagic) {
+		return whole(builtInItems)(page)
 	}
-	list := &metav1.List{}
-	return list, eachField(envelope, func(number protowire.Number, _, content []byte) error {
+	_, err := page.Discard(len(protobufMagic))
+	var list *metav1.List
+	err = cmp.Or(err, eachStreamed(page, func(number protowire.Number, raw io.Reader) error {
 		if number != unknownRaw {
 			return nil
 		}
-		return eachField(content, func(number protowire.Number, _, content []byte) error {
-			if number == listMetadata {
-				return list.ListMeta.Unmarshal(content)
-			} else if number != listItem {
-				return nil
+		list = &metav1.List{}
+		return eachStreamed(bufio.NewReader(raw), func(number protowire.Number, content io.Reader) error {
+			p.field.Reset()
+			if _, err := p.field.ReadFrom(content); err != nil || number != listMetadata && number != listItem {
+				return err
+			} else if number == listMetadata {
+				return list.ListMeta.Unmarshal(p.field.Bytes())
 			}
 			pod := &corev1.Pod{}
 			list.Items = append(list.Items, runtime.RawExtension{Object: pod})
-			return p.decodePod(content, pod)
+			defer snapshot.Trim(pod)
+			return p.decodePod(p.field.Bytes(), pod)
 		})
-	})
+	}))
+	if list == nil {
+		return nil, errMalformed
+	}
+	return list, err
+}
+
+// eachStreamed reads a message whose fields all have a length, as those of a list and its envelope do.
+func eachStreamed(message *bufio.Reader, visit func(protowire.Number, io.Reader) error) error {
+	for {
+		tag, err := binary.ReadUvarint(message)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		length, lengthErr := binary.ReadUvarint(message)
+		number, kind := protowire.DecodeTag(tag)
+		if err != nil || lengthErr != nil || kind != protowire.BytesType || length > math.MaxInt32 {
+			return errMalformed
+		}
+		content := &io.LimitedReader{R: message, N: int64(length)}
+		if err := visit(number, content); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, content); err != nil || content.N > 0 {
+			return errMalformed
+		}
+	}
 }
 
 func (p *podPages) decodePod(encoded []byte, pod *corev1.Pod) error {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -21,7 +22,7 @@ func TestPodPagesGiveWhatKubernetesOwnDecoderDoes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoded, err := new(podPages).decode(page)
+	decoded, err := new(podPages).decode(bytes.NewReader(page))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +40,10 @@ func TestPodPagesGiveWhatKubernetesOwnDecoderDoes(t *testing.T) {
 			t.Errorf("pod %d (-want +got):\n%s", i, diff)
 		}
 	}
-	if _, err := new(podPages).decode(page[:len(page)/2]); err == nil {
-		t.Error("half a page was taken for a whole one")
+	for length := len(protobufMagic); length < len(page); length++ {
+		if cut, err := new(podPages).decode(bytes.NewReader(page[:length])); err == nil &&
+			len(cut.(*metav1.List).Items) < len(sent.Items) {
+			t.Errorf("the first %d of %d bytes were taken for a whole page", length, len(page))
+		}
 	}
 }

@@ -3,7 +3,7 @@ package snapshot
 import (
 	"bytes"
 	"crypto/sha256"
-	"reflect"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -50,38 +50,58 @@ func (s *Specs) Decode(encoded []byte, decode func([]byte, *corev1.PodSpec) erro
 
 // shareInjected lets two workloads hold one copy of what the injector and admission gave both, which is most of a spec.
 func shareInjected(spec, earlier *corev1.PodSpec) {
-	share(&spec.Volumes, earlier.Volumes)
-	share(&spec.Tolerations, earlier.Tolerations)
-	before := slices.Concat(earlier.InitContainers, earlier.Containers)
-	for _, containers := range []*[]corev1.Container{&spec.InitContainers, &spec.Containers} {
+	if slices.EqualFunc(spec.Volumes, earlier.Volumes, func(a, b corev1.Volume) bool { return alike(&a, &b) }) {
+		spec.Volumes = earlier.Volumes
+	}
+	for _, lists := range [][2]*[]corev1.Container{
+		{&spec.InitContainers, &earlier.InitContainers}, {&spec.Containers, &earlier.Containers},
+	} {
 		// A decoder leaves room for as many again.
-		*containers = slices.Clone(*containers)
-		for i := range *containers {
-			c := &(*containers)[i]
-			if j := slices.IndexFunc(before, func(other corev1.Container) bool { return other.Name == c.Name }); j >= 0 {
-				shareContainer(c, &before[j])
-			}
+		own, before := slices.Clone(*lists[0]), *lists[1]
+		for i := range min(len(own), len(before)) {
+			shareContainer(&own[i], &before[i])
 		}
+		*lists[0] = own
 	}
 }
 
 func shareContainer(c, earlier *corev1.Container) {
-	share(&c.Args, earlier.Args)
-	share(&c.Ports, earlier.Ports)
-	share(&c.Resources, earlier.Resources)
-	share(&c.VolumeMounts, earlier.VolumeMounts)
-	share(&c.SecurityContext, earlier.SecurityContext)
-	share(&c.ReadinessProbe, earlier.ReadinessProbe)
-	share(&c.StartupProbe, earlier.StartupProbe)
-	share(&c.Lifecycle, earlier.Lifecycle)
+	if slices.Equal(c.Args, earlier.Args) {
+		c.Args = earlier.Args
+	}
+	if slices.EqualFunc(c.VolumeMounts, earlier.VolumeMounts, func(a, b corev1.VolumeMount) bool { return alike(&a, &b) }) {
+		c.VolumeMounts = earlier.VolumeMounts
+	}
+	if maps.Equal(c.Resources.Limits, earlier.Resources.Limits) && maps.Equal(c.Resources.Requests, earlier.Resources.Requests) {
+		c.Resources.Limits, c.Resources.Requests = earlier.Resources.Limits, earlier.Resources.Requests
+	}
+	sharePointer(&c.SecurityContext, earlier.SecurityContext)
+	sharePointer(&c.ReadinessProbe, earlier.ReadinessProbe)
+	sharePointer(&c.StartupProbe, earlier.StartupProbe)
+	sharePointer(&c.Lifecycle, earlier.Lifecycle)
 	c.Env = slices.Clone(c.Env)
 	for i := range min(len(c.Env), len(earlier.Env)) {
-		share(&c.Env[i], earlier.Env[i])
+		if c.Env[i] == earlier.Env[i] || c.Env[i].ValueFrom != nil && alike(&c.Env[i], &earlier.Env[i]) {
+			c.Env[i] = earlier.Env[i]
+		}
 	}
 }
 
-func share[T any](own *T, earlier T) {
-	if reflect.DeepEqual(*own, earlier) {
+type encodable interface{ Marshal() ([]byte, error) }
+
+func sharePointer[P interface {
+	comparable
+	encodable
+}](own *P, earlier P) {
+	var none P
+	if *own != none && earlier != none && alike(*own, earlier) {
 		*own = earlier
 	}
+}
+
+// alike compares encodings, which is many times faster than reflection.
+func alike(a, b encodable) bool {
+	one, err := a.Marshal()
+	other, otherErr := b.Marshal()
+	return err == nil && otherErr == nil && bytes.Equal(one, other)
 }
