@@ -74,6 +74,10 @@ func (a *cli) fleet() (fleet app.Fleet, err error) {
 		session, err := a.session()
 		return app.Fleet{session}, err
 	}
+	source := "--contexts"
+	if a.config.took.Has("contexts") {
+		source = "contexts in " + a.config.path
+	}
 	for _, name := range a.contexts {
 		flags := genericclioptions.NewConfigFlags(true)
 		k := a.kube
@@ -86,7 +90,7 @@ func (a *cli) fleet() (fleet app.Fleet, err error) {
 		flags.Timeout, flags.DisableCompression = k.Timeout, k.DisableCompression
 		client, err := kube.Connect(flags, buildVersion())
 		if err != nil {
-			return nil, fmt.Errorf("--contexts: %w", err)
+			return nil, fmt.Errorf("%s: %w", source, err)
 		}
 		fleet = append(fleet, a.sessionOn(client))
 	}

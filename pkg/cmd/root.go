@@ -144,7 +144,9 @@ func (a *cli) setUpPrinter(cmd *cobra.Command) error {
 
 func (a *cli) session() (*app.Session, error) {
 	client, err := kube.Connect(a.kube, buildVersion())
-	if err != nil {
+	if err != nil && strings.Contains(*a.kube.Context, ",") {
+		return nil, fmt.Errorf("%w; several clusters go in --contexts", err)
+	} else if err != nil {
 		return nil, err
 	}
 	return a.sessionOn(client), nil

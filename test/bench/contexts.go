@@ -3,13 +3,19 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -29,10 +35,14 @@ func (b *bench) contexts(ctx context.Context) error {
 	if err := m.grow(ctx, smallMesh, replicas); err != nil {
 		return err
 	}
+	home, err := m.Client.CoreV1().Namespaces().Get(ctx, "istio-system", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
 	config := clientcmdapi.NewConfig()
 	var names []string
 	for i := range manyContexts {
-		proxy, err := m.proxy(func() { time.Sleep(distance) })
+		proxy, err := m.proxy(delay, withNewUID(home.UID))
 		if err != nil {
 			return err
 		}
@@ -62,4 +72,27 @@ func (b *bench) contexts(ctx context.Context) error {
 		b.add(row{"precheck" + what, "s", one, costs[4].seconds, costs[3].seconds, 4})
 	}
 	return err
+}
+
+const namespacesPath = "/api/v1/namespaces"
+
+func delay(r *http.Request) {
+	if r.URL.Path == namespacesPath {
+		r.Header.Del("Accept-Encoding")
+	}
+	time.Sleep(distance)
+}
+
+// withNewUID keeps the plugin from seeing that two contexts name one cluster.
+func withNewUID(old types.UID) func(*http.Response) error {
+	own := uuid.NewUUID()
+	return func(r *http.Response) error {
+		if r.Request.URL.Path != namespacesPath {
+			return nil
+		}
+		defer r.Body.Close()
+		body, err := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(old), []byte(own))))
+		return err
+	}
 }

@@ -98,12 +98,13 @@ func (m *largeMesh) timed(ctx context.Context, program string, args ...string) f
 }
 
 // proxy serves the API on loopback, as the administrator, and calls before for each request.
-func (m *largeMesh) proxy(before func()) (*httptest.Server, error) {
+func (m *largeMesh) proxy(before func(*http.Request), after func(*http.Response) error) (*httptest.Server, error) {
 	server, err := url.Parse(m.Config.Host)
 	if err != nil {
 		return nil, err
 	}
 	forward := httputil.NewSingleHostReverseProxy(server)
+	forward.ModifyResponse = after
 	// A port-forward upgrades its connection, which HTTP/2 cannot.
 	config := rest.CopyConfig(m.Config)
 	config.NextProtos = []string{"http/1.1"}
@@ -111,14 +112,14 @@ func (m *largeMesh) proxy(before func()) (*httptest.Server, error) {
 		return nil, err
 	}
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		before()
+		before(r)
 		forward.ServeHTTP(w, r)
 	})), nil
 }
 
 func (m *largeMesh) countRequests(ctx context.Context, args []string) (float64, error) {
 	var requests atomic.Int64
-	proxy, err := m.proxy(func() { requests.Add(1) })
+	proxy, err := m.proxy(func(*http.Request) { requests.Add(1) }, nil)
 	if err != nil {
 		return 0, err
 	}

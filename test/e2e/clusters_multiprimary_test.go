@@ -25,11 +25,16 @@ const withUnreachable = "--contexts=east,gone,west"
 func TestMultiPrimary(t *testing.T) {
 	m := newPairMesh(t, lab.MultiPrimary)
 	m.west.awaitValidators(t)
-	m.addUnreachableContext(t)
+	m.addContexts(t)
 	before := m.setups(t)
 
 	t.Run("status recognises the mesh", func(t *testing.T) { m.wantRecognised(t, lab.MultiPrimary) })
 	t.Run("an unreachable cluster is unknown, and stops writes", m.unreachableCluster)
+	t.Run("two contexts of one cluster are refused", func(t *testing.T) {
+		m.writesNothing(t, func() {
+			m.run(t, m.args("canary", "--contexts=east,west,alias")...).exits(api.ExitError).says("same cluster as east")
+		})
+	})
 	t.Run("east's overlay is blocked in west, so neither is written", func(t *testing.T) {
 		m.writesNothing(t, func() {
 			r := m.write(t, "canary", "-f", m.Overlay(m.East), "-o", "json").exits(api.ExitBlocked)
@@ -55,9 +60,9 @@ func TestMultiPrimary(t *testing.T) {
 	step(t, "finalize", func(t *testing.T) { m.wantFinalized(t, "east", "west") })
 }
 
-// addUnreachableContext adds gone, whose server has a certificate that nobody trusts. Unlike a gateway error,
-// that is not tried again for 20 s.
-func (m *pairMesh) addUnreachableContext(t *testing.T) {
+// addContexts adds an alias of east, and gone, whose server has a certificate that nobody trusts. Unlike a gateway
+// error, that is not tried again for 20 s.
+func (m *pairMesh) addContexts(t *testing.T) {
 	t.Helper()
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -65,6 +70,7 @@ func (m *pairMesh) addUnreachableContext(t *testing.T) {
 	t.Cleanup(server.Close)
 	kubeconfig, err := clientcmd.LoadFromFile(m.Kubeconfig)
 	check(t, err)
+	kubeconfig.Contexts["alias"] = kubeconfig.Contexts["east"]
 	kubeconfig.Clusters["gone"] = &clientcmdapi.Cluster{Server: server.URL}
 	kubeconfig.Contexts["gone"] = &clientcmdapi.Context{Cluster: "gone", AuthInfo: "gone"}
 	kubeconfig.AuthInfos["gone"] = &clientcmdapi.AuthInfo{Token: "unused"}

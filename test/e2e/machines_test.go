@@ -19,7 +19,13 @@ var machineObjects = []string{
 	"WorkloadEntry shop/legacy-192.0.2.1-net-east", "WorkloadGroup shop/legacy", "Proxy shop/unlisted",
 }
 
-// pairMachines are two VMs that reach east's istiod through its gateway. One registers itself, and one has no entry.
+// westEntry stands for a machine of the remote.
+const westEntry = `
+{apiVersion: networking.istio.io/v1, kind: WorkloadEntry, metadata: {name: western, namespace: shop},
+  spec: {address: 192.0.2.3, serviceAccount: default}}`
+
+// pairMachines are VMs that reach east's istiod through its gateway. Of east's, one registers itself and one has no
+// entry. West has one.
 type pairMachines struct {
 	*pairMesh
 	stops []func()
@@ -28,6 +34,7 @@ type pairMachines struct {
 func startMachines(t *testing.T, m *pairMesh) *pairMachines {
 	t.Helper()
 	m.east.applyAll(t, legacyGroup)
+	m.west.applyAll(t, westEntry)
 	machines := &pairMachines{pairMesh: m}
 	machines.start(t, oldRevision, m.east.Programs.VersionOld)
 	return machines
@@ -35,12 +42,14 @@ func startMachines(t *testing.T, m *pairMesh) *pairMachines {
 
 func (m *pairMachines) start(t *testing.T, revision, version string) {
 	t.Helper()
-	for _, machine := range []lab.Machine{
-		{Name: "registered", Address: "192.0.2.1", Group: "legacy"}, {Name: "unlisted", Address: "192.0.2.2"},
+	for machine, c := range map[lab.Machine]*cluster{
+		{Name: "registered", Address: "192.0.2.1", Group: "legacy"}: m.east,
+		{Name: "unlisted", Address: "192.0.2.2"}:                    m.east,
+		{Name: "western", Address: "192.0.2.3"}:                     m.west,
 	} {
 		machine.Namespace, machine.Gateway = "shop", m.addresses["east"]
 		machine.Revision, machine.Version = revision, version
-		m.stops = append(m.stops, m.east.StartMachine(t, machine))
+		m.stops = append(m.stops, c.StartMachine(t, machine))
 	}
 	m.awaitConnected(t, revision)
 }
@@ -59,8 +68,10 @@ func (m *pairMachines) awaitConnected(t *testing.T, revision string) {
 	t.Helper()
 	lab.Eventually(t, func() error {
 		proxies := m.east.Debug(t, revision, "syncz")
-		if !strings.Contains(proxies, "registered.shop") || !strings.Contains(proxies, "unlisted.shop") {
-			return fmt.Errorf("%s serves %s", revision, proxies)
+		for _, name := range []string{"registered", "unlisted", "western"} {
+			if !strings.Contains(proxies, name+".shop") {
+				return fmt.Errorf("%s serves %s", revision, proxies)
+			}
 		}
 		entries := m.east.Kubectl(t, "get", "workloadentries", "-n", "shop", "-o", "jsonpath={..annotations}")
 		if !strings.Contains(entries, "istiod-"+revision) || strings.Contains(entries, "disconnectedAt") {
@@ -78,7 +89,10 @@ func (m *pairMachines) areListed(t *testing.T) {
 		equal(t, "revisions of "+machine.String(), machine.Revisions, []string{oldRevision})
 	}
 	equal(t, "east's machines", listed, machineObjects)
-	equal(t, "west's machines", status.Clusters[1].Status.Machines, nil)
+	equal(t, "west's machines", status.Clusters[1].Status.Machines, []api.MachineStatus{{
+		Object:  api.Object{Kind: "WorkloadEntry", Namespace: "shop", Name: "western"},
+		Address: "192.0.2.3", Revisions: []string{oldRevision}, Connected: true,
+	}})
 	m.run(t, "status", bothContexts).succeeds().says("unlisted")
 
 	r := m.run(t, "precheck", bothContexts, "--to", m.east.Programs.VersionNew, "--skip-istioctl", "-o", "json")
@@ -106,5 +120,6 @@ func (m *pairMachines) holdUpFinalize(t *testing.T) {
 			}
 		}
 		equal(t, "what holds up finalize", named, machineObjects)
+		r.says("western")
 	})
 }

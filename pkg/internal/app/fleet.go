@@ -9,11 +9,14 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/fleet"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/live"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/run"
 )
 
@@ -62,10 +65,20 @@ func (f Fleet) survey(ctx context.Context, needs observe.Needs, command Command)
 	}
 	readers.Wait()
 	var all []live.Peer
+	contextOf := map[types.UID]string{}
 	for i, seen := range looks {
-		if seen.world.Mesh != nil {
-			all = append(all, live.Peer{Cluster: f[i].Cluster, World: seen.world})
+		if seen.world.Mesh == nil {
+			continue
 		}
+		m := seen.world.Mesh
+		if home := snapshot.Namespaces.Get(m.Snapshot, "", m.IstioNamespace); home != nil {
+			if first, twice := contextOf[home.UID]; twice {
+				looks[i] = look{err: fmt.Errorf("it is the same cluster as %s; %w", first, fleet.ErrNamedTwice)}
+				continue
+			}
+			contextOf[home.UID] = f[i].Cluster.Name
+		}
+		all = append(all, live.Peer{Cluster: f[i].Cluster, World: seen.world})
 	}
 	given := make([]fleet.Cluster, len(f))
 	for i, s := range f {

@@ -71,7 +71,7 @@ func (d *Driver) Fetch(ctx context.Context, q observe.Questions) (facts observe.
 
 // Machines asks istiod for the proxies without a pod. Who may not ask is told so only where there is a sign of some.
 func (d *Driver) Machines(ctx context.Context) (facts observe.Facts) {
-	facts.Machines, facts.MachinesUnread = gate.Machines(ctx, d.Cluster, d.mesh)
+	facts.Machines, facts.MachinesUnread = gate.Machines(ctx, d.Cluster, d.Host(), d.mesh)
 	if errors.Is(facts.MachinesUnread, kube.ErrNoForward) && len(clusters.Machines(d.mesh, nil)) == 0 {
 		facts.MachinesUnread = nil
 	}

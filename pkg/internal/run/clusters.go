@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -26,6 +27,8 @@ type Clusters struct {
 	began  time.Time
 }
 
+const stoppedBefore = "the run stopped before its turn"
+
 // Run checks every cluster, and then gives each its turn. A rollback waits for no check, and goes on past a failure.
 func (c *Clusters) Run(ctx context.Context) (_ *api.ClustersReport, err error) {
 	c.began, c.intent = time.Now(), c.Given[0].Intent
@@ -46,19 +49,34 @@ func (c *Clusters) Run(ctx context.Context) (_ *api.ClustersReport, err error) {
 	next, err := c.takeTurns(ctx, digests)
 	for i, result := range c.report.Clusters {
 		if result.State == api.ClusterNotBegun {
-			c.report.Clusters[i].Reason = "the run stopped before its turn"
+			c.report.Clusters[i].Reason = stoppedBefore
 		}
 	}
-	fleet.Conclude(c.report, next)
-	return c.report, cmp.Or(err, c.cutShort(ctx))
+	if fleet.Conclude(c.report, next); back && c.report.ExitCode != api.ExitOK {
+		var behind []string
+		for _, result := range c.report.Clusters {
+			if result.ExitCode != api.ExitOK || result.State == api.ClusterNotBegun {
+				behind = append(behind, result.Context)
+			}
+		}
+		c.report.Summary = "The rollback has not ended on " + strings.Join(behind, ", ") + "."
+	}
+	if ctx.Err() != nil && c.report.ExitCode != api.ExitInterrupted {
+		c.interrupted()
+	}
+	return c.report, err
 }
 
-// cutShort is the error of a Ctrl-C that no turn has reported.
-func (c *Clusters) cutShort(ctx context.Context) error {
-	if c.report.ExitCode == api.ExitInterrupted {
-		return nil
+// interrupted is for a Ctrl-C that no turn has reported.
+func (c *Clusters) interrupted() {
+	c.report.ExitCode, c.report.Next = api.ExitInterrupted, "run the same command again"
+}
+
+// notBegun takes back the result of a cluster's check.
+func (c *Clusters) notBegun(check fleet.Turn, reason string) {
+	c.report.Clusters[check.Cluster] = api.ClusterResult{
+		Context: c.Given[check.Cluster].Context, State: api.ClusterNotBegun, Reason: reason,
 	}
-	return ctx.Err()
 }
 
 // run notes a turn's result, and shows it unless it is a rehearsal that has passed.
@@ -79,8 +97,15 @@ func (c *Clusters) run(ctx context.Context, turn fleet.Turn) (*api.ClusterResult
 // check makes the dry runs, and says whether the turns may begin.
 func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err error) {
 	for _, check := range c.plan.Checks {
-		if _, err := c.run(ctx, check); err != nil || ctx.Err() != nil {
-			return false, cmp.Or(err, ctx.Err())
+		if _, err := c.run(ctx, check); err != nil {
+			return false, err
+		} else if ctx.Err() != nil {
+			for _, each := range c.plan.Checks {
+				c.notBegun(each, stoppedBefore)
+			}
+			c.interrupted()
+			c.report.Summary = "Interrupted during the checks. Nothing was changed."
+			return false, nil
 		}
 	}
 	next := "run the same command without --dry-run"
@@ -94,7 +119,7 @@ func (c *Clusters) check(ctx context.Context, digests []string) (goOn bool, err 
 			continue
 		}
 		if digests[check.Cluster] = result.Run.PlanDigest; !c.intent.DryRun {
-			result.State, result.Run, result.Reason = api.ClusterNotBegun, nil, "it passed its check"
+			c.notBegun(check, "it passed its check")
 		} else if result.Run.Phase != api.PhaseFinalized && c.intent.Verb == phases.Promote &&
 			!c.Given[check.Cluster].World.Current().Active() {
 			next = "begin with canary --to " + result.Run.To + "; then give this promote --expect-plan " +
@@ -132,7 +157,8 @@ func (c *Clusters) rescue(ctx context.Context) error {
 		if _, err := c.run(ctx, turn); err != nil {
 			return err
 		}
-		c.report.Summary = "A new istiod is down, so nothing was moved on."
+		c.report.Summary = "The new istiod of " + c.Given[turn.Cluster].Context +
+			" is down, so no workload was moved. The other clusters were left as they are."
 	}
 	fleet.Conclude(c.report, "")
 	return nil
@@ -165,7 +191,7 @@ func (c *Clusters) takeTurns(ctx context.Context, digests []string) (next string
 		} else if result.ExitCode != api.ExitOK {
 			continue
 		}
-		next = result.Run.Next
+		next = cmp.Or(result.Run.Next, next)
 		finished[turn.Cluster] = turn.Intent.KeepEastWest && result.Run.Phase != api.PhasePromoting &&
 			result.Run.Phase != api.PhaseCanary
 		more := slices.ContainsFunc(c.plan.Turns[n+1:], func(later fleet.Turn) bool { return !finished[later.Cluster] })

@@ -2,6 +2,7 @@ package run_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,15 +27,20 @@ type pair struct {
 	all []*sim.Cluster
 	// moved lists what the last command moved, in order.
 	moved []string
+	// before, unless nil, is called ahead of each turn, and may fail it or press Ctrl-C.
+	before func(turn fleet.Turn, interrupt func()) error
 }
 
-func newPair(t *testing.T) *pair {
+func newPair(t *testing.T, inRemote ...string) *pair {
 	p := &pair{t: t}
 	for _, site := range []meshtest.Site{
 		{Name: "east", ServesRemotes: true}, {Name: "west", PrimaryAddress: meshtest.AddressOf("east")},
 	} {
-		c := sim.New(t, meshtest.Member(t, site).Namespace("stock", "istio-injection=enabled").Deployment("stock",
-			"db"))
+		objects := meshtest.Member(t, site).Namespace("stock", "istio-injection=enabled").Deployment("stock", "db")
+		if !site.ServesRemotes {
+			objects.YAML(strings.Join(inRemote, "\n---\n"))
+		}
+		c := sim.New(t, objects)
 		c.OnPod = func(workload api.Object, revision string) {
 			if revision == meshtest.New {
 				p.moved = append(p.moved, site.Name+"/"+strings.TrimPrefix(workload.Name, "istio-"))
@@ -51,13 +57,20 @@ func (p *pair) run(intent upgrade.Intent, code int, moved string) *api.ClustersR
 	p.t.Helper()
 	p.moved = nil
 	turns := run.Clusters{Given: sim.Survey(intent, p.all...), Ended: func(*api.RunReport) error { return nil }}
+	ctx, interrupt := context.WithCancel(p.t.Context())
+	defer interrupt()
 	turns.Command = func(ctx context.Context, turn fleet.Turn) (*api.RunReport, error) {
+		if p.before != nil {
+			if err := p.before(turn, interrupt); err != nil {
+				return nil, err
+			}
+		}
 		return run.Command(ctx, p.all[turn.Cluster], run.Operator{
 			Report: func(progress.Event) {}, ShowPlan: func(*api.RunReport) error { return nil },
 			Confirm: func(context.Context, string) (bool, error) { return true, nil },
 		}, turn.Intent)
 	}
-	report, err := turns.Run(p.t.Context())
+	report, err := turns.Run(ctx)
 	if err != nil {
 		p.t.Fatal(err)
 	}
@@ -145,5 +158,74 @@ func TestAPlanReviewedBeforeTheInstallHoldsWithTheRemoteFirst(t *testing.T) {
 		promote.ExpectPlan = p.run(review, api.ExitOK, "").PlanDigest
 		p.run(canary, api.ExitOK, "")
 		p.run(promote, api.ExitOK, "west/web west/db east/web east/eastwestgateway west/eastwestgateway")
+	})
+}
+
+func TestCtrlCDuringTheChecksStillGivesAReport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, _ := intents()
+		p.before = func(turn fleet.Turn, interrupt func()) error {
+			if turn.Cluster == 0 {
+				return nil
+			}
+			interrupt()
+			return context.Canceled
+		}
+		report := p.run(canary, api.ExitInterrupted, "")
+		if !strings.Contains(report.Summary, "Nothing was changed") {
+			t.Errorf("the summary is %q", report.Summary)
+		}
+		for _, c := range report.Clusters {
+			if c.State != api.ClusterNotBegun || c.Run != nil {
+				t.Errorf("%s is %+v", c.Context, c)
+			}
+		}
+	})
+}
+
+func TestARollbackNamesTheClustersThatDidNotGoBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		canary, _ := intents()
+		p.run(canary, api.ExitOK, "")
+		p.before = func(turn fleet.Turn, _ func()) error {
+			return map[int]error{0: errors.New("another run holds the lock")}[turn.Cluster]
+		}
+		report := p.run(upgrade.Intent{Verb: phases.Rollback}, api.ExitError, "")
+		if !strings.Contains(report.Summary, "east") || strings.Contains(report.Summary, "west") ||
+			!strings.HasSuffix(report.Next, phases.Plugin+" status") {
+			t.Errorf("the summary is %q, and next is %q", report.Summary, report.Next)
+		}
+	})
+}
+
+func TestAMachineOfTheRemoteHoldsUpFinalize(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "{apiVersion: networking.istio.io/v1, kind: WorkloadEntry, "+
+			"metadata: {namespace: shop, name: vm}, spec: {address: 192.0.2.1, serviceAccount: legacy}}")
+		canary, promote := intents()
+		p.run(canary, api.ExitOK, "")
+		p.run(promote, api.ExitOK, everything)
+		problems := p.run(upgrade.Intent{Verb: phases.Finalize}, api.ExitBlocked, "").Clusters[1].Run.Problems
+		if len(problems) != 1 || problems[0].Object.Name != "vm" {
+			t.Errorf("got %+v", problems)
+		}
+	})
+}
+
+// The restart of an east-west gateway, which is promote's last act, cuts the machines that come in by it.
+func TestPromoteNamesAMachineThatHasJustLostItsConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, "{apiVersion: networking.istio.io/v1, kind: WorkloadEntry, spec: {address: 192.0.2.1}, "+
+			"metadata: {namespace: shop, name: vm, annotations: {istio.io/disconnectedAt: now, "+
+			"istio.io/workloadController: istiod-"+meshtest.Old+"-5d9c7b8f6d-x2x7k}}}")
+		canary, promote := intents()
+		p.run(canary, api.ExitOK, "")
+		moved := strings.TrimSuffix(everything, " east/eastwestgateway")
+		problems := p.run(promote, api.ExitNeedsPerson, moved).Clusters[1].Run.Problems
+		if len(problems) != 1 || !strings.Contains(problems[0].Fix, "configure --revision "+meshtest.New) {
+			t.Errorf("got %+v", problems)
+		}
 	})
 }

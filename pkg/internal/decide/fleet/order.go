@@ -192,7 +192,7 @@ func (c Cluster) standsAside(given []Cluster) (unconcerned string, err error) {
 		return other.Unread == nil && !arrived(other.World.Mesh, to)
 	}):
 		return "it runs Istio " + to + " already", nil
-	case installs(c.Intent), record != nil && record.To == to:
+	case installs(c.Intent), c.Intent.Verb == phases.Rollback && record != nil && record.To == to:
 		return "", nil
 	case c.Intent.Verb == phases.Rollback:
 		return "the upgrade to " + to + " has not begun there", nil

@@ -16,13 +16,16 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
 
+// ErrNamedTwice is that of a second context for one cluster, which would be its own peer.
+var ErrNamedTwice = errors.New("name each cluster once")
+
 // NewReport has an entry for each cluster, in which nothing has happened yet.
 func NewReport(command string, given []Cluster) *api.ClustersReport {
 	report := &api.ClustersReport{TypeMeta: api.Type("ClustersReport"), Command: command, Meshes: meshes(given)}
 	for _, c := range given {
 		result := api.ClusterResult{Context: c.Context, State: api.ClusterNotBegun}
 		// One that answers without an Istio was most likely named by mistake.
-		if errors.Is(c.Unread, mesh.ErrNoIstio) {
+		if errors.Is(c.Unread, mesh.ErrNoIstio) || errors.Is(c.Unread, ErrNamedTwice) {
 			Fail(&result, c.Unread)
 		} else if c.Unread != nil {
 			result.State, result.ExitCode, result.Reason = api.ClusterUnknown, api.ExitNeedsPerson, c.Unread.Error()
@@ -77,12 +80,16 @@ func Worst(results []api.ClusterResult) api.ClusterResult {
 	})
 }
 
+var writers = []phases.Verb{phases.Canary, phases.Promote, phases.Rollback, phases.Finalize}
+
 // Conclude sets the exit code, and the next command: the worst cluster's, or else the one given.
 func Conclude(report *api.ClustersReport, next string) {
 	worst := Worst(report.Clusters)
 	switch report.ExitCode = worst.ExitCode; {
 	case worst.ExitCode == api.ExitOK:
 		report.Next = next
+	case worst.State == api.ClusterFailed && slices.Contains(writers, phases.Verb(report.Command)):
+		report.Next = "see to cluster " + worst.Context + "; where each stands now: " + phases.Plugin + " status"
 	case worst.State != api.ClusterReported:
 		report.Next = "see to cluster " + worst.Context + ", then run the same command again"
 	default:

@@ -97,12 +97,16 @@ func (p *pass) checkPeers(action step.CheckPeers, then func()) {
 	})
 }
 
-// howToMoveMachines gives the entries among the problems the fix that finalize would.
-func howToMoveMachines(problems []api.Problem, to api.Upgrade) []api.Problem {
-	problems = slices.Clone(problems)
-	for i, problem := range problems {
-		if problem.Object.Kind == snapshot.WorkloadEntries.Kind {
-			problems[i].Fix = clusters.HowToMove(to.ToRevision, to.To)
+// machinesLeft lists the entries that were last on the old revision, connected or not: a gateway's restart has just
+// cut those that come in by it.
+func (g *Goal) machinesLeft(m *mesh.Mesh, u api.Upgrade) (problems []api.Problem) {
+	for _, machine := range clusters.Machines(m, nil) {
+		if machine.Kind == snapshot.WorkloadEntries.Kind && slices.Contains(machine.Revisions, u.FromRevision) &&
+			(machine.Connected || !g.waives(precheck.MachineNotMoved, machine.Object)) {
+			problems = append(problems, api.Problem{
+				Object: machine.Object, Reason: clusters.Behind(machine, u.FromRevision),
+				Fix: clusters.HowToMove(u.ToRevision, u.To),
+			})
 		}
 	}
 	return problems

@@ -266,7 +266,7 @@ func (p *pass) concludeMove(left []api.Problem) *Verdict {
 			r.FromRevision), phases.Plugin+" finalize")
 		stuck = "The rest of the mesh runs Istio " + r.To + ", but finalize will refuse while these stay behind."
 		if len(left) == 0 {
-			left = distinct(howToMoveMachines(dependents, r.Upgrade), p.unfinishedMove(m))
+			left = distinct(p.machinesLeft(m, r.Upgrade), dependents, p.unfinishedMove(m))
 		}
 	}
 	if len(left) > 0 {

@@ -16,14 +16,16 @@ func (g *Goal) inUse(w observe.World, name string, facts observe.Facts) *Verdict
 	}
 	revision, dependents := m.Revision(name), m.Dependents(name, phases.Plugin+" "+string(mover), g.Record.Held...)
 	var outside, unseen []api.Problem
-	// Removing a remote's own part of a revision cuts nobody else off.
+	if revision != nil {
+		machines := removal.Machines(m, name, facts.Machines, g.Record.Upgrade, g.Verb == phases.Rollback, g.waives)
+		dependents = distinct(machines, dependents)
+	}
+	// Removing a remote's own part of a revision cuts no other cluster off.
 	if revision != nil && !revision.Elsewhere() {
 		var leaving []string
 		if g.DryRun {
 			leaving = g.After
 		}
-		machines := removal.Machines(m, name, facts.Machines, g.Record.Upgrade, g.Verb == phases.Rollback, g.waives)
-		dependents = distinct(machines, dependents)
 		outside, unseen = removal.Outside(w.Place, revision, facts.Users, leaving, g.waives)
 	}
 	switch unseen = append(m.Unseen(mesh.CallerResources()...), unseen...); {

@@ -15,14 +15,16 @@ type spareAddresses struct{ v4, v6 string }
 
 func findSpareAddresses(m *mesh.Mesh) spareAddresses {
 	taken := map[string]bool{}
-	for _, pod := range snapshot.Pods.In(m.Snapshot) {
-		taken[pod.Status.PodIP] = true
-		for _, ip := range pod.Status.PodIPs {
-			taken[ip.IP] = true
+	for ; m != nil; m = m.Primary {
+		for _, pod := range snapshot.Pods.In(m.Snapshot) {
+			taken[pod.Status.PodIP] = true
+			for _, ip := range pod.Status.PodIPs {
+				taken[ip.IP] = true
+			}
 		}
-	}
-	for _, entry := range snapshot.WorkloadEntries.In(m.Snapshot) {
-		taken[entry.Spec.GetAddress()] = true
+		for _, entry := range snapshot.WorkloadEntries.In(m.Snapshot) {
+			taken[entry.Spec.GetAddress()] = true
+		}
 	}
 	free := func(first string) string {
 		address := netip.MustParseAddr(first)

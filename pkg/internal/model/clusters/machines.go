@@ -31,9 +31,6 @@ var istiodPod = regexp.MustCompile(`^istiod(?:-(.+))?-[^-]+-[^-]+$`)
 
 // Machines lists the WorkloadEntries, the WorkloadGroups, and the proxies that no entry stands for.
 func Machines(m *mesh.Mesh, proxies []Proxy) (machines []api.MachineStatus) {
-	if m.IsRemote() {
-		return nil // istiod reads entries in its own cluster.
-	}
 	entries, unlisted := snapshot.WorkloadEntries.In(m.Snapshot), slices.Clone(proxies)
 	for _, entry := range entries {
 		machine := entryStatus(entry)

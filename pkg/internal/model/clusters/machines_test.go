@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/clusters"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
@@ -58,6 +59,21 @@ func TestMachinesThatMayNeedTheOldRevision(t *testing.T) {
 		}
 		if !slices.Equal(behind, c.behind) {
 			t.Errorf("%s: %v are behind, want %v", name, behind, c.behind)
+		}
+	}
+}
+
+func TestARemoteHasMachinesOfItsOwn(t *testing.T) {
+	entry := func(name string) string {
+		return "{apiVersion: networking.istio.io/v1, kind: WorkloadEntry, metadata: {namespace: shop, name: " + name +
+			"}, spec: {address: 192.0.2.1, serviceAccount: legacy}}"
+	}
+	primary := meshtest.Member(t, meshtest.Site{Name: "east", ServesRemotes: true}).YAML(entry("eastern")).Mesh()
+	remote := meshtest.Member(t, meshtest.Site{Name: "west", PrimaryAddress: meshtest.AddressOf("east")}).
+		YAML(entry("western")).Mesh()
+	for name, m := range map[string]*mesh.Mesh{"alone": remote, "with its primary": remote.ServedBy(primary)} {
+		if got := clusters.Machines(m, nil); len(got) != 1 || got[0].Name != "western" {
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }

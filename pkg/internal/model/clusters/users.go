@@ -23,19 +23,18 @@ func (p Place) UsersElsewhere(revision string, leaving []string) (users, unseen 
 			slices.Contains(leaving, peer.Context()) {
 			continue
 		}
-		found := peer.Mesh.Dependents(revision, "")
-		if theirs != nil {
-			found = append(found, api.Problem{Object: theirs.Ref(),
-				Reason: "it calls " + mesh.Suffixed("istiod", revision)})
+		there, fix := "on cluster "+peer.Context()+", ", "take cluster "+peer.Context()+" off revision "+revision+" first"
+		for _, problem := range peer.Mesh.Dependents(revision, "") {
+			users = append(users, api.Problem{Object: problem.Object, Reason: there + problem.Reason, Fix: fix})
 		}
-		for _, problem := range found {
+		if istiod := mesh.Suffixed("istiod", revision); theirs != nil {
 			users = append(users, api.Problem{
-				Object: problem.Object, Reason: "on cluster " + peer.Context() + ", " + problem.Reason,
-				Fix: "take cluster " + peer.Context() + " off revision " + revision + " first",
+				Object: theirs.Ref(), Reason: there + "it calls " + istiod,
+				Fix: fix + "; if no upgrade is under way there, delete this and Service " + istiod + " there",
 			})
 		}
 		for _, problem := range peer.Mesh.Unseen(mesh.CallerResources()...) {
-			problem.Reason = "on cluster " + peer.Context() + ", " + problem.Reason
+			problem.Reason = there + problem.Reason
 			unseen = append(unseen, problem)
 		}
 	}

@@ -93,7 +93,7 @@ func (m *Mesh) connectedEntries(name string) (problems []api.Problem) {
 	revision := m.Revision(name)
 	for _, entry := range snapshot.WorkloadEntries.In(m.Snapshot) {
 		istiod := entry.Annotations["istio.io/workloadController"]
-		if revision != nil && !revision.Served && entry.Annotations["istio.io/disconnectedAt"] == "" &&
+		if revision != nil && entry.Annotations["istio.io/disconnectedAt"] == "" &&
 			slices.ContainsFunc(revision.Pods, func(pod *corev1.Pod) bool { return pod.Name == istiod }) {
 			problems = append(problems, api.Problem{
 				Object: snapshot.WorkloadEntries.Ref(entry), Reason: "its proxy is connected to " + istiod,

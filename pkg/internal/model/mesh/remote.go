@@ -23,10 +23,12 @@ func (r *Revision) Elsewhere() bool { return r.Remote() || r.Served }
 // Tool is what installed the revision's objects in this cluster, wherever its istiod runs.
 func (r *Revision) Tool() Installer { return installerOf(r.Deployment) }
 
-// ServedBy returns a remote cluster's mesh with the istiods and the config of its primary.
+// ServedBy returns a remote cluster's mesh with the istiods and the config of its primary. Machines stay its own,
+// as istiod reads WorkloadEntries in every cluster that it watches.
 func (m *Mesh) ServedBy(primary *Mesh) *Mesh {
 	s := m.Snapshot.Clone()
 	s.Take(primary.Snapshot, snapshot.IstioResources())
+	s.Take(m.Snapshot, []*snapshot.Resource{snapshot.WorkloadEntries.Resource, snapshot.WorkloadGroups.Resource})
 	return build(s, m.IstioNamespace, primary)
 }
 

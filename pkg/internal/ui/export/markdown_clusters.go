@@ -28,18 +28,27 @@ func ClustersMarkdown(r *api.ClustersReport, now time.Time) string {
 			m.block("%s", plain(line))
 		}
 	}
+	// A cluster's own next command would take it ahead of the others.
 	for _, c := range r.Clusters {
 		switch {
 		case c.Status != nil:
-			m.WriteString("\n" + StatusMarkdown(c.Status, now))
+			own := *c.Status
+			own.Next = ""
+			m.WriteString("\n" + StatusMarkdown(&own, now))
 		case c.Precheck != nil:
-			m.WriteString("\n" + PrecheckMarkdown(c.Precheck))
+			own := *c.Precheck
+			own.Next, own.Preview = "", ""
+			m.WriteString("\n" + PrecheckMarkdown(&own))
 		case c.ProxyDiff != nil:
-			m.WriteString("\n" + ProxyDiffMarkdown(c.ProxyDiff))
+			own := *c.ProxyDiff
+			own.Next = ""
+			m.WriteString("\n" + ProxyDiffMarkdown(&own))
 		}
 		for _, run := range []*api.RunReport{c.EarlierRun, c.Run} {
 			if run != nil {
-				m.WriteString("\n" + RunMarkdown(run))
+				own := *run
+				own.Next = ""
+				m.WriteString("\n" + RunMarkdown(&own))
 			}
 		}
 	}

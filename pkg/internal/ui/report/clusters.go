@@ -13,13 +13,16 @@ import (
 
 // Clusters prints what a command came to in several clusters. Only JUnit depends on failOn.
 func (p *Printer) Clusters(r *api.ClustersReport, failOn api.Severity) error {
+	// Without the flags, a pasted command would act on the current context alone.
+	document := *r
+	document.Next = pastable(r.Next, p.clusterFlags)
 	switch p.format {
 	case Markdown:
-		return p.print(export.ClustersMarkdown(r, p.now()))
+		return p.print(export.ClustersMarkdown(&document, p.now()))
 	case JUnit, SARIF:
 		return p.Precheck(export.AsOnePrecheck(r), failOn)
 	}
-	return p.result(r, func(g *page) {
+	return p.result(&document, func(g *page) {
 		if p.eventShown && !p.afterGap {
 			g.line("")
 		}
@@ -74,7 +77,8 @@ func (g *page) clusters(r *api.ClustersReport, now time.Time, diffs bool) {
 	for _, c := range r.Clusters {
 		if c.State == api.ClusterUnknown || c.State == api.ClusterFailed {
 			g.gap()
-			g.line(g.paint(bad, words.Escape(c.Context+" "+stateWords(c)+":")) + " " + escapeLines(c.Reason, "  "))
+			g.line(g.paint(bad, words.Escape(c.Context+" "+stateWords(c)+":")) + " " +
+				escapeLines(withClusterFlags(c.Reason, g.clusterFlags), "  "))
 		}
 	}
 	g.gap()

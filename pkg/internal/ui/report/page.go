@@ -57,12 +57,16 @@ func (g *page) heading(text string) {
 
 // next is never wrapped: it ends in a command to copy.
 func (g *page) next(text string) {
-	if strings.Contains(text, "kubectl meshupgrade ") {
-		text += g.clusterFlags
-	}
 	if text != "" {
-		g.line(g.paint(strong, "Next:") + " " + words.Escape(text))
+		g.line(g.paint(strong, "Next:") + " " + words.Escape(pastable(text, g.clusterFlags)))
 	}
+}
+
+func pastable(next, clusterFlags string) string {
+	if strings.Contains(next, "kubectl meshupgrade ") {
+		return next + clusterFlags
+	}
+	return next
 }
 
 // someObjects lists the first few objects, or all with -o wide.

@@ -63,7 +63,7 @@ func (p *Printer) Error(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settle()
-	p.say(p.errOut.paint(bad, "error:") + " " + escapeLines(err.Error(), "  ") + "\n")
+	p.say(p.errOut.paint(bad, "error:") + " " + escapeLines(withClusterFlags(err.Error(), p.clusterFlags), "  ") + "\n")
 }
 
 // Prompt asks a question, and leaves the cursor one space after it.

@@ -197,3 +197,25 @@ func TestPlanReportsAClosedStream(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryCommandSuggestedForSeveralClustersNamesThem(t *testing.T) {
+	const flags = " --contexts east,west"
+	r := &api.ClustersReport{Command: "promote", Next: "kubectl meshupgrade status", Clusters: []api.ClusterResult{
+		{Context: "east", State: api.ClusterReported, Run: &api.RunReport{Next: "kubectl meshupgrade finalize"}},
+		{Context: "west", State: api.ClusterFailed, ExitCode: api.ExitError, Reason: "run: kubectl meshupgrade canary"},
+	}}
+	for format, want := range map[Format][]string{
+		Table: {"status" + flags, "canary" + flags}, JSON: {"status" + flags}, Markdown: {"status" + flags},
+	} {
+		var out strings.Builder
+		if err := New(&out, io.Discard, Options{Format: format, ClusterFlags: flags}).Clusters(r, ""); err != nil {
+			t.Fatal(err)
+		}
+		text := strings.ReplaceAll(out.String(), `\-`, "-")
+		for _, command := range want {
+			if !strings.Contains(text, command) || format != JSON && strings.Contains(text, "finalize") {
+				t.Errorf("as %s, want %q and no finalize in:\n%s", format, command, text)
+			}
+		}
+	}
+}

@@ -60,6 +60,10 @@ func stoppedByPrecheck(r *api.RunReport) bool {
 // clusterCommand begins a suggested command, which must act on the same clusters when it is pasted.
 var clusterCommand = regexp.MustCompile(`kubectl meshupgrade (canary|promote|rollback|finalize|status|proxy-diff)`)
 
+func withClusterFlags(text, flags string) string {
+	return clusterCommand.ReplaceAllStringFunc(text, func(command string) string { return command + flags })
+}
+
 // problems names every object, once for each cause: each is somebody's work.
 func (g *page) problems(title string, problems []api.Problem) {
 	if len(problems) == 0 {
@@ -70,9 +74,7 @@ func (g *page) problems(title string, problems []api.Problem) {
 	for _, group := range words.ByCause(problems) {
 		g.hang("  ", objectWords(words.ProblemObjects(group)))
 		g.paragraph("    ", group[0].Reason)
-		g.paragraph("    Fix: ", clusterCommand.ReplaceAllStringFunc(group[0].Fix, func(command string) string {
-			return command + g.clusterFlags
-		}))
+		g.paragraph("    Fix: ", withClusterFlags(group[0].Fix, g.clusterFlags))
 		g.gap()
 	}
 }

@@ -39,6 +39,8 @@ func ClusterRows(r *api.ClustersReport) (header []string, rows [][]string) {
 	return header, rows
 }
 
+func isRemote(s *api.StatusReport) bool { return s.Mesh != nil && s.Mesh.Role == api.RoleRemote }
+
 func clusterCells(c api.ClusterResult) []string {
 	switch {
 	case c.Status != nil:
@@ -47,7 +49,7 @@ func clusterCells(c api.ClusterResult) []string {
 			count := fmt.Sprintf("%s(%d)", revision.Name, revision.Proxies)
 			if !revision.Installed {
 				count += ":not-installed"
-			} else if revision.Ready < revision.Replicas {
+			} else if revision.Ready < revision.Replicas || revision.Replicas == 0 && !isRemote(c.Status) {
 				count += fmt.Sprintf(":istiod-%d/%d", revision.Ready, revision.Replicas)
 			}
 			counts = append(counts, count)

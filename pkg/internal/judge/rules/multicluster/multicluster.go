@@ -74,9 +74,6 @@ func rootsChanged(c *precheck.Check) {
 }
 
 func machinesNotMoved(c *precheck.Check) {
-	if c.MeshAsRead().Primary != nil {
-		return
-	}
 	if !c.Snapshot.Manifests {
 		c.Sees(snapshot.WorkloadEntries.Resource, snapshot.WorkloadGroups.Resource)
 	}
