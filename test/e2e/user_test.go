@@ -3,6 +3,7 @@ package e2e
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -124,6 +125,28 @@ func TestNewUser(t *testing.T) {
 		equal(t, "coloured under NO_COLOR", watcher.Colored(), false)
 		equal(t, "readings on the screen", strings.Count(watcher.Screen(), "Ctrl-C ends"), 1)
 	})
+}
+
+// TestGoInstall builds the last commit from a clone, which is gone when the plugin runs.
+func TestGoInstall(t *testing.T) {
+	c, clone, bin := newShop(t), t.TempDir(), t.TempDir()
+	c.Run(t, "git", "clone", "--quiet", ".", clone)
+	install := exec.CommandContext(t.Context(), "go", "install", "./cmd/kubectl-meshupgrade")
+	install.Dir, install.Env = clone, append(os.Environ(), "GOBIN="+bin)
+	finish(t, install).succeeds()
+	check(t, os.RemoveAll(clone))
+
+	to, now := []string{"--to", c.Programs.VersionNew}, []string{"--yes", "--soak", "0s"}
+	for _, args := range [][]string{
+		slices.Concat([]string{"precheck"}, to), slices.Concat([]string{"canary"}, to, now), {"proxy-diff", "-A"},
+		slices.Concat([]string{"promote", "--waves", "100%"}, now), {"finalize", "--yes"},
+	} {
+		cmd := c.Command(t.Context(), c.Programs.Kubectl, append([]string{"meshupgrade"}, args...)...)
+		cmd.Dir, cmd.Env = t.TempDir(), append(cmd.Env, "PATH="+bin, "MESHUPGRADE_ISTIOCTL="+c.Programs.IstioctlNew)
+		finish(t, cmd).succeeds()
+	}
+	c.wantShopOn(t, c.newRevision)
+	c.wantGone(t, oldRevision)
 }
 
 // choose answers the guide's menu, whose question must name the cluster.
