@@ -45,7 +45,7 @@ type ClusterResult struct {
 	Advice    *AdviceReport    `json:"advice,omitempty"`
 	ProxyDiff *ProxyDiffReport `json:"proxyDiff,omitempty"`
 	Run       *RunReport       `json:"run,omitempty"`
-	// EarlierRun is the first of a cluster's two turns: the install before a move, or all before its east-west gateways.
+	// EarlierRun is the first of a cluster's two turns: the install before a move, or all but east-west gateways.
 	EarlierRun *RunReport `json:"earlierRun,omitempty"`
 }
 

@@ -42,7 +42,7 @@ func (b *bench) contexts(ctx context.Context) error {
 	config := clientcmdapi.NewConfig()
 	var names []string
 	for i := range manyContexts {
-		proxy, err := m.proxy(delay, withNewUID(home.UID))
+		proxy, err := m.proxy(delay, withNewUID(home.UID)) //nolint:bodyclose // It is no response yet.
 		if err != nil {
 			return err
 		}
@@ -57,8 +57,11 @@ func (b *bench) contexts(ctx context.Context) error {
 	}
 	defer os.Remove(path)
 	precheck := func(contexts int, flags ...string) func() (cost, error) {
-		return m.timed(ctx, m.plugin, append(flags, "--kubeconfig", path, "--contexts", strings.Join(names[:contexts], ","),
-			"--to", m.Programs.VersionNew)...)
+		return m.timed(
+			ctx,
+			m.plugin,
+			append(flags, "--kubeconfig", path, "--contexts", strings.Join(names[:contexts], ","),
+				"--to", m.Programs.VersionNew)...)
 	}
 	alone := []string{"precheck", "--skip-istioctl"}
 	withPass := []string{"precheck", "--istioctl", m.Programs.IstioctlNew}

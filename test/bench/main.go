@@ -66,7 +66,7 @@ func run() (err error) {
 		names = append(names, s.name)
 	}
 	only := flag.String("only", strings.Join(names, ","), "suites to run")
-	short := flag.Bool("short", false, "the same meshes and ratios, from fewer runs and with slow peers timed on a sample")
+	short := flag.Bool("short", false, "the same ratios from fewer runs, with slow peers timed on a sample")
 	flag.IntVar(&b.deployments, "deployments", 1000, "Deployments and Services in the large mesh")
 	flag.Parse()
 	if b.runs, b.slowRuns, b.sample = 5, 3, b.deployments; *short {

@@ -32,7 +32,9 @@ func TestMultiPrimary(t *testing.T) {
 	t.Run("an unreachable cluster is unknown, and stops writes", m.unreachableCluster)
 	t.Run("two contexts of one cluster are refused", func(t *testing.T) {
 		m.writesNothing(t, func() {
-			m.run(t, m.args("canary", "--contexts=east,west,alias")...).exits(api.ExitError).says("same cluster as east")
+			m.run(t, m.args("canary", "--contexts=east,west,alias")...).
+				exits(api.ExitError).
+				says("same cluster as east")
 		})
 	})
 	t.Run("east's overlay is blocked in west, so neither is written", func(t *testing.T) {
@@ -82,7 +84,8 @@ func (m *pairMesh) unreachableCluster(t *testing.T) {
 		"east": api.ClusterReported, "gone": api.ClusterUnknown, "west": api.ClusterReported,
 	}
 	m.writesNothing(t, func() {
-		for _, read := range [][]string{{"status"}, {"precheck", "--to", m.east.Programs.VersionNew, "--skip-istioctl"}} {
+		precheck := []string{"precheck", "--to", m.east.Programs.VersionNew, "--skip-istioctl"}
+		for _, read := range [][]string{{"status"}, precheck} {
 			r := m.run(t, append(read, withUnreachable, "-o", "json")...).exits(api.ExitNeedsPerson)
 			equal(t, "states in "+read[0], statesIn(r), want)
 		}
@@ -162,7 +165,10 @@ func (m *pairMesh) lostGateway(t *testing.T) {
 		}, "promote", "--timeout", trialPatience, "-o", "json")
 	})
 	gates := decode[api.ClustersReport](r.exits(api.ExitGateFailed)).Clusters[0].Run.Gates
-	if !slices.ContainsFunc(gates, func(g api.GateCheck) bool { return g.Gate == "peers" && g.Result == api.GateFailed }) {
+	if !slices.ContainsFunc(
+		gates,
+		func(g api.GateCheck) bool { return g.Gate == "peers" && g.Result == api.GateFailed },
+	) {
 		t.Errorf("the gate peers did not fail: %+v", gates)
 	}
 	equal(t, "clusters whose workload was written", turnsIn(writes, webWrite), []string{"east"})

@@ -90,15 +90,16 @@ func (f Fleet) Twin(
 	return f.read(ctx, "proxy-diff", given, func(i int, result *api.ClusterResult) error {
 		turn.Lock()
 		defer turn.Unlock()
-		own, unconcerned := request, ""
-		if own.Target, unconcerned = fleet.TargetOf(given, i); unconcerned != "" {
+		target, unconcerned := fleet.TargetOf(given, i)
+		if unconcerned != "" {
 			return &notHereError{errors.New(unconcerned)}
 		} else if given[i].World.Place.Remote {
 			result.State, result.ExitCode = api.ClusterUnknown, api.ExitNeedsPerson
 			result.Reason = "a twin serves one cluster, so a remote is only previewed after canary, through its primary"
 			return nil
 		}
-		own.Namespace = f[i].Cluster.Namespace
+		own := request
+		own.Target, own.Namespace = target, f[i].Cluster.Namespace
 		diff, err := f[i].Twin(ctx, own, options)
 		result.ProxyDiff, result.ExitCode = diff.Report, diff.ExitCode
 		return err

@@ -142,7 +142,8 @@ func (s *stream) array(in parent) (count int, err error) {
 func peek(text []byte, pastItems bool) (found api.TypeMeta, isList, empty bool) {
 	decoder := newDecoder(text)
 	_, err := decoder.ReadToken()
-	for empty = true; err == nil && (found.APIVersion == "" || found.Kind == "") && decoder.PeekKind() != '}'; empty = false {
+	typed := func() bool { return found.APIVersion != "" && found.Kind != "" }
+	for empty = true; err == nil && !typed() && decoder.PeekKind() != '}'; empty = false {
 		var name jsontext.Token
 		switch name, err = decoder.ReadToken(); {
 		case err != nil:

@@ -102,7 +102,8 @@ func (p *podPages) decodePod(encoded []byte, pod *corev1.Pod) error {
 			return p.decodeSpec(content, &pod.Spec)
 		case podStatus:
 			return eachField(content, func(number protowire.Number, field, _ []byte) error {
-				if number == statusPhase || number == statusCondition || number == statusPodIP || number == statusPodIPs {
+				if number == statusPhase || number == statusCondition || number == statusPodIP ||
+					number == statusPodIPs {
 					return pod.Status.Unmarshal(field)
 				}
 				return nil
@@ -125,7 +126,10 @@ func (p *podPages) decodeSpec(encoded []byte, spec *corev1.PodSpec) (err error) 
 	}); err != nil {
 		return err
 	}
-	*spec, err = p.specs.Decode(p.scratch, func(rest []byte, into *corev1.PodSpec) error { return into.Unmarshal(rest) })
+	*spec, err = p.specs.Decode(
+		p.scratch,
+		func(rest []byte, into *corev1.PodSpec) error { return into.Unmarshal(rest) },
+	)
 	spec.NodeName = node
 	return err
 }

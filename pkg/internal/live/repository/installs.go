@@ -17,10 +17,12 @@ const maxSmall = 32 << 20
 
 // declares goes by plain words, as a pattern of alternatives reads only a few megabytes a second.
 func declares(text []byte) bool {
-	return slices.ContainsFunc([]string{"IstioOperator", "HelmRelease", "argoproj.io/v", "\nreleases:", "\nhelmCharts:"},
+	return slices.ContainsFunc(
+		[]string{"IstioOperator", "HelmRelease", "argoproj.io/v", "\nreleases:", "\nhelmCharts:"},
 		func(word string) bool {
 			return bytes.Contains(text, []byte(word)) || bytes.HasPrefix(text, []byte(strings.TrimPrefix(word, "\n")))
-		})
+		},
+	)
 }
 
 func readSmall(name string) ([]byte, error) {

@@ -23,7 +23,8 @@ func (p Place) UsersElsewhere(revision string, leaving []string) (users, unseen 
 			slices.Contains(leaving, peer.Context()) {
 			continue
 		}
-		there, fix := "on cluster "+peer.Context()+", ", "take cluster "+peer.Context()+" off revision "+revision+" first"
+		there := "on cluster " + peer.Context() + ", "
+		fix := "take cluster " + peer.Context() + " off revision " + revision + " first"
 		for _, problem := range peer.Mesh.Dependents(revision, "") {
 			users = append(users, api.Problem{Object: problem.Object, Reason: there + problem.Reason, Fix: fix})
 		}

@@ -23,7 +23,7 @@ func (s *Specs) Decode(encoded []byte, decode func([]byte, *corev1.PodSpec) erro
 	prefix := []byte(tokenVolume + "-")
 	hash, rest := sha256.New(), encoded
 	if _, ending, found := bytes.Cut(encoded, prefix); found && len(ending) >= randomLetters {
-		name := append(prefix, ending[:randomLetters]...)
+		name := slices.Concat(prefix, ending[:randomLetters])
 		for before, after, found := bytes.Cut(rest, name); found; before, after, found = bytes.Cut(rest, name) {
 			hash.Write(before)
 			hash.Write(prefix)
@@ -69,10 +69,15 @@ func shareContainer(c, earlier *corev1.Container) {
 	if slices.Equal(c.Args, earlier.Args) {
 		c.Args = earlier.Args
 	}
-	if slices.EqualFunc(c.VolumeMounts, earlier.VolumeMounts, func(a, b corev1.VolumeMount) bool { return alike(&a, &b) }) {
+	if slices.EqualFunc(
+		c.VolumeMounts,
+		earlier.VolumeMounts,
+		func(a, b corev1.VolumeMount) bool { return alike(&a, &b) },
+	) {
 		c.VolumeMounts = earlier.VolumeMounts
 	}
-	if maps.Equal(c.Resources.Limits, earlier.Resources.Limits) && maps.Equal(c.Resources.Requests, earlier.Resources.Requests) {
+	if maps.Equal(c.Resources.Limits, earlier.Resources.Limits) &&
+		maps.Equal(c.Resources.Requests, earlier.Resources.Requests) {
 		c.Resources.Limits, c.Resources.Requests = earlier.Resources.Limits, earlier.Resources.Requests
 	}
 	sharePointer(&c.SecurityContext, earlier.SecurityContext)
