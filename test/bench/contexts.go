@@ -90,7 +90,7 @@ func delay(r *http.Request) {
 func withNewUID(old types.UID) func(*http.Response) error {
 	own := uuid.NewUUID()
 	return func(r *http.Response) error {
-		if r.Request.URL.Path != namespacesPath {
+		if r.Request.URL.Path != namespacesPath || r.Request.URL.Query().Has("watch") {
 			return nil
 		}
 		defer r.Body.Close()

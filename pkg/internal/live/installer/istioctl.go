@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os/exec"
 	"runtime"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -47,6 +48,9 @@ func identify(ctx context.Context, path string, want release.Version, c *kube.Cl
 // prechecks bounds those of clusters that are read side by side, as each holds its whole cluster in memory.
 var prechecks = semaphore.NewWeighted(int64(max(4, runtime.NumCPU())))
 
+// precheckLimit ends an istioctl whose watches never sync, as behind a proxy that buffers them. It would wait for ever.
+var precheckLimit = 5 * time.Minute
+
 // Precheck returns the messages of istioctl's own check for an upgrade from the given version.
 func (i *Istioctl) Precheck(
 	ctx context.Context, from release.Version, istioNamespace string,
@@ -59,6 +63,9 @@ func (i *Istioctl) Precheck(
 		return nil, err
 	}
 	defer prechecks.Release(1)
+	ctx, cancel := context.WithTimeoutCause(ctx, precheckLimit, fmt.Errorf(
+		"istioctl x precheck gave no answer in %s; it must be able to watch the cluster", precheckLimit))
+	defer cancel()
 	output, runErr := i.run(ctx, nil, args...)
 	var messages []precheck.IstioctlMessage
 	err := child.DecodeFrom(output, "[", &messages)

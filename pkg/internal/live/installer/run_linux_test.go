@@ -2,6 +2,7 @@ package installer
 
 import (
 	"testing"
+	"time"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 )
@@ -29,4 +30,11 @@ func TestPrecheckTellsWarningsFromFailures(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPrecheckThatNeverAnswersIsEnded(t *testing.T) {
+	defer func(limit time.Duration) { precheckLimit = limit }(precheckLimit)
+	precheckLimit = time.Millisecond
+	_, err := scriptedIstioctl(t, 31, "exec sleep 3600").Precheck(t.Context(), release.Version{}, "mesh")
+	wantError(t, err, "gave no answer")
 }
