@@ -65,7 +65,8 @@ func (b *bench) readAt(ctx context.Context, m *largeMesh, deployments int) (read
 		return readCosts{}, err
 	}
 	precheck := []string{"precheck", "--to", m.Programs.VersionNew, "--skip-istioctl"}
-	costs, err := medians(b.runs,
+	// A garbage collection in the API server can double one run of a second.
+	costs, err := medians(3*b.runs,
 		m.timed(ctx, m.plugin, precheck...),
 		m.timed(ctx, m.plugin, "precheck", "--to", m.Programs.VersionNew, "--istioctl", m.Programs.IstioctlNew),
 		m.timed(ctx, m.plugin, "status"),
