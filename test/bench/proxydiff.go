@@ -56,16 +56,8 @@ func (b *bench) proxyDiff(ctx context.Context) error {
 	}
 	what := fmt.Sprintf("proxy-diff -A, %d workloads", b.deployments)
 	b.add(row{what, "s", "fetching and decoding in turn", costs[0].seconds, costs[1].seconds, 0.2})
-	b.add(
-		row{
-			fmt.Sprintf("twin, %d workloads", b.deployments),
-			"s",
-			"live proxy-diff",
-			costs[2].seconds,
-			costs[0].seconds,
-			1.2,
-		},
-	)
+	twin := fmt.Sprintf("twin, %d workloads", b.deployments)
+	b.add(row{twin, "s", "live proxy-diff", costs[2].seconds, costs[0].seconds, 1.2})
 	b.add(row{what, "MiB", "the limit", costs[0].mebibytes, 500, 1})
 	b.add(row{
 		"the plugin's processor time in it", "s", "that of both istiods", costs[0].processor, median(inIstiod), 0,

@@ -20,12 +20,7 @@ func buildYardstick(ctx context.Context, dir string) (program string, err error)
 		{"go", "build", "-C", filepath.Join(dir, "source"), "-o", program, "./cmd/kubectl-meshupgrade"},
 	} {
 		if output, err := exec.CommandContext(ctx, line[0], line[1:]...).CombinedOutput(); err != nil {
-			return "", fmt.Errorf(
-				"building commit %s, for which the clone needs its history: %w\n%s",
-				yardstick,
-				err,
-				output,
-			)
+			return "", fmt.Errorf("building commit %s from the clone's history: %w\n%s", yardstick, err, output)
 		}
 	}
 	return program, nil

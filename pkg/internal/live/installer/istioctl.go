@@ -46,7 +46,7 @@ func identify(ctx context.Context, path string, want release.Version, c *kube.Cl
 }
 
 // prechecks bounds those of clusters that are read side by side, as each holds its whole cluster in memory.
-var prechecks = semaphore.NewWeighted(int64(max(4, runtime.NumCPU())))
+var prechecks = semaphore.NewWeighted(int64(max(8, runtime.NumCPU())))
 
 // precheckLimit ends an istioctl whose watches never sync, as behind a proxy that buffers them. It would wait for ever.
 var precheckLimit = 5 * time.Minute

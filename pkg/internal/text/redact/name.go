@@ -45,8 +45,18 @@ func Suspect(name string) bool { return suspect.MatchString(name) }
 // mayHoldName is a quick test that spares most texts the search for names.
 func mayHoldName(text string) bool {
 	lower := strings.ToLower(text)
-	holds := func(word string) bool { return strings.Contains(lower, word[1:]) }
-	return slices.ContainsFunc(shortWords, holds) || containsAny(strings.ReplaceAll(lower, "_", ""), words)
+	for run := range strings.FieldsFuncSeq(lower, endsName) {
+		if slices.ContainsFunc(shortWords, func(word string) bool { return strings.HasSuffix(run, word[1:]) }) {
+			return true
+		}
+	}
+	return containsAny(separators.Replace(lower), words)
+}
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+func endsName(r rune) bool {
+	return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_' && r != '-'
 }
 
 // Harmless reports whether a value is no credential under any name: a switch, a duration, a file's path or a

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 )
@@ -87,4 +88,29 @@ func FuzzReplaceTouchesOnlyWhatItMasks(f *testing.F) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+func TestTheQuickTestSparesNoTextThatHoldsACredential(t *testing.T) {
+	pieces := []string{
+		"api", "Key", "auth", "ority", "pass", "word", "dsn", "pwd", "name", "value", "x", "s3cr3t", "é",
+		"-", "--", "_", ".", ":", ": ", "=", " ", `"`, ",", "\n", "{", "]",
+	}
+	random, spared := rand.New(rand.NewPCG(1, 2)), 0
+	for range 20_000 {
+		var built strings.Builder
+		for range 2 + random.IntN(8) {
+			built.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		if text := built.String(); !mayHoldName(text) {
+			spared++
+			for _, s := range syntaxes {
+				if len(s.credentials(text)) > 0 {
+					t.Fatalf("%q is spared", text)
+				}
+			}
+		}
+	}
+	if spared == 0 || mayHoldName("%REQ(:AUTHORITY)%") {
+		t.Error("the quick test spares too little")
+	}
 }
