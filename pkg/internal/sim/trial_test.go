@@ -245,7 +245,8 @@ func (a *attempt) Do(ctx context.Context, steps []step.Step, goOn bool) []step.R
 	if len(steps) == 0 {
 		return nil
 	}
-	if object := steps[0].Object; object != nil && step.Stores(steps[0].Do) {
+	stores := func(w step.Write) bool { return !w.DryRun }
+	if object := steps[0].Object; object != nil && slices.ContainsFunc(steps[0].Do.Writes(), stores) {
 		a.happen(func(f fault) bool {
 			return f.At == atItsStep && f.Namespace == cmp.Or(object.Namespace, object.Name)
 		})

@@ -2,8 +2,6 @@
 package step
 
 import (
-	"slices"
-
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 )
 
@@ -102,11 +100,6 @@ func Writes(stages ...*Stage) (writes []Write) {
 		writes = append(writes, action.Writes()...)
 	}
 	return writes
-}
-
-// Stores reports whether an action changes the cluster.
-func Stores(action Action) bool {
-	return slices.ContainsFunc(action.Writes(), func(w Write) bool { return !w.DryRun })
 }
 
 // HelmSteps returns the changes to Helm releases that an action makes.
