@@ -22,8 +22,7 @@ func (a *cli) bindContexts(root *cobra.Command, commands ...string) {
 	for _, cmd := range root.Commands() {
 		if slices.Contains(commands, cmd.Name()) {
 			cmd.Flags().StringSliceVar(&a.contexts, "contexts", nil,
-				"Clusters to act on, in this order; "+app.ContextWord+
-					" stands for each in -f, --checkout, --prometheus and --prometheus-matcher")
+				"Clusters to act on, in this order; "+app.ContextWord+" stands for each in paths and addresses")
 		}
 	}
 }

@@ -128,7 +128,7 @@ type waiverFlags struct {
 
 func (f *waiverFlags) bind(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.waive, "waive", nil,
-		"Accept a finding, as RULE[:KIND/NAMESPACE/NAME] or proxy-diff:ID; repeatable")
+		"Accept a finding, as RULE[:KIND/NS/NAME] or proxy-diff:ID; repeatable")
 	flags.StringArrayVar(&f.waiveFiles, "waive-file", nil, "File of waivers, one a line")
 }
 

@@ -41,6 +41,13 @@ var idleFlags = map[string][]string{
 	"completion": {"istio-namespace", "color", "output", "config"},
 }
 
+// namespaceUsage is for the commands on which kubectl's -n means something.
+var namespaceUsage = map[string]string{
+	"status":     "Show only this namespace",
+	"precheck":   "Show only this namespace's findings",
+	"proxy-diff": "Namespace of the workloads",
+}
+
 // clusterless are the commands on which kubectl's flags do nothing.
 var clusterless = []string{"rules", "version", "completion"}
 
@@ -87,6 +94,10 @@ func listedFlags(cmd *cobra.Command) (flags []*pflag.Flag) {
 	cmd.InheritedFlags() // This merges them into Flags.
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		switch {
+		case flag.Name == "namespace" && namespaceUsage[cmd.Name()] != "":
+			own := *flag
+			own.Usage = namespaceUsage[cmd.Name()]
+			flags = append(flags, &own)
 		case flag.Hidden, flag.Name == "help", kubectls.Lookup(flag.Name) != nil:
 		case slices.Contains(idleFlags[topName(cmd)], flag.Name):
 		case flag.Name == "output" && cmd.HasParent():

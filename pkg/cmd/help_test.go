@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,10 @@ func TestHelpListsEveryFlagThatWorks(t *testing.T) {
 				t.Errorf("%s: --%s is listed: %t", cmd.Name(), flag.Name, listed)
 			}
 		})
+		narrows := slices.Contains([]string{"status", "precheck", "proxy-diff"}, cmd.Name())
+		if lists(out, "namespace") != narrows {
+			t.Errorf("%s: -n must be listed: %t", cmd.Name(), narrows)
+		}
 		if code != 0 || strings.Contains(out, "--tls-server-name") {
 			t.Errorf("%s: exit %d:\n%s", cmd.Name(), code, out)
 		}
@@ -50,7 +55,7 @@ func TestHelpLeavesOutWhatDoesNothing(t *testing.T) {
 func TestHelpFitsTheTerminal(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		for _, width := range []int{80, 100} {
+		for _, width := range []int{60, 80, 100} {
 			help := helpText(cmd, width)
 			for line := range strings.SplitSeq(help, "\n") {
 				if len(line) > width {

@@ -28,6 +28,9 @@ Without FILE the snapshot goes to standard output. A name that ends in .gz is co
 			if err != nil {
 				return err
 			}
+			if a.part() != "" {
+				a.printer.Event(progress.Event{Kind: progress.Info, Message: "-n does not narrow a snapshot"})
+			}
 			seen, err := session.Snapshot(cmd.Context())
 			if err != nil {
 				return err

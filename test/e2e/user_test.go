@@ -36,6 +36,10 @@ func TestNewUser(t *testing.T) {
 	step(t, "krew installs the release archive", m.installWithKrew)
 	t.Run("kubectl completes names from the cluster", m.completesThroughKubectl)
 
+	t.Run("the reader passes precheck with istioctl's pass", func(t *testing.T) {
+		finish(t, m.kubectl(t, with(asReader, "precheck", "--to", version, "--istioctl", m.Programs.IstioctlNew)...)).
+			succeeds().says("permissions-missing")
+	})
 	step(t, "the guide downloads istioctl, moves a namespace and rolls back", func(t *testing.T) {
 		finish(t, m.kubectl(t, "guide")).exits(api.ExitError).says("at a terminal")
 		guide := m.kubectl(t, "guide", "--soak", "2s")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/observe"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
@@ -21,8 +23,10 @@ func (s *Session) Snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 		return nil, err
 	}
 	s.driver(live.Options{}).AddSharedConfig(ctx, seen)
+	said := sets.New("")
 	for _, r := range snapshot.Resources() {
-		if reason := seen.Unseen(r); reason != "" {
+		if reason := seen.Unseen(r); !said.Has(reason) {
+			said.Insert(reason)
 			s.info("recorded as unseen: %s", reason)
 		}
 	}

@@ -39,7 +39,9 @@ func (d *Driver) CheckEarly(ctx context.Context, target targets.Target) (stop fu
 		// Whatever fails here fails again, and is reported, when the mesh is known.
 		early.istioctl, _ = installer.FindIstioctl(ctx, path, target.To, d.Cluster)
 		if early.istioctl != nil && early.istioctl.Version.Has(release.PrecheckOutputFlag) {
-			early.from, early.namespace = d.oldestIstiod(ctx, namespace)
+			if early.from, early.namespace = d.oldestIstiod(ctx, namespace); early.from.Known() && target.From.Known() {
+				early.from = target.From
+			}
 		}
 		if close(early.begun); early.from.Known() {
 			early.result.Messages, early.result.Err = early.istioctl.Precheck(ctx, early.from, early.namespace)

@@ -77,8 +77,8 @@ func (g *Goal) Precheck(m *mesh.Mesh, facts observe.Facts, extra ...api.Finding)
 		extra = append(extra, precheck.IstioctlSkipped(g.To))
 	default:
 		messages := slices.Clone(check.Messages)
-		if m.Revision(g.Revision) != nil {
-			// The install is behind us, and each plan checks the rights that it needs.
+		// Either the install is behind us, or whoever only looks has been told. Each plan checks its own rights.
+		if m.Revision(g.Revision) != nil || slices.ContainsFunc(extra, precheck.IsPermissionsMissing) {
 			messages = slices.DeleteFunc(messages, precheck.IstioctlMessage.LacksInstallRight)
 		}
 		if extra = append(extra, precheck.IstioctlFindings(messages)...); check.Err != nil {

@@ -54,6 +54,9 @@ func PermissionsMissing(rights []string) api.Finding {
 		Summary: "This identity could not carry out the upgrade. It may not: " + strings.Join(rights, "; ") + "."}
 }
 
+// IsPermissionsMissing reports whether a finding is that one.
+func IsPermissionsMissing(f api.Finding) bool { return f.Rule == permissionsRule }
+
 // Describe returns every rule, or the one with that id.
 func (s Set) Describe(id string) (*api.RulesReport, error) {
 	rules := slices.Concat(s, outsideRules).sorted()

@@ -276,7 +276,7 @@ func (s *stream) list(start int, in parent) error {
 	})
 	var head header
 	var metadata metav1.ListMeta
-	hasItems := false
+	hasItems, stray := false, ""
 	parts := map[string]any{
 		"apiVersion": &head.APIVersion, "kind": &head.Kind, "metadata": &metadata, "formatVersion": &head.FormatVersion,
 		"cluster": &head.Cluster, "kubernetes": &head.Kubernetes, "seen": &head.Seen, "unseen": &head.Unseen,
@@ -299,7 +299,7 @@ func (s *stream) list(start int, in parent) error {
 				return fmt.Errorf("the list's field %s holds an unexpected %s; correct it", name, wrong.Value)
 			}
 		default:
-			err = s.decoder.SkipValue()
+			stray, err = name, s.decoder.SkipValue()
 		}
 		if head.FormatVersion > formatVersion {
 			return fmt.Errorf("this snapshot has format %d, and this build reads up to format %d; "+
@@ -319,8 +319,16 @@ func (s *stream) list(start int, in parent) error {
 	case head.Kind == "" || hasItems && !strings.HasSuffix(head.Kind, "List"):
 		// kubectl prints the kind after the items.
 		return errors.New("the list that starts here lacks its kind, List, so it is cut off; save or copy it again")
+	case !hasItems && stray != "" && listsKnownKinds(head.TypeMeta):
+		return fmt.Errorf("this list has no items, but %q; check the spelling", stray)
 	case metadata.Continue != "":
 		return errors.New("this list is one page of several; save it with kubectl get, which reads them all")
 	}
 	return nil
+}
+
+// listsKnownKinds is false for another program's kind that only ends in List.
+func listsKnownKinds(t api.TypeMeta) bool {
+	item := schema.GroupKind{Group: groupOf(t), Kind: strings.TrimSuffix(t.Kind, "List")}
+	return item == schema.GroupKind{} || len(resourcesByKind()[item]) > 0
 }

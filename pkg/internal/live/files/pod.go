@@ -2,7 +2,9 @@ package files
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -32,13 +34,15 @@ type placedSpec struct {
 }
 
 func (p *placedSpec) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	if decoder.PeekKind() != '{' {
+	if len(p.rest) > 0 {
+		return errors.New(`"spec" is there twice`)
+	} else if decoder.PeekKind() != '{' {
 		value, err := decoder.ReadValue()
-		p.rest = append(p.rest[:0], value...)
+		p.rest = append(p.rest, value...)
 		return err
 	}
 	_, err := decoder.ReadToken()
-	for p.rest = append(p.rest[:0], '{'); err == nil && decoder.PeekKind() != '}'; {
+	for p.rest = append(p.rest, '{'); err == nil && decoder.PeekKind() != '}'; {
 		var name, value jsontext.Value
 		if name, err = decoder.ReadValue(); err != nil {
 			break
@@ -49,7 +53,9 @@ func (p *placedSpec) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		}
 		p.rest = append(append(p.rest, name...), ':')
 		if value, err = decoder.ReadValue(); err == nil && isNode {
-			p.rest, err = p.rest[:start], json.Unmarshal(value, &p.node, lenient)
+			if p.rest = p.rest[:start]; json.Unmarshal(value, &p.node, lenient) != nil {
+				return errors.New("nodeName is not a string")
+			}
 		} else {
 			p.rest = append(p.rest, value...)
 		}
@@ -65,8 +71,9 @@ func (s *stream) decodePod(pod *corev1.Pod) (err error) {
 	if err := json.UnmarshalDecode(s.decoder, &listed); err != nil {
 		return err
 	}
-	if kind := cmp.Or(pod.Kind, snapshot.Pods.Kind); kind != snapshot.Pods.Kind {
-		return fmt.Errorf("it is a %q in a PodList", kind)
+	kind := cmp.Or(pod.Kind, snapshot.Pods.Kind)
+	if kind != snapshot.Pods.Kind || strings.Contains(pod.APIVersion, "/") {
+		return fmt.Errorf("it is a %q of %q in a PodList", kind, pod.APIVersion)
 	}
 	status := listed.Status
 	pod.Status = corev1.PodStatus{
@@ -74,7 +81,10 @@ func (s *stream) decodePod(pod *corev1.Pod) (err error) {
 	}
 	if s.scratch = listed.Spec.rest; len(s.scratch) > 0 {
 		pod.Spec, err = s.specs.Decode(s.scratch, func(text []byte, spec *corev1.PodSpec) error {
-			return json.Unmarshal(text, spec, lenient)
+			if err := json.Unmarshal(text, spec, lenient); err != nil {
+				return fmt.Errorf("in its spec: %w", err)
+			}
+			return nil
 		})
 	}
 	pod.Spec.NodeName = listed.Spec.node

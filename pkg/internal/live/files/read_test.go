@@ -98,6 +98,9 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	saved := strings.TrimSpace(written(t, snapshot.New()))
+	pods := func(fields string) string {
+		return `{"apiVersion":"v1","kind":"PodList","items":[{"metadata":{"name":"a"},` + fields + `}]}`
+	}
 	for _, c := range [][2]string{
 		{"", "holds no Kubernetes object"},
 		{"NAME READY\nweb 1/1\n", "line 1: this is not a Kubernetes object"},
@@ -118,6 +121,12 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		{jsonA + "\n" + jsonB[:30], "line 2: the file ends inside"},
 		{jsonA + "\n{\"kind\":\n\nx}", "line 4: not valid JSON"},
 		{`{"kind":"PodList","metadata":{"continue":"x"},"items":[]}`, "one page of several"},
+		{`{"apiVersion":"v1","kind":"List","Items":[` + jsonA + `]}`, `no items, but "Items"`},
+		{`{"apiVersion":"apps/v1","kind":"DeploymentList","itmes":[]}`, `no items, but "itmes"`},
+		{pods(`"spec":{"containers":[{"name":"a"}]},"spec":{"containers":[{"name":"b"}]}`), `"spec" is there twice`},
+		{pods(`"apiVersion":"other/v1"`), "in a PodList"},
+		{pods(`"spec":{"nodeName":1}`), "nodeName"},
+		{pods(`"spec":{"containers":1}`), "cannot read Pod a: in its spec"},
 		{zipped(yamlA)[:30], "cut off"},
 		{bomb, "aliases stand for more"},
 		{"a: &a [*a]", "deeper than"},
