@@ -128,15 +128,18 @@ func (s State) Install(version release.Version, values *overlay.Overlay) []step.
 // ClearPending has a plan first delete the records of Helm runs that died with the plugin, as Helm would refuse to go
 // on. It returns the releases of the plan that a run of someone else's is changing.
 func (s State) ClearPending(plan *step.Plan) (others []api.Problem) {
-	ops := map[mesh.ReleaseName]step.HelmOp{}
+	// Only an uninstall goes past such a record, so what counts is the first that is done to a release.
+	first := map[mesh.ReleaseName]step.HelmOp{}
 	for _, action := range step.Actions[step.Action](plan.Stages...) {
 		for _, helm := range step.HelmSteps(action) {
-			ops[helm.ReleaseName] = helm.Op
+			if _, known := first[helm.ReleaseName]; !known {
+				first[helm.ReleaseName] = helm.Op
+			}
 		}
 	}
 	stage := &step.Stage{Title: "Clear what an interrupted Helm run left"}
 	for _, r := range s.Releases {
-		switch op, planned := ops[r.ReleaseName]; {
+		switch op, planned := first[r.ReleaseName]; {
 		case r.Pending == nil:
 		case slices.Contains(s.Record.HelmRuns, r.Pending.Run):
 			if op != step.HelmUninstall {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/helm"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/plan"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/policy"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/scope"
@@ -230,6 +231,33 @@ func TestOwnDeadHelmRunIsClearedFirst(t *testing.T) {
 	}
 	expect(t, writes(w.run(p))[:1], "delete Secret istio-system/sh.helm.release.v1.newer.v2")
 	w.wantTags(nil, bothTags)
+}
+
+func TestADeadHelmRunIsClearedUnlessItsReleaseIsOnlyUninstalled(t *testing.T) {
+	for name, c := range map[string]struct {
+		ops     []step.HelmOp
+		cleared bool
+	}{
+		"left alone":                {nil, true},
+		"uninstalled":               {[]step.HelmOp{step.HelmUninstall}, false},
+		"upgraded, and uninstalled": {[]step.HelmOp{step.HelmUpgrade, step.HelmUninstall}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run := step.HelmRun{ReleaseName: releaseName("newer"), Digest: "ours"}
+			state := helm.State{
+				Record:   &record.Record{HelmRuns: []step.HelmRun{run}},
+				Releases: settings.Releases{{ReleaseName: run.ReleaseName, Pending: &settings.Pending{Run: run}}},
+			}
+			stage := &step.Stage{}
+			for _, op := range c.ops {
+				stage.Add("helm", run.Ref(), "", step.Helm{ReleaseName: run.ReleaseName, Op: op})
+			}
+			p := &step.Plan{Stages: []*step.Stage{stage}}
+			if state.ClearPending(p); step.Has[step.Delete](p.Stages[0]) != c.cleared {
+				t.Errorf("the plan begins with %+v", p.Stages[0])
+			}
+		})
+	}
 }
 
 func TestSomeoneElsesHelmRunIsReportedAndKept(t *testing.T) {
