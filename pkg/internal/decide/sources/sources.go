@@ -60,11 +60,11 @@ func Changes(in Input) []source.Change {
 		stands := change.Awaited && !in.Whole || in.Record.Phase == api.PhasePromoting && isControlPlane(change)
 		switch {
 		case i >= 0:
-			changes[i].Fields = append(changes[i].Fields, undone(change, changes[i].Fields)...)
+			changes[i].Fields = append(changes[i].Fields, undone(in.Mesh, change, changes[i].Fields)...)
 		case stands:
 			changes = append(changes, change)
 		default:
-			change.Awaited, change.Fields = false, undone(change, nil)
+			change.Awaited, change.Fields = false, undone(in.Mesh, change, nil)
 			changes = append(changes, change)
 		}
 	}
@@ -76,13 +76,15 @@ func isControlPlane(change source.Change) bool {
 }
 
 // undone returns the way back for the earlier fields that are not among the present ones.
-// A commit that was asked for may have been made, and so is taken back in either direction.
-func undone(earlier source.Change, present []source.Field) (fields []source.Field) {
+// A commit that was asked for may have been made, and so is taken back in either direction,
+// but for those of its fields that the cluster has by now.
+func undone(m *mesh.Mesh, earlier source.Change, present []source.Field) (fields []source.Field) {
 	for _, field := range earlier.Fields {
-		if has(present, field.Path) {
+		awaited := earlier.Awaited && awaits(m, earlier.Ref, field)
+		if has(present, field.Path) || earlier.Awaited && !awaited && !field.Back {
 			continue
 		}
-		if !field.Back || earlier.Awaited {
+		if !field.Back || awaited {
 			field.Before, field.After, field.Back = field.After, field.Before, true
 		}
 		fields = append(fields, field)
@@ -97,13 +99,15 @@ func has(fields []source.Field, path step.Path) bool {
 // Unsynced leaves out the changes that were awaited from Git, and have come.
 func Unsynced(m *mesh.Mesh, changes []source.Change) []source.Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(change source.Change) bool {
-		object := find(m, change.Ref)
-		if !change.Awaited || object == nil {
-			return change.Awaited
-		}
-		content := step.ContentOf(object)
-		return !slices.ContainsFunc(change.Fields, func(f source.Field) bool { return f.Path.Get(content) == f.Before })
+		return change.Awaited &&
+			!slices.ContainsFunc(change.Fields, func(f source.Field) bool { return awaits(m, change.Ref, f) })
 	})
+}
+
+// awaits reports whether an object still has a field as it was before the change.
+func awaits(m *mesh.Mesh, ref step.Ref, field source.Field) bool {
+	object := find(m, ref)
+	return object != nil && field.Path.Get(step.ContentOf(object)) == field.Before
 }
 
 func find(m *mesh.Mesh, ref step.Ref) metav1.Object {

@@ -192,6 +192,29 @@ func TestACommitThatNeverSyncedIsTakenBack(t *testing.T) {
 	}
 }
 
+// Once the default tag has moved, a namespace may keep the istio-injection label that the canary asked to remove.
+func TestACommitThatALaterOneAmends(t *testing.T) {
+	const (
+		relabel = `both metadata.labels['istio.io/rev'] "1-31-0">"1-32-0"`
+		remove  = `both metadata.labels.istio-injection "enabled">`
+		putBack = `both metadata.labels.istio-injection >"enabled"`
+	)
+	b := shop(t).Namespace("both", "istio-injection=enabled", "istio.io/rev="+old).Deployment("both", "app")
+	tm := team{sim.New(t, b.Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "both")), t}
+	canary := upgrade.Intent{Verb: phases.Canary}
+	canary.Namespaces = []string{"both"}
+	expect(t, tm.run(canary).Sources, relabel, remove)
+	for range 2 {
+		expect(t, tm.do(phases.Promote).Sources, relabel, putBack, stockLabel)
+	}
+	// Only the first commit syncs.
+	kubesim.Edit(tm.Cluster.Cluster, snapshot.Namespaces, "", "both", func(n *corev1.Namespace) {
+		n.Labels[mesh.RevisionLabel] = target
+		delete(n.Labels, mesh.InjectionLabel)
+	})
+	expect(t, tm.do(phases.Promote).Sources, putBack, stockLabel)
+}
+
 func TestWhatASyncRollsIsGated(t *testing.T) {
 	tm := team{sim.New(t, shop(t).Own(meshtest.ArgoCD, snapshot.Namespaces.Resource, "", "stock")), t}
 	tm.do(phases.Canary)
