@@ -111,7 +111,8 @@ func (f *fleetTrial) finish() bool {
 	if f.inPhase(api.PhaseRollingBack) {
 		f.insist("rollback --evict")
 	}
-	if !f.inPhase(api.PhaseFinalizing, api.PhaseFinalized) {
+	// Clusters that were finalized on their own do not keep the others from going on.
+	if !f.inPhase(api.PhaseFinalizing) && f.some(func(t *trial) bool { return t.phase() != api.PhaseFinalized }) {
 		f.insist("canary" + flags)
 		held := sets.New[string]()
 		for _, t := range f.given {
