@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
 // TestRareCases runs on the shop what a seed seldom draws.
@@ -26,6 +28,29 @@ func TestRareCases(t *testing.T) {
 				}
 				end(tr, t)
 			})
+		}
+	}
+}
+
+// The ledger fails a write that takes the Gateway from the third revision once the plugin has looked again.
+func TestAGatewayThatGoesToAThirdRevisionStaysThere(t *testing.T) {
+	namespaces := []namespaceLayout{
+		{Name: "edge", Labels: "istio.io/rev=stable", Workloads: []workloadLayout{
+			{Name: "gate", Kind: "gateway", Replicas: 1},
+		}},
+		// Without this one, the third revision is not installed.
+		{Name: "apart", Labels: "istio.io/rev=" + third},
+	}
+	for _, some := range [][]namespaceLayout{namespaces, namespaces[:1]} {
+		edge := layout{From: meshtest.Old, DefaultTag: true, Tags: []string{"stable"}, Namespaces: some}
+		for _, earlier := range [][]fault{nil, {{"crash after", atItsStep, ""}}} {
+			for moment := 1; moment <= 12; moment++ {
+				tr := newTrial(t, t, edge, sets.New[string]())
+				if tr.lines("canary"); earlier != nil {
+					tr.run(command{"promote", earlier})
+				}
+				tr.run(command{"promote", []fault{{"relabelled", moment, "edge"}}})
+			}
 		}
 	}
 }

@@ -332,6 +332,16 @@ func (a *attempt) beforeDelete(w kubesim.Write) {
 	}
 }
 
+// handsOver reports whether a write gives a Gateway its first label back, in a namespace that someone else has
+// relabelled. Where it goes then is their doing.
+func (a *attempt) handsOver(w kubesim.Write) bool {
+	if w.Kind != snapshot.KubeGateways.Kind || w.After == nil || !a.relabelled.Has(w.Namespace) {
+		return false
+	}
+	first := snapshot.KubeGateways.Get(a.start, w.Namespace, w.Name)
+	return first != nil && first.Labels[mesh.RevisionLabel] == w.After.GetLabels()[mesh.RevisionLabel]
+}
+
 func (a *attempt) afterWrite(w kubesim.Write) {
 	if w.Before == nil && w.After == nil {
 		return
@@ -344,8 +354,8 @@ func (a *attempt) afterWrite(w kubesim.Write) {
 		if !existed || was == is {
 			continue
 		}
-		a.require(side(was) == side(is) || a.unseen, "injected", "writing %s takes %s from %q to %q", w.Object, object,
-			was, is)
+		a.require(side(was) == side(is) || a.unseen || a.handsOver(w), "injected", "writing %s takes %s from %q to %q",
+			w.Object, object, was, is)
 		if is != target {
 			continue
 		}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
@@ -47,7 +49,8 @@ func Refresh(in Input, shown *step.Stage, back bool) Fresh {
 func (p *planner) refresh(stage *step.Stage, action step.Action, back bool) step.Action {
 	switch a := action.(type) {
 	case step.Edit:
-		if p.current(a.Ref) == nil || a.Kind == snapshot.Namespaces.Kind && p.Mesh.Terminating(a.Name) && !back {
+		terminating := a.Kind == snapshot.Namespaces.Kind && p.Mesh.Terminating(a.Name)
+		if p.current(a.Ref) == nil || !back && (terminating || p.leftTheUpgrade(a.Object)) {
 			return nil
 		}
 		p.apply(a)
@@ -68,6 +71,18 @@ func (p *planner) refresh(stage *step.Stage, action step.Action, back bool) step
 	return action
 }
 
+// leftTheUpgrade reports whether a Gateway, or its Deployment, has followed its namespace to a third revision.
+// A label of its own outranks the namespace's, and so would take it from there.
+func (p *planner) leftTheUpgrade(object api.Object) bool {
+	return slices.ContainsFunc(p.Mesh.Gateways, func(g *mesh.KubeGateway) bool {
+		if p.involves(g.Owner) || g.Ref() != object && (g.Workload == nil || g.Workload.Ref != object) {
+			return false
+		}
+		site := p.gatewaySite(g)
+		return site.now().Rev == nil && p.original(site).Rev == nil
+	})
+}
+
 // keepsTag reports whether one of the plugin's tags has come into use, and leaves its users behind.
 func (p *planner) keepsTag(target step.Ref) bool {
 	object := p.current(target)
@@ -81,7 +96,7 @@ func (p *planner) keepsTag(target step.Ref) bool {
 
 func (p *planner) refreshMove(stage *step.Stage, move step.Move, back bool) step.Action {
 	w := p.Mesh.Workload(move.Object)
-	if w == nil || p.Mesh.Terminating(move.Namespace) {
+	if w == nil || p.Mesh.Terminating(move.Namespace) || !back && p.leftTheUpgrade(move.Object) {
 		return nil
 	}
 	obstacle := p.restartObstacle(w, move.Revision)
