@@ -129,6 +129,19 @@ func (t *trial) owed() (workloads []api.Object) {
 	return slices.SortedFunc(slices.Values(workloads), api.Object.Compare)
 }
 
+// forgetUnmarked lets the verdicts go with a lost journal if no object carries an undo, as nothing tells of them then.
+func (t *trial) forgetUnmarked() {
+	s := t.Snapshot()
+	for _, r := range snapshot.MeshResources() {
+		for _, object := range s.Objects(r) {
+			if object.GetAnnotations()[step.UndoAnnotation] != "" {
+				return
+			}
+		}
+	}
+	clear(t.owing)
+}
+
 func (a *attempt) sawLook() {
 	a.owed()
 	for _, w := range a.Workloads() {

@@ -127,6 +127,7 @@ func (t *trial) attempt(ctx context.Context, cancel func(), intent upgrade.Inten
 	a.happen(func(f fault) bool { return f.At == beforehand })
 	if a.takes("journal lost") && t.Journal != nil {
 		t.Journal, t.Private, t.journalLost = nil, nil, true
+		t.forgetUnmarked()
 	}
 	if a.takes("locked") {
 		t.Holder = "someone else"
