@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
@@ -52,5 +53,27 @@ func TestAGatewayThatGoesToAThirdRevisionStaysThere(t *testing.T) {
 				tr.run(command{"promote", []fault{{"relabelled", moment, "edge"}}})
 			}
 		}
+	}
+}
+
+func TestAKeptRevisionThatHelmHalfInstalledCanGoEitherWay(t *testing.T) {
+	helm := layout{From: meshtest.Old, Helm: true, DefaultTag: true, Namespaces: shop.Namespaces[1:2]}
+	for ending, end := range endings {
+		t.Run(ending, func(t *testing.T) {
+			t.Parallel()
+			cut := 0
+			for moment := 1; moment <= 24; moment++ {
+				tr := newTrial(t, t, helm, sets.New[string]())
+				tr.run(command{"canary", []fault{{"crash before", moment, ""}}})
+				if tr.phase() == api.PhaseInstalling && tr.Mesh().Revision(target) != nil {
+					cut++
+					tr.lines("rollback --keep-revision").exits(api.ExitOK, "stays installed")
+					end(tr, t)
+				}
+			}
+			if cut == 0 {
+				t.Error("no crash came halfway through the install")
+			}
+		})
 	}
 }

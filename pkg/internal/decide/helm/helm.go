@@ -142,7 +142,8 @@ func (s State) ClearPending(plan *step.Plan) (others []api.Problem) {
 		switch op, planned := first[r.ReleaseName]; {
 		case r.Pending == nil:
 		case slices.Contains(s.Record.HelmRuns, r.Pending.Run):
-			if op != step.HelmUninstall {
+			// An install's record stays until its release is next changed, or nothing could uninstall it.
+			if planned && op != step.HelmUninstall || !planned && !r.Pending.First() {
 				stage.Add("delete", r.Pending.Secret.Object, "this upgrade's Helm run made it, and never ended",
 					r.Pending.Secret)
 			}

@@ -302,9 +302,13 @@ func describe(scope scope.Scope) string {
 }
 
 func (p *pass) remains(revision string) (problems []api.Problem) {
-	for _, object := range removal.Remains(p.world.Mesh, p.input(p.world).Installed, revision) {
+	in, fix := p.input(p.world), "delete it"
+	if p.Record.Helm != nil && p.Record.Phase == api.PhaseInstalling && in.Helm().Istiod(revision) == nil {
+		fix = "Helm has no record of it; run canary again, which makes one, and then rollback"
+	}
+	for _, object := range removal.Remains(p.world.Mesh, in.Installed, revision) {
 		problems = append(problems, api.Problem{
-			Object: object, Reason: "it belongs to revision " + revision + ", and is still there", Fix: "delete it",
+			Object: object, Reason: "it belongs to revision " + revision + ", and is still there", Fix: fix,
 		})
 	}
 	return problems
@@ -342,8 +346,9 @@ func (p *pass) concludeRollback(left []api.Problem) *Verdict {
 	case options.KeepRevision:
 		// An earlier rollback may have begun to remove the revision, or have met it half installed.
 		cut := p.report.Phase == api.PhaseRollingBack && !r.Adopted && lacksParts(p.world.Mesh.Revision(r.ToRevision))
+		deadRuns := r.HelmRuns
 		if r.ClearUndo(); cut || p.report.Phase == api.PhaseInstalling {
-			r.Phase = api.PhaseInstalling
+			r.Phase, r.HelmRuns = api.PhaseInstalling, deadRuns
 		} else {
 			r.Phase = api.PhaseCanary
 		}

@@ -34,6 +34,9 @@ type Pending struct {
 	Secret step.Delete
 }
 
+// First reports whether the run was an install, so that no other record knows the release's objects.
+func (p *Pending) First() bool { return strings.HasSuffix(p.Secret.Name, ".v1") }
+
 // Releases holds each release once.
 type Releases []*Release
 
