@@ -77,3 +77,20 @@ func TestAKeptRevisionThatHelmHalfInstalledCanGoEitherWay(t *testing.T) {
 		})
 	}
 }
+
+func TestFinalizeListsTheValuesThatACutPromoteLeftToIt(t *testing.T) {
+	tagsOnly := layout{From: meshtest.Old, Helm: true, DefaultTag: true}
+	finalized := 0
+	for moment := 1; moment <= 24; moment++ {
+		tr := newTrial(t, t, tagsOnly, sets.New[string]())
+		tr.lines("canary")
+		cut := tr.run(command{"promote", []fault{{"crash before", moment, ""}}}).cut != nil
+		if cut && tr.lines("finalize").code == api.ExitOK {
+			finalized++
+			tr.filesDescribeTheMesh()
+		}
+	}
+	if finalized == 0 {
+		t.Error("no finalize took over from a promote")
+	}
+}

@@ -14,10 +14,12 @@ import (
 // what outlasts a finalize.
 func (p *pass) noteSources() {
 	r := p.Record.Clone()
+	in := sources.InputOf(p.world, r, p.Waivers)
 	if p.Verb == phases.Finalize && r.Phase != api.PhaseFinalizing {
-		r.Phase = api.PhasePromoted
+		// It first sets the values that a promote which was cut short has left.
+		r.Phase, in.Assumed = api.PhasePromoted, p.plan.Stages
 	}
-	p.Record.Sources = sources.Changes(sources.InputOf(p.world, r, p.Waivers))
+	p.Record.Sources = sources.Changes(in)
 }
 
 // commits are only asked for by a plan that has run to its end,
