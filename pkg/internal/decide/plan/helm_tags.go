@@ -120,11 +120,16 @@ func (p *planner) deactivateAgain(stage *step.Stage, older *settings.Release) {
 // dropAddedTagServices is for going back to a chart before 1.28, whose tags have no Service.
 // One that the new release added would keep the tag's Gateways with the new istiod.
 func (p *planner) dropAddedTagServices(stage *step.Stage) {
-	newer := p.Helm().Istiod(p.to)
+	older, newer := p.Helm().Istiod(p.from), p.Helm().Istiod(p.to)
 	if newer == nil {
 		return
 	}
-	for _, tag := range newer.Tags() {
+	tags := newer.Tags()
+	if older != nil {
+		// A partial rollback may have handed the tag back already.
+		tags = record.With(slices.Clone(tags), older.Tags()...)
+	}
+	for _, tag := range tags {
 		injector, service := p.current(p.tagRef(tag)), p.tagService(tag)
 		if _, edited := p.edited[service]; !edited && injector != nil && revisionOf(injector) == p.from &&
 			p.current(service) != nil && revisionOf(p.current(service)) == p.to {
