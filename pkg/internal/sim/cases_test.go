@@ -1,11 +1,13 @@
 package sim
 
 import (
+	"fmt"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
@@ -93,4 +95,30 @@ func TestFinalizeListsTheValuesThatACutPromoteLeftToIt(t *testing.T) {
 	if finalized == 0 {
 		t.Error("no finalize took over from a promote")
 	}
+}
+
+func TestAWaiverCoversNothingThatComesDuringTheInstall(t *testing.T) {
+	small := layout{From: meshtest.Old, DefaultTag: true, Namespaces: shop.Namespaces[1:2]}
+	for _, line := range []string{"canary", "canary --namespaces=payments"} {
+		for moment := 2; moment <= 10; moment++ {
+			t.Run(fmt.Sprint(line, " at ", moment), func(t *testing.T) {
+				tr := newTrial(t, t, small, sets.New[string]())
+				tr.run(command{line + " --waive=" + pinnedRule, []fault{{"pinned config comes", moment, "payments"}}})
+				checkout := api.Object{Kind: "Deployment", Namespace: "payments", Name: "checkout"}
+				tr.require(!tr.runs(checkout, target), "I10", "%s has moved", checkout)
+				tr.lines("promote").exits(api.ExitBlocked, "precheck")
+			})
+		}
+	}
+}
+
+func TestATagsServiceGoesBackAfterAPartialRollbackHandedItOver(t *testing.T) {
+	// Charts before 1.28 give a tag no Service.
+	l := layout{From: meshtest.Old, Helm: true, DefaultTag: true, Tags: []string{"prod"}, Namespaces: shop.Namespaces[:2]}
+	l.Old, l.New = release.OfImage(":1.27.1"), release.OfImage(":1.28.5")
+	tr := newTrial(t, t, l, sets.New[string]())
+	tr.lines("canary", "promote").exits(api.ExitOK, "")
+	tr.run(command{"rollback", []fault{{"crash after", atItsStep, ""}}})
+	tr.lines("rollback --namespaces=shop")
+	tr.goBack(t)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
 )
 
@@ -20,6 +21,8 @@ type pass struct {
 	*Goal
 	facts observe.Facts
 	plan  *step.Plan
+	// asShown is the cluster that the operator was asked about.
+	asShown *snapshot.Snapshot
 	// finish takes the verdict.
 	finish func(*Verdict)
 
@@ -142,7 +145,7 @@ func (p *pass) judgeAgain(then func()) {
 		then()
 		return
 	}
-	if !step.Has[step.Install](p.plan.Stages...) {
+	if p.asShown = p.world.Mesh.Snapshot; !step.Has[step.Install](p.plan.Stages...) {
 		p.Waivers = nil
 	}
 	p.look(observe.Needs{Config: true}, func() { p.precheck(func() { p.previewEarly(then) }) })
@@ -230,7 +233,7 @@ func (p *pass) installed(then func()) {
 			return
 		}
 		if !precheck.LosesSettings(report) {
-			p.cover(report)
+			p.coverInstalled(report)
 			then()
 			return
 		}

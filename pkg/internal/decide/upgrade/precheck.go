@@ -11,10 +11,12 @@ import (
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/phases"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/decide/targets"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/precheck"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/proxydiff"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/judge/rules"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/mesh"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/record"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/settings"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/snapshot"
 )
 
 // Inspect is Admit for the precheck command, which writes nothing, and so does without what it cannot read.
@@ -180,4 +182,29 @@ func (g *Goal) cover(report *api.PrecheckReport) {
 			r.Covered[finding.Rule] = record.With(r.Covered[finding.Rule], finding.Objects...)
 		}
 	}
+}
+
+// coverInstalled lets the waivers cover what only the install could bring to light, but nothing that someone else
+// has added since the plan was shown. From then on, only the first preview is still to be seen.
+func (p *pass) coverInstalled(report *api.PrecheckReport) {
+	late := map[api.Object]bool{}
+	for _, r := range snapshot.Resources() {
+		for _, object := range p.world.Mesh.Snapshot.Objects(r) {
+			if p.asShown != nil && p.asShown.Find(r, object.GetNamespace(), object.GetName()) == nil &&
+				object.GetLabels()[mesh.RevisionLabel] != p.Revision {
+				late[r.Ref(object)] = true
+			}
+		}
+	}
+	isLate := func(o api.Object) bool { return late[o] }
+	for i, finding := range report.Findings {
+		if finding.Waived && slices.ContainsFunc(finding.Objects, isLate) {
+			// The rules run again before the first move.
+			report.Findings[i].Objects, p.judged = slices.DeleteFunc(finding.Objects, isLate), ""
+		}
+	}
+	p.cover(report)
+	p.Waivers = slices.DeleteFunc(slices.Clone(p.Waivers), func(w string) bool {
+		return w != proxydiff.UnknownPreviews
+	})
 }
