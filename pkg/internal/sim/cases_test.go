@@ -8,6 +8,8 @@ import (
 
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/api"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/release"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/model/step"
+	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/kubesim"
 	"github.com/meshupgrade/kubectl-meshupgrade/pkg/internal/sim/meshtest"
 )
 
@@ -121,4 +123,19 @@ func TestATagsServiceGoesBackAfterAPartialRollbackHandedItOver(t *testing.T) {
 	tr.run(command{"rollback", []fault{{"crash after", atItsStep, ""}}})
 	tr.lines("rollback --namespaces=shop")
 	tr.goBack(t)
+}
+
+func TestAGatewayThatRollsAfterItsWaveFailedIsStillJudged(t *testing.T) {
+	tr := newTrial(t, t, layout{From: meshtest.Old, DefaultTag: true, Namespaces: []namespaceLayout{{
+		Name: "edge", Labels: "istio.io/rev=" + meshtest.Old, Workloads: []workloadLayout{
+			{Name: "gate", Kind: "gateway", Labels: "istio.io/rev=" + meshtest.Old, Replicas: 1},
+		},
+	}}}, sets.New[string]())
+	tr.lines("canary")
+	gateway := api.Object{Kind: "Deployment", Namespace: "edge", Name: "gate-istio"}
+	tr.SetTrouble(gateway, target, kubesim.Trouble{Refused: step.ByPolicy})
+	tr.lines("promote --on-failure=halt").exits(api.ExitGateFailed, "gate-istio")
+	tr.mend()
+	tr.lines("finalize").exits(api.ExitBlocked, "gate-istio")
+	tr.goOn(t)
 }

@@ -146,7 +146,7 @@ func (p *pass) prune() {
 		slices.ContainsFunc(sources.Unsynced(m, r.Sources), func(c source.Change) bool { return c.Awaited })
 	for _, member := range r.Unjudged() {
 		w := m.Workload(member.Object)
-		stays := w != nil && w.Replicas > 0 && (w.Injection.Revision == r.ToRevision || awaitsGit && !r.Wave.Has(w.Ref))
+		stays := w != nil && w.Replicas > 0 && (leadsTo(m, w, r.ToRevision) || awaitsGit && !r.Wave.Has(w.Ref))
 		if r.Owes(w) == nil && !stays {
 			if closed = append(closed, member.Object); member.Failed != step.GateCommand {
 				excused = append(excused, member.Object)
@@ -158,6 +158,13 @@ func (p *pass) prune() {
 			return m.Workload(ref) == nil
 		})
 	}
+}
+
+// leadsTo reports whether a workload's next pod gets a revision's proxy, from its injector or from a Gateway's istiod.
+func leadsTo(m *mesh.Mesh, w *mesh.Workload, revision string) bool {
+	return w.Injection.Revision == revision || slices.ContainsFunc(m.Gateways, func(g *mesh.KubeGateway) bool {
+		return g.Workload != nil && g.Workload.Ref == w.Ref && g.Owner == revision
+	})
 }
 
 // conclude gives the verdict and the phase from the cluster as it now is, and not from what the steps said.
