@@ -116,7 +116,7 @@ func TestAWaiverCoversNothingThatComesDuringTheInstall(t *testing.T) {
 
 func TestATagsServiceGoesBackAfterAPartialRollbackHandedItOver(t *testing.T) {
 	// Charts before 1.28 give a tag no Service.
-	l := layout{From: meshtest.Old, Helm: true, DefaultTag: true, Tags: []string{"prod"}, Namespaces: shop.Namespaces[:2]}
+	l := layout{From: meshtest.Old, Helm: true, DefaultTag: true, Tags: shop.Tags, Namespaces: shop.Namespaces[:2]}
 	l.Old, l.New = release.OfImage(":1.27.1"), release.OfImage(":1.28.5")
 	tr := newTrial(t, t, l, sets.New[string]())
 	tr.lines("canary", "promote").exits(api.ExitOK, "")
